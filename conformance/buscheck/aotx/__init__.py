@@ -1,0 +1,1 @@
+"""Checks and drivers for the aotx profiles."""

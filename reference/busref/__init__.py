@@ -1,0 +1,1 @@
+"""The reference runtime: the specification plus files, locks, processes and git."""

@@ -1,0 +1,3 @@
+from busref.cli import main
+
+raise SystemExit(main())

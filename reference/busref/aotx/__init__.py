@@ -1,0 +1,1 @@
+"""The reference aotx device append and drain."""

@@ -1,0 +1,59 @@
+"""The `busref` command. Agents run it once per message, so it imports only the part that was asked for."""
+
+import os
+import sys
+from importlib import import_module
+
+from busspec.refusal import Refused
+
+QUEUE = "busref.agentbus.queue.cli"
+
+# Each module has `main(words)`, which takes the whole command line and returns the exit status.
+COMMANDS = {
+    "init": (QUEUE, "create the bus in this git repository"),
+    "send": (QUEUE, "publish a message"),
+    "wait": (QUEUE, "claim the oldest message, waiting for one if need be"),
+    "complete": (QUEUE, "mark a claimed message as processed"),
+    "recover": (QUEUE, "return stale claims to their inboxes"),
+    "state": (QUEUE, "record an agent's state"),
+    "status": (QUEUE, "show states and queue lengths"),
+    "agent-add": (QUEUE, "register an agent"),
+    "agent-list": (QUEUE, "show the registered agents"),
+    "clean": (QUEUE, "delete the bus"),
+    "harness": ("busref.harness", "answer the conformance suite on standard input and output"),
+}
+
+
+def usage() -> str:
+    rows = "".join(f"  {name:<12}{summary}\n" for name, (_, summary) in COMMANDS.items())
+    return f"usage: busref COMMAND [FLAG VALUE]...\n\n{rows}\n`busref COMMAND --help` lists its flags."
+
+
+def main() -> int:
+    words = sys.argv[1:]
+    if not words or words[0] in ("help", "-h", "--help"):
+        print(usage())
+        return 0
+    try:
+        if words[0] not in COMMANDS:
+            raise Refused("usage", f"there is no command {words[0]!r}; see `busref help`")
+        status: int = import_module(COMMANDS[words[0]][0]).main(words)
+        sys.stdout.flush()
+    except Refused as refusal:
+        return _fail(str(refusal), refusal.reason)
+    except BrokenPipeError:
+        # Python flushes once more as it exits, which would print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), "system")
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _fail(explanation: str, reason: str) -> int:
+    # The explanation may quote another agent's text, which must not steer the terminal.
+    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in explanation)
+    print(f"busref: {shown} [{reason}]", file=sys.stderr)
+    return 1

@@ -1,0 +1,1 @@
+"""The `.agent-bus` coordination runtime: a directory that agents share, with no server."""

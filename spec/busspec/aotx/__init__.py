@@ -1,0 +1,1 @@
+"""The aotx device bus, and the drain that writes it to disk."""
