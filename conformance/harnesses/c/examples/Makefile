@@ -1,0 +1,32 @@
+# make host | firmware | cuda | selftest        Results go to $(OUT).
+OUT = build
+SLOTS = 256
+BUS = bus.c
+CUDA_BUS = cuda_bus.cu
+ARM_CC = arm-none-eabi-gcc
+NVCC = nvcc
+CFLAGS = -O2
+
+COMMON = -std=c99 -Wall -Wextra -Werror -pedantic -I. -I.. -DBUS_SLOTS=$(SLOTS)
+KIT = ../buscheck.c
+
+# Each build is one short command and depends on the variables above, so it is always run.
+.PHONY: host firmware cuda selftest
+
+host: | $(OUT)
+	$(CC) $(COMMON) $(CFLAGS) -pthread -o $(OUT)/host host.c $(BUS) $(KIT)
+
+firmware: | $(OUT)
+	$(ARM_CC) $(COMMON) -Os -mcpu=cortex-m3 -mthumb -ffreestanding -nostdlib -DBUS_RING_RECORDS=16 \
+		-T firmware.ld -o $(OUT)/firmware.elf firmware.c $(BUS) $(KIT)
+
+cuda: | $(OUT)
+	$(NVCC) $(NVCCFLAGS) -rdc=true -Werror all-warnings -I. -I.. -DAOTX_SLOTS=$(SLOTS) \
+		-o $(OUT)/cuda cuda_harness.cu $(CUDA_BUS) $(KIT)
+
+# Needs ../buscheck_vectors.h, which `buscheck export` writes.
+selftest: | $(OUT)
+	$(CC) $(COMMON) $(CFLAGS) -o $(OUT)/selftest selftest.c $(BUS)
+
+$(OUT):
+	mkdir -p $@
