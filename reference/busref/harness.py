@@ -15,10 +15,13 @@ Json = dict[str, Any]
 # calls its method `agent_add`, which returns the reply's own fields or raises `Refused`.
 PROFILES = {
     "queue": "busref.agentbus.queue.verbs",
+    "device": "busref.aotx.device.verbs",
 }
 
 CAPABILITIES = [
     "clock",
+    "batch",
+    "bus-only",
 ]
 
 

@@ -1,0 +1,1 @@
+"""The device append, in memory."""

@@ -1,0 +1,43 @@
+"""A device bus that threads can share."""
+
+import threading
+import time
+
+from busspec.aotx.device import append as spec
+from busspec.aotx.messages import MAX_SLOTS
+from busspec.aotx.records import Record, pack_record
+from busspec.refusal import Refused
+
+__all__ = ["RING_RECORDS", "Bus"]
+
+RING_RECORDS = 65536
+
+
+class Bus:
+    def __init__(self, slots: int = MAX_SLOTS) -> None:
+        self.state = spec.Device(slots, boot=1)
+        self._ring: dict[int, Record] = {}
+        self._lock = threading.Lock()
+
+    def reboot(self) -> None:
+        with self._lock:
+            self.state = spec.reboot(self.state)
+            self._ring.clear()
+
+    def append(self, call: spec.Call) -> int:
+        """The record sequence. Raises `Refused`."""
+        with self._lock:
+            self.state, record = spec.append(self.state, call)
+            if record is None:
+                raise Refused(
+                    spec.objections(call, self.state.slots)[0],
+                    f"writer {call.writer} cannot append kind {call.kind} with provenance {call.provenance}",
+                )
+            self._ring[record.seq] = record._replace(timer=time.monotonic_ns())
+            self._ring.pop(record.seq - RING_RECORDS, None)
+            return record.seq
+
+    def read(self, seq: int) -> bytes | None:
+        """A record's 256 bytes, if the ring still holds it."""
+        record = self._ring.get(seq)
+        return None if record is None else pack_record(record)

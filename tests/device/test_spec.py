@@ -1,0 +1,87 @@
+"""The spec against vectors that were written from the documents' offsets, and the latitude that it grants."""
+
+import math
+
+import pytest
+
+import busvectors
+from busref.aotx.device import bus
+from busspec.aotx.device import append, batch, latitude, wire
+from busspec.aotx.device.append import Call, Device
+from busspec.aotx.messages import Kind, unpack_message
+from busspec.aotx.records import pack_record
+
+NOTE = Call(1024, Kind.NOTE, b"hello")
+RANK = Call(1024, Kind.RANK, b"basis", re_seq=1, score=0.5)
+
+
+@pytest.mark.parametrize("case", busvectors.load("device/append")["cases"], ids=lambda case: case["id"])
+def test_vector(case):
+    for slots in case["slots"]:
+        device = Device(slots)
+        for step in case["appends"]:
+            call = wire.from_fields(step["call"])
+            assert wire.to_fields(call) == step["call"]
+            if step["record"]:
+                assert not latitude.may_refuse(call, device.last_seq)
+            device, record = append.append(device, call)
+            assert (record and pack_record(record).hex()) == (
+                step["record"] and step["record"].ljust(512, "0")
+            )
+
+
+def recorded(call):
+    return unpack_message(append.append(Device(32), call)[1].body)
+
+
+def test_long_text_is_cut_at_160_bytes_even_inside_a_character():
+    assert recorded(NOTE._replace(text=b"a" * 159 + "é".encode())).text == b"a" * 159 + b"\xc3"
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"), [(-0.5, 0), (1.5, 1), (math.inf, 1), (-math.inf, 0), (0.25, 0.25)]
+)
+def test_a_rank_is_clamped_and_other_kinds_have_no_score(given, kept):
+    assert recorded(RANK._replace(score=given)).score == kept
+    assert recorded(NOTE._replace(score=given)).score == 0
+
+
+def test_a_refusal_changes_only_its_counter_and_a_reboot_clears_everything():
+    device, _ = append.append(Device(32), NOTE)
+    refused, _ = append.append(device, NOTE._replace(writer=1056))
+    assert refused == Device(32, 0, {1024: 1}, 1, refusals=1)
+    assert append.reboot(refused) == Device(32, boot=1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(NOTE._replace(text=text) for text in [b"", " \u3000".encode(), b"\nlate", b"\xffa", b"a" * 161]),
+        *(RANK._replace(score=score) for score in [-0.5, 1.5, math.nan]),
+        *(RANK._replace(re_seq=seq) for seq in [0, 2]),
+        *(NOTE._replace(**stray) for stray in [{"re_seq": 1}, {"score": 0.5}, {"corrects_seq": 2}]),
+    ],
+)
+def test_doubtful_calls_may_be_refused(call):
+    assert latitude.may_refuse(call, last_seq=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "least"),
+    [(b"a" * 161, 160), (("a" * 157 + "😀").encode(), 157), (("a" * 156 + "😀b").encode(), 160)],
+)
+def test_shortest_cut(text, least):
+    assert latitude.shortest_cut(text) == least
+
+
+def test_counts_may_come_in_any_order_but_each_once():
+    assert batch.are_next([5, 3, 4], last=2)
+    assert not batch.are_next([3, 3, 4], last=2)
+    assert not batch.are_next([3, 5], last=2)
+
+
+def test_the_reference_ring_forgets_its_oldest_record(monkeypatch):
+    monkeypatch.setattr(bus, "RING_RECORDS", 2)
+    reference = bus.Bus()
+    assert [reference.append(NOTE) for _ in range(3)] == [1, 2, 3]
+    assert [reference.read(seq) is not None for seq in range(5)] == [False, False, True, True, False]
