@@ -1,0 +1,193 @@
+"""A message is UTF-8 text: a header between two lines of `---`, then the body and one more line feed.
+
+    ---
+    id: 8db663221d6b4ab992df18e86e513ab4
+    from: codex
+    to: antigravity
+    type: IMPLEMENT
+    created_at: 2026-12-25T17:22:25.233Z
+    related_commit:
+    dedupe_key:
+    subject: "Add login"
+    ---
+    Add a login form.
+
+The documents call the header YAML, but readers in the field only split each line at its first colon. So it
+is written to suit both: one field a line, and a value either bare or in double quotes.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from busspec.agentbus import instants
+from busspec.agentbus.sources import PROTOCOL
+from busspec.refusal import Refused
+from busspec.rules import SHARING, must, should
+
+MAX_BODY_BYTES = 16 * 1024 * 1024
+MAX_HEADER_BYTES = 1024 * 1024
+
+REQUIRED = ("id", "from", "to", "type", "created_at", "subject")
+
+
+class Draft(NamedTuple):
+    sender: str
+    recipient: str
+    type: str
+    subject: str
+    body: str
+    dedupe_key: str = ""
+    related_commit: str = ""
+
+
+# Writing.
+
+HEADER = must(
+    "queue.message.header",
+    "The header holds an id, the time, and the sender, recipient, type, subject, commit and key as given.",
+    PROTOCOL,
+)
+BODY = must("queue.message.body", "The body follows the header as it was given.", PROTOCOL)
+UNIQUE_ID = must("queue.message.id", "No two messages are given the same id.", PROTOCOL)
+ONE_LINE = must(
+    "queue.message.one-line",
+    "A line break in a subject, type, key or commit is replaced, escaped or refused; it starts no field.",
+    SHARING,
+)
+YAML = should("queue.message.yaml", "A YAML parser reads each header field as the text that was sent.")
+
+
+def tidy(draft: Draft) -> Draft:
+    """The draft as it will be stored. An implementation may refuse what this rewrites."""
+    for field in ("type", "subject"):
+        if not getattr(draft, field):
+            raise Refused("usage", f"a message needs a {field}")
+    for field in ("dedupe_key", "related_commit"):
+        if not is_token(getattr(draft, field)):
+            raise Refused(
+                "bad-value", f"a {field.replace('_', ' ')} holds only A-Z a-z 0-9 and . _ / @ : + -"
+            )
+    check_body_size(len(draft.body.encode(errors="replace")))
+    # An escape takes at most six bytes, and the other fields take under 512.
+    if 6 * len(draft.type + draft.subject + draft.dedupe_key + draft.related_commit) + 512 > MAX_HEADER_BYTES:
+        raise Refused("too-large", f"the header could be over {MAX_HEADER_BYTES >> 20} MiB")
+    return draft._replace(
+        type=tidy_type(draft.type),
+        subject=draft.subject.replace("\r", " ").replace("\n", " "),
+        body=draft.body.removeprefix("\ufeff"),
+    )
+
+
+def check_body_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise Refused("too-large", f"the body is over {MAX_BODY_BYTES >> 20} MiB")
+
+
+def is_token(text: str) -> bool:
+    return re.fullmatch("[A-Za-z0-9._/@:+-]*", text) is not None
+
+
+def tidy_type(text: str) -> str:
+    """Any type may be sent. It becomes part of a file name, so each odd UTF-16 unit turns into `_`."""
+    return re.sub("[^A-Z0-9_-]", lambda odd: "__" if odd[0] > "\uffff" else "_", text.upper())
+
+
+def render(draft: Draft, message_id: str, now: int) -> bytes:
+    return (
+        "---\n"
+        f"id: {_scalar(message_id)}\n"
+        f"from: {_scalar(draft.sender)}\n"
+        f"to: {_scalar(draft.recipient)}\n"
+        f"type: {_scalar(draft.type)}\n"
+        f"created_at: {instants.iso(now)}\n"
+        f"related_commit: {_scalar(draft.related_commit)}\n"
+        f"dedupe_key: {_scalar(draft.dedupe_key)}\n"
+        f"subject: {_quoted(draft.subject)}\n"
+        "---\n"
+        f"{draft.body}\n"
+    ).encode(errors="replace")
+
+
+YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
+YAML_NUMBER = "[0-9][0-9_.:tz+-]*(e[+-]?[0-9]+)?|0[xob][0-9a-f_]+"  # dates and times too
+
+
+def _scalar(token: str) -> str:
+    """A token goes bare unless YAML would read it as something other than text."""
+    lower = token.lower()
+    misread = (
+        lower in YAML_WORDS
+        or token.endswith(":")
+        or (token[:1].isdigit() and re.fullmatch(YAML_NUMBER, lower))
+    )
+    return _quoted(token) if token and (misread or not token[0].isalnum()) else token
+
+
+def _quoted(text: str) -> str:
+    """A JSON string is a YAML string too, once the characters that YAML forbids or folds are escaped."""
+    return "".join(
+        f"\\u{ord(char):04x}"
+        if "\x7f" <= char <= "\x9f" or char in "\u2028\u2029\ufeff\ufffe\uffff"
+        else char
+        for char in json.dumps(text, ensure_ascii=False)
+    )
+
+
+# Reading.
+
+READ = must(
+    "queue.message.read",
+    "A well-formed message is delivered, whoever wrote it and whatever other fields it has.",
+    SHARING,
+)
+CRLF = should("queue.message.crlf", "A message that was saved with CRLF line ends is delivered.")
+
+
+class Parsed(NamedTuple):
+    fields: dict[str, str]
+    """Each value as it is written, quotes included. Of two fields with one name, the last counts."""
+    body: str
+
+    def get(self, field: str) -> str:
+        """A value without its quotes. For a subject, see `readings`."""
+        return self.fields.get(field, "").removeprefix('"').removesuffix('"')
+
+
+def parse(data: bytes) -> Parsed | None:
+    """Split a message, or return None if it has no header. Skipping a byte order mark is optional."""
+    text = data.decode("utf-8-sig", errors="replace")
+    closing = re.search("\n---\r?\n", text)
+    if closing is None or not text.startswith(("---\n", "---\r\n")):
+        return None
+    lines = (line.partition(":") for line in text[: closing.start()].split("\n")[1:])
+    return Parsed(
+        {name.strip(): value.strip() for name, colon, value in lines if colon}, text[closing.end() :]
+    )
+
+
+def readings(written: str) -> list[str]:
+    """What a quoted value can mean: some writers escape it as YAML, and some escape only its quotes."""
+    loose = written.removeprefix('"').removesuffix('"').replace('\\"', '"')
+    try:
+        return [json.loads(written), loose] if written.startswith('"') else [written]
+    except ValueError:
+        return [loose]
+
+
+NO_HEADER = "missing YAML front matter"
+
+
+def fault(message: Parsed | None, inbox: str, agents: Collection[str]) -> str | None:
+    """Why a message in this agent's inbox cannot be delivered, if it cannot."""
+    if message is None:
+        return NO_HEADER
+    for field in REQUIRED:
+        if not message.get(field):
+            return f"missing {field}"
+    if message.get("from") not in agents or message.get("to") != inbox:
+        return "invalid message agent"
+    if instants.read(message.get("created_at")) is None:
+        return "invalid created_at"
+    return None

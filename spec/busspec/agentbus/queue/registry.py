@@ -1,0 +1,157 @@
+"""`config.json` lists the agents, and says which of them plans, implements and reviews.
+
+People edit it by hand, and other processes replace it, so every operation reads it afresh.
+"""
+
+import re
+
+from busspec.agentbus import records
+from busspec.agentbus.records import Record
+from busspec.agentbus.sources import PROTOCOL
+from busspec.refusal import Refused
+from busspec.rules import SHARING, must, should
+
+DEFAULT: Record = {
+    "version": 1,
+    "agents": [{"id": "codex", "adapter": "codex-cli"}, {"id": "antigravity", "adapter": "antigravity-cli"}],
+    "workflow": {"planner": "codex", "implementer": "antigravity", "reviewer": "codex"},
+}
+
+# An id becomes a directory's name.
+
+AGENT_ID = must(
+    "queue.agent.id",
+    "An id that is not 1 to 64 of `a-z 0-9 _ -` is refused with `bad-value`.",
+    PROTOCOL,
+)
+
+WINDOWS_DEVICES = {
+    "con",
+    "prn",
+    "aux",
+    "nul",
+    *(f"{port}{n}" for port in ("com", "lpt") for n in range(1, 10)),
+}
+
+
+def is_documented_id(text: str) -> bool:
+    return re.fullmatch("[a-z0-9_-]{1,64}", text) is not None
+
+
+def is_portable_id(text: object) -> bool:
+    """Every implementation takes these. One may take or refuse the other documented ids, such as `9a`."""
+    return (
+        isinstance(text, str) and is_documented_id(text) and text[0].isalpha() and text not in WINDOWS_DEVICES
+    )
+
+
+# Reading the registry.
+
+READ = must("queue.config.read", "A valid registry is used as it stands, whoever wrote it.", SHARING)
+KEPT = must(
+    "queue.config.kept",
+    "Nothing but `agent-add` and `clean` changes an existing registry, even a damaged one.",
+    PROTOCOL,
+)
+DAMAGED = should(
+    "queue.config.damaged", "While the registry is not valid, operations refuse with `bad-config`."
+)
+
+
+def parse(data: bytes) -> Record:
+    try:
+        config = records.parse(data)
+        _check(config)
+    except ValueError as error:
+        raise Refused("bad-config", f"config.json cannot be used: {error}") from None
+    return config
+
+
+def _check(config: Record) -> None:
+    if config.get("version") != 1 or config["version"] is True:
+        raise ValueError("its version is not 1")
+    if not isinstance(config.get("agents"), list) or not config["agents"]:
+        raise ValueError("`agents` is not a list of at least one agent")
+    known = set()
+    for agent in config["agents"]:
+        _check_agent(agent)
+        if agent["id"] in known:
+            raise ValueError(f"the agent {agent['id']!r} is listed twice")
+        known.add(agent["id"])
+    workflow = config.get("workflow", {})
+    if not isinstance(workflow, dict):
+        raise ValueError("`workflow` is not an object")
+    for role, holder in workflow.items():
+        if not isinstance(holder, str) or holder not in known:
+            raise ValueError(f"the role {role!r} is held by {holder!r}, which is not a listed agent")
+
+
+def _check_agent(agent: object) -> None:
+    if not isinstance(agent, dict):
+        raise ValueError("an agent is not an object")
+    name = agent.get("id")
+    if not is_portable_id(name):
+        raise ValueError(
+            f"{name!r} is not an agent id: use 1 to 64 of a-z, 0-9, _ and -, start with a letter,"
+            " and avoid Windows device names"
+        )
+    if not isinstance(agent.get("adapter"), str) or not agent["adapter"]:
+        raise ValueError(f"{name!r} has no adapter")
+    if "command" in agent and not (isinstance(agent["command"], str) and agent["command"].strip()):
+        raise ValueError(f"the command of {name!r} is blank or not a string")
+    for key in ("args", "versionArgs"):
+        words = agent.get(key, [])
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            raise ValueError(f"the {key} of {name!r} are not a list of strings")
+
+
+def agent_ids(config: Record) -> list[str]:
+    return [agent["id"] for agent in config["agents"]]
+
+
+KNOWN = must(
+    "queue.agent.known",
+    "An operation that names an unregistered agent is refused with `unknown-agent`.",
+    PROTOCOL,
+)
+
+
+def require(config: Record, *agents: str) -> None:
+    known = agent_ids(config)
+    for agent in agents:
+        if agent not in known:
+            raise Refused("unknown-agent", f"{agent!r} is not registered; the agents are {', '.join(known)}")
+
+
+# Adding an agent. Holding the `config` lock: read the registry, create the agent's directories, and publish
+# the new registry. The default registry is published under the same lock, or it could replace this one.
+
+ADDED = must(
+    "queue.agent.added",
+    "`agent-add` registers the agent as given, creates its directories, and keeps the other entries.",
+    PROTOCOL,
+)
+UNIQUE = must(
+    "queue.agent.unique", "Adding a registered id again is refused with `duplicate-agent`.", PROTOCOL
+)
+EXTRA_KEYS = should("queue.config.extra-keys", "Keys that the protocol does not name survive `agent-add`.")
+NO_COMMAND = should(
+    "queue.agent.command",
+    "An agent that is added without a command is stored with none, or with its own id.",
+)
+
+
+def entry(agent: str, adapter: str, command: str | None = None, args: list[str] | None = None) -> Record:
+    given = {"id": agent, "adapter": adapter, "command": command, "args": args}
+    added = {key: value for key, value in given.items() if value is not None}
+    try:
+        _check_agent(added)
+    except ValueError as error:
+        raise Refused("bad-value", str(error)) from None
+    return added
+
+
+def with_agent(config: Record, added: Record) -> Record:
+    if added["id"] in agent_ids(config):
+        raise Refused("duplicate-agent", f"{added['id']!r} is already registered")
+    return {**config, "agents": [*config["agents"], added]}
