@@ -1,0 +1,1 @@
+"""The reference queue. `busref.agentbus.Bus` is its public face."""

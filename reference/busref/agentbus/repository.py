@@ -1,0 +1,42 @@
+"""Finding the git work tree that a bus belongs to."""
+
+import os
+from typing import NamedTuple
+
+from busspec.refusal import Refused
+
+
+class Repository(NamedTuple):
+    root: str
+    exclude_file: str
+
+
+def locate(directory: str) -> Repository:
+    if not os.path.isdir(directory):
+        raise Refused("no-repository", f"{directory} is not a directory")
+    lines = _git(["-C", directory, "rev-parse", "--show-toplevel", "--git-path", "info/exclude"], directory)
+    if len(lines) != 2:
+        raise Refused("no-repository", f"the path of the repository at {directory} has a line break in it")
+    return Repository(lines[0], os.path.realpath(os.path.join(directory, lines[1])))
+
+
+def _git(arguments: list[str], directory: str) -> list[str]:
+    # Importing subprocess would take a fifth of a whole command's time.
+    output, output_end = os.pipe()
+    errors, errors_end = os.pipe()
+    with open(output, "rb") as stdout, open(errors, "rb") as stderr:
+        try:
+            streams = [(os.POSIX_SPAWN_DUP2, output_end, 1), (os.POSIX_SPAWN_DUP2, errors_end, 2)]
+            pid = os.posix_spawnp("git", ["git", *arguments], os.environ, file_actions=streams)
+        except FileNotFoundError:
+            raise Refused("no-repository", "git is not on PATH") from None
+        finally:
+            os.close(output_end)
+            os.close(errors_end)
+        # The answer is two paths, which fit the pipe while the complaint is being read.
+        complaint, answer = os.fsdecode(stderr.read()), os.fsdecode(stdout.read())
+    if os.waitpid(pid, 0)[1] != 0:
+        raise Refused(
+            "no-repository", f"{directory} is not in a git work tree: {' '.join(complaint.split())}"
+        )
+    return answer.split("\n")[:-1]
