@@ -20,6 +20,7 @@ COMMANDS = {
     "agent-add": (QUEUE, "register an agent"),
     "agent-list": (QUEUE, "show the registered agents"),
     "clean": (QUEUE, "delete the bus"),
+    "events": ("busref.agentbus.events.cli", "show or follow the event journal"),
     "harness": ("busref.harness", "answer the conformance suite on standard input and output"),
 }
 

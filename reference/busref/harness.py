@@ -15,6 +15,7 @@ Json = dict[str, Any]
 # calls its method `agent_add`, which returns the reply's own fields or raises `Refused`.
 PROFILES = {
     "queue": "busref.agentbus.queue.verbs",
+    "events": "busref.agentbus.events.verbs",
     "device": "busref.aotx.device.verbs",
 }
 

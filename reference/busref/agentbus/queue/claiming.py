@@ -5,8 +5,10 @@ import time
 
 from busref import disk
 from busref.agentbus import locks
+from busref.agentbus.events import journal
 from busref.agentbus.queue import setup, states
 from busref.agentbus.store import Store, host_name, new_uuid, nonce
+from busspec.agentbus.events import hooks
 from busspec.agentbus.queue import claiming, layout, message, registry, sending
 from busspec.agentbus.queue.layout import NEW, PROCESSED, PROCESSING, QUARANTINE, folder
 from busspec.agentbus.queue.locks import queue_lock
@@ -58,12 +60,16 @@ def _claim(store: Store, agent: str, lease_ms: int) -> str | None:
         agents = registry.agent_ids(setup.read_config(store))
         for name in names:
             data = store.read(f"{folder(agent, NEW)}/{name}", message.MAX_HEADER_BYTES)
-            fault = claiming.NOT_PLAIN if data is None else message.fault(message.parse(data), agent, agents)
+            parsed = message.parse(data or b"")
+            fault = claiming.NOT_PLAIN if data is None else message.fault(parsed, agent, agents)
             if fault is None:
                 lease = claiming.lease(store.now(), lease_ms, os.getpid(), host_name(), new_uuid())
-                return _advance(store, agent, name, (PROCESSING, PROCESSED), claiming.LEASE_SUFFIX, lease)
+                path = _advance(store, agent, name, (PROCESSING, PROCESSED), claiming.LEASE_SUFFIX, lease)
+                journal.message_moved(store, hooks.PROCESSING, agent, parsed)
+                return path
             error = claiming.error_record(fault, store.now())
             _advance(store, agent, name, (QUARANTINE,), claiming.ERROR_SUFFIX, error)
+            journal.append(store, hooks.QUARANTINED, {"name": name, "reason": fault}, agentId=agent)
     return None
 
 
@@ -99,6 +105,7 @@ def complete(store: Store, config: Record, path: str) -> str:
         if store.exists(done) and store.exists(inside):
             done = f"{folder(agent, PROCESSED)}/{sending.renamed(name, nonce())}"
         store.move(inside, done)
+        journal.message_at(store, hooks.PROCESSED, agent, done)
     except FileNotFoundError:
         if not store.exists(done):
             raise Refused("not-a-claim", f"there is no claim at {path}; it may have been recovered") from None

@@ -5,7 +5,9 @@ import os
 from collections.abc import Iterator
 
 from busref.agentbus import locks
+from busref.agentbus.events import journal
 from busref.agentbus.store import Store, nonce
+from busspec.agentbus.events import hooks
 from busspec.agentbus.queue import claiming, recovery, sending
 from busspec.agentbus.queue.layout import NEW, PROCESSING, folder
 from busspec.agentbus.queue.locks import queue_lock, stale_ms_for_recovery
@@ -45,6 +47,7 @@ def _recover_inbox(store: Store, agent: str, stale_after_ms: int) -> Iterator[Re
             if recovery.is_stale(read_claim(store, path), store.now(), stale_after_ms):
                 returned = sending.renamed(name, nonce())
                 store.move(path, f"{folder(agent, NEW)}/{returned}")
+                journal.message_at(store, hooks.RECOVERED, agent, f"{folder(agent, NEW)}/{returned}")
                 yield recovery.recovered_message(agent, returned, name)
         except FileNotFoundError:  # completed since the listing
             continue

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 
 from busref.agentbus import locks
+from busref.agentbus.events import journal
 from busref.agentbus.store import Store, new_uuid
 from busspec.agentbus import instants
+from busspec.agentbus.events import hooks
 from busspec.agentbus.queue import layout, message, sending
 from busspec.agentbus.queue.locks import dedupe_lock, queue_lock
 from busspec.agentbus.queue.message import Draft
@@ -28,7 +30,9 @@ def _publish(store: Store, draft: Draft, message_id: str) -> str:
     inbox = layout.folder(draft.recipient, layout.NEW)
     unfinished = store.names(inbox) + store.names(layout.folder(draft.recipient, layout.PROCESSING))
     path = f"{inbox}/{sending.name(instants.next_stamp(now, unfinished), draft.type, message_id)}"
-    store.publish(path, message.render(draft, message_id, now))
+    data = message.render(draft, message_id, now)
+    store.publish(path, data)
+    journal.message_moved(store, hooks.SENT, draft.sender, message.parse(data[: message.MAX_HEADER_BYTES]))
     return path
 
 
