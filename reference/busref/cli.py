@@ -21,6 +21,7 @@ COMMANDS = {
     "agent-list": (QUEUE, "show the registered agents"),
     "clean": (QUEUE, "delete the bus"),
     "events": ("busref.agentbus.events.cli", "show or follow the event journal"),
+    "drain": ("busref.aotx.drain.cli", "render aotx records, from a live ring or stored segments"),
     "harness": ("busref.harness", "answer the conformance suite on standard input and output"),
 }
 

@@ -17,6 +17,7 @@ PROFILES = {
     "queue": "busref.agentbus.queue.verbs",
     "events": "busref.agentbus.events.verbs",
     "device": "busref.aotx.device.verbs",
+    "drain": "busref.aotx.drain.verbs",
 }
 
 CAPABILITIES = [

@@ -197,8 +197,8 @@ def unpack_block(data: bytes) -> tuple[BlockHeader, list[Record]]:
 
 FRAME_HEADER = struct.Struct("<II")  # the block's length, and its CRC-32C
 
-MAX_BLOCK_BYTES = 16 * 1024 * 1024
-"""The most that a reader takes: 65,535 records in one tick. A longer claim is damage."""
+MAX_BLOCK_BYTES = BLOCK_HEADER_BYTES + 65_536 * RECORD_BYTES
+"""The device holds at most 65,536 records, so no tick has more. A longer claim is damage."""
 
 Checksum = Callable[[bytes], int]
 
@@ -227,7 +227,7 @@ def frames(read: Callable[[int], bytes], checksum: Checksum = crc32c) -> Iterato
             raise Refused("torn-frame", "the file ends inside a frame header")
         length, expected = FRAME_HEADER.unpack(header)
         if not BLOCK_HEADER_BYTES <= length <= MAX_BLOCK_BYTES:
-            limits = f"{BLOCK_HEADER_BYTES} bytes to {MAX_BLOCK_BYTES >> 20} MiB"
+            limits = f"{BLOCK_HEADER_BYTES} to {MAX_BLOCK_BYTES}"
             raise Refused("bad-frame", f"the frame claims {length} bytes, but a block has {limits}")
         block = read(length)
         if len(block) < length:

@@ -1,0 +1,120 @@
+"""The envelope: what every line has, and the file that it goes in.
+
+    {"v":1,"run":"aotx","agent":"agent-1","seq":1,"ts":"2000-01-01T00:00:00.002+00:00","type":"question",
+     "body":{"text":"which file?","tick":9,"boot":"0000000000000000","lag_ms":20.000}}
+
+A line's *id* is its writer's name and its `seq`, here `agent-1-1`.
+"""
+
+from datetime import datetime, timedelta, timezone
+from typing import NamedTuple
+
+from busspec.aotx.drain.sources import bus_schema, journal_format
+from busspec.aotx.records import Record
+from busspec.rules import SHARING, must, should
+
+__all__ = ["MAX_LINE_BYTES", "MAX_NESTING", "Content", "Instant", "day", "lag", "line", "timestamp"]
+
+JSON = must(
+    "drain.line.json",
+    "Each line of a bus file is one JSON object, in UTF-8, ended by a line feed.",
+    bus_schema("introduction"),
+)
+SHAPE = must(
+    "drain.line.shape",
+    "A line has the envelope's fields and the fields of its kind, each of the right type.",
+    bus_schema("The envelope"),
+)
+NO_EXTRAS = should("drain.line.no-extras", "A line has no field that its kind does not define.")
+BYTES = should(
+    "drain.line.bytes",
+    "A line is spelled as the examples are: the same order, escapes and decimals, and no spaces.",
+    bus_schema("One line for each kind"),
+)
+WRITER = must(
+    "drain.line.writer",
+    "`agent` names the record's writer: system, feeder, restore, console, or agent-N for writer 1024 + N.",
+    bus_schema("The writer identity"),
+)
+ORIGIN = must(
+    "drain.line.origin",
+    "`tick` and `boot` are those of the record, the boot in hexadecimal.",
+    bus_schema("The envelope"),
+)
+TIME = must(
+    "drain.line.time",
+    "`ts` is the time of writing, in ISO 8601 with milliseconds and the local offset.",
+    bus_schema("The envelope"),
+)
+LAG = must(
+    "drain.line.lag",
+    "`lag_ms` is the time of writing less the feeder's latest clock sample, and null until there is one.",
+    bus_schema("The envelope"),
+)
+DAILY = must(
+    "drain.file.daily",
+    "A line goes in `bus/<date>-aotx.jsonl`, for the date on which it is written.",
+    journal_format("The derived files"),
+)
+LOCAL_DATE = should("drain.file.local-date", "The date in a file's name is the local one, as in `ts`.")
+APPEND_ONLY = must(
+    "drain.file.append-only",
+    "What a bus file already holds is never changed.",
+    bus_schema("Corrections and references"),
+)
+TORN_LINE = must(
+    "drain.file.torn-line",
+    "A last line that lacks its line feed is ended first, so that the next line stands alone.",
+    SHARING,
+)
+
+MAX_LINE_BYTES = 1024 * 1024
+"""The most that a reader takes. The longest line that a record can give is under 3 KiB."""
+MAX_NESTING = 64
+
+
+class Instant(NamedTuple):
+    wall_ns: int
+    """Nanoseconds since 1970 began in UTC."""
+    utc_offset_s: int
+
+
+class Content(NamedTuple):
+    """What a record has to say."""
+
+    type: str
+    fields: str
+    """The body's own members, as JSON text."""
+    relations: bool = False
+    """Whether a reader needs to understand corrections."""
+
+
+def timestamp(now: Instant) -> str:
+    """Milliseconds are cut, never rounded. So are the seconds of an offset, which ISO 8601 cannot hold."""
+    zone = timezone(timedelta(minutes=int(now.utc_offset_s / 60)))
+    seconds, nanoseconds = divmod(now.wall_ns, 10**9)
+    moment = datetime.fromtimestamp(seconds, zone).replace(microsecond=nanoseconds // 1000)
+    return moment.isoformat(timespec="milliseconds")
+
+
+def day(ts: str) -> str:
+    """Any change of day, backwards too, is a change of file."""
+    return ts[:10]
+
+
+def lag(now: Instant, sample_ns: int) -> str:
+    """A sample of 0 is none. The lag is negative when the feeder's clock is ahead.
+
+    Both times become doubles before they are subtracted. Exact arithmetic, which may differ in the last
+    digit, is as good.
+    """
+    return f"{(float(now.wall_ns) - float(sample_ns)) / 1e6:.3f}" if sample_ns else "null"
+
+
+def line(agent: str, seq: int, ts: str, content: Content, record: Record, lag_ms: str) -> str:
+    type, fields, relations = content
+    req = ',"req":["msg-relations"]' if relations else ""
+    return (
+        f'{{"v":1,"run":"aotx","agent":"{agent}","seq":{seq},"ts":"{ts}"{req},"type":"{type}",'
+        f'"body":{{{fields},"tick":{record.tick},"boot":"{record.boot:016x}","lag_ms":{lag_ms}}}}}\n'
+    )
