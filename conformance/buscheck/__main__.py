@@ -1,0 +1,3 @@
+from buscheck.cli import main
+
+raise SystemExit(main())

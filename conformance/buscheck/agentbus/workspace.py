@@ -1,0 +1,90 @@
+"""Scratch repositories, and reading what a target has left in one."""
+
+import os
+import stat
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from buscheck.errors import NoVerdict
+from busspec.agentbus.queue import layout
+
+
+def git(root: Path, *arguments: str) -> str:
+    """Run git apart from the user's own settings and repository."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    try:
+        done = subprocess.run(["git", *arguments], cwd=root, env=environment, capture_output=True, check=True)
+    except FileNotFoundError:
+        raise NoVerdict("the .agent-bus profiles need git on PATH") from None
+    return os.fsdecode(done.stdout).strip()
+
+
+def new_repository(root: Path) -> Path:
+    root.mkdir(exist_ok=True)
+    git(root, "init", "--quiet", "--template=", "--initial-branch=main")
+    return root
+
+
+class File(NamedTuple):
+    data: bytes
+    """For a symbolic link, where it points."""
+    plain: bool
+
+
+class Snapshot(NamedTuple):
+    """Everything under a directory, by relative path."""
+
+    files: dict[str, File]
+    directories: set[str]
+
+    def names(self, directory: str) -> list[str]:
+        prefix = f"{directory}/"
+        inside = (path[len(prefix) :] for path in self.files if path.startswith(prefix))
+        return sorted(name for name in inside if "/" not in name)
+
+    def data(self, path: str) -> bytes | None:
+        """The bytes of a plain file."""
+        file = self.files.get(path)
+        return file.data if file and file.plain else None
+
+
+def snapshot(directory: Path, leaving_out: tuple[str, ...] = ()) -> Snapshot:
+    """Read a tree, following no link. `leaving_out` names directories, relative to it, not to enter."""
+    taken = Snapshot({}, set())
+    pending = [""] if directory.is_dir() and not directory.is_symlink() else []
+    while pending:
+        parent = pending.pop()
+        try:
+            with os.scandir(f"{directory}/{parent}") as entries:
+                listed = list(entries)
+        except FileNotFoundError:  # something may still be at work in the tree
+            continue
+        for entry in listed:
+            path = parent + entry.name
+            if entry.is_dir(follow_symlinks=False):
+                taken.directories.add(path)
+                pending += [] if path in leaving_out else [f"{path}/"]
+            elif file := _read(entry):
+                taken.files[path] = file
+    return taken
+
+
+def _read(entry: os.DirEntry[str]) -> File | None:
+    try:
+        facts = entry.stat(follow_symlinks=False)
+        if not stat.S_ISREG(facts.st_mode):
+            return File(os.fsencode(os.readlink(entry.path)) if entry.is_symlink() else b"", plain=False)
+        with open(entry.path, "rb", buffering=0) as file:
+            return File(file.readall(), plain=facts.st_nlink <= 1)
+    except FileNotFoundError:
+        return None
+
+
+def bus_directory(path: Path) -> Path | None:
+    """The bus that a user means by this path: a repository with one, the bus itself, or a copy of one."""
+    if (path / layout.BUS).is_dir():
+        return path / layout.BUS
+    is_copy = (path / layout.CONFIG).exists() and (path / "inbox").is_dir()
+    return path if path.is_dir() and (path.resolve().name == layout.BUS or is_copy) else None

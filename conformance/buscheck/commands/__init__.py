@@ -1,0 +1,1 @@
+"""One module for each `buscheck` command, with `add_flags(parser)` and `main(arguments)`."""

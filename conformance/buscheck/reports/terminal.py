@@ -1,0 +1,106 @@
+"""The report for a person at a terminal. What a target said is printed as text, never as markup or escapes."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from buscheck.engine import catalog
+from buscheck.engine.verdict import Report
+from buscheck.text import plural, printable
+
+COLOURS = {"passed": "green", "failed": "red", "expected": "yellow", "untested": "magenta", "skipped": "dim"}
+VERDICTS = {
+    "conforms": ("Conforms", "bold green"),
+    "fails": ("Fails", "bold red"),
+    "incomplete": ("Incomplete", "bold magenta"),
+    "no-verdict": ("No verdict", "bold magenta"),
+}
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, soft_wrap=True, markup=False, highlight=False, emoji=False)
+
+
+def story_text(failure: Mapping[str, Any]) -> str:
+    lines = [_hanging(f"{number:>4}. ", words) for number, words in enumerate(failure["story"], 1)]
+    width = max((len(who) for who, _ in failure["timeline"]), default=0)
+    lines += [_hanging(f"        {who:<{width}} | ", what) for who, what in failure["timeline"]]
+    lines += [_hanging("  expected: ", failure["expected"]), _hanging("  observed: ", failure["observed"])]
+    if not failure["repeatable"]:
+        lines.append("  This did not happen again when the steps were repeated, so they are not shrunk.")
+    return "\n".join(lines)
+
+
+def failure_text(failure: Mapping[str, Any], saved: str | None, target: Mapping[str, str]) -> str:
+    rule = catalog.rules()[failure["rule"]]
+    lines = [f"FAILED {rule.id} ({rule.level})", f"  {rule.statement}", story_text(failure)]
+    if saved:
+        flags = (word for name, value in target.items() for word in (f"--{name}", value))
+        lines.append(f"  again:    {printable(shlex.join(['buscheck', 'replay', saved, *flags]))}")
+    return "\n".join(lines)
+
+
+def problem_text(problem: str) -> str:
+    return f"buscheck: {printable(problem)}"
+
+
+def _hanging(label: str, text: str) -> str:
+    return printable(label + text).replace("\n", "\n" + " " * len(label))
+
+
+def print_failure(failure: Mapping[str, Any], saved: str | None, target: Mapping[str, str]) -> None:
+    heading, _, rest = failure_text(failure, saved, target).partition("\n")
+    colour = "red" if catalog.rules()[failure["rule"]].level == "must" else "yellow"
+    console().print(Text.assemble((heading, f"bold {colour}"), f"\n{rest}\n"))
+
+
+def print_report(report: Report, saved: Mapping[str, str]) -> None:
+    shown = [
+        row for row in report["rules"] if row["status"] != "skipped" and report["verdict"] != "no-verdict"
+    ]
+    width = max((len(row["id"]) for row in shown), default=0)
+    for row in shown:
+        facts = f"{row['level']:<7}{row['id']:<{width}} {plural(row['checks'], 'check'):>14}"
+        console().print(Text.assemble((f"{row['status']:<9}", COLOURS[row["status"]]), facts))
+    console().print()
+    # The failures that decide the verdict come last, where they stay on the screen.
+    for row in sorted(shown, key=lambda row: row["level"] == "must"):
+        if row["status"] == "failed":
+            print_failure(row["failure"], saved.get(row["id"]), report["target"]["flags"])
+    console().print(summary(report, with_problems=False))
+    for problem in report["problems"]:
+        console(stderr=True).print(problem_text(problem))
+
+
+def summary(report: Report, *, with_problems: bool = True) -> Text:
+    text = Text()
+    skipped = defaultdict(list)
+    for row in report["rules"]:
+        if row["status"] == "skipped":
+            skipped[row["reason"]].append(row["id"])
+    for reason, rules in skipped.items():
+        text.append(f"Skipped {_naming(rules)}: {printable(reason)}.\n", "dim")
+    untested = [row["id"] for row in report["rules"] if row["status"] == "untested"]
+    if untested and report["verdict"] != "no-verdict":
+        text.append(f"Untested, since their situation never arose: {_naming(untested)}.\n")
+    for problem in report["problems"] if with_problems else ():
+        text.append(f"{problem_text(problem)}\n")
+    counts = Counter(
+        f"{row['level']} failed" if row["status"] == "failed" else row["status"] for row in report["rules"]
+    )
+    order = ("passed", "must failed", "should failed", "expected", "untested", "skipped")
+    tallies = ", ".join(f"{counts[status]} {status}" for status in order if counts[status])
+    work = "".join(f"{count:,} {figure}, " for figure, count in sorted(report["figures"].items()))
+    text.append(*VERDICTS[report["verdict"]])
+    return text.append(f": {tallies} ({work}seed {report['seed']}).")
+
+
+def _naming(rules: list[str]) -> str:
+    if len(rules) <= 4:
+        return ", ".join(rules)
+    profiles = dict.fromkeys(rule.partition(".")[0] for rule in rules)
+    return f"{len(rules)} rules of {', '.join(profiles)}"

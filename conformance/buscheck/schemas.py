@@ -1,0 +1,39 @@
+"""Checking values against the project's schemas. jsonschema-rs scans, and the slower jsonschema explains."""
+
+from functools import cache
+from typing import Any
+
+import jsonschema_rs
+
+import busschemas
+from buscheck.text import clipped
+
+
+@cache
+def schema(name: str) -> Any:
+    """`group/name`, or `group/name#DEFINITION` for one of a file's `$defs`."""
+    file, _, definition = name.partition("#")
+    whole = busschemas.load(file)
+    if not definition:
+        return whole
+    if definition not in whole["$defs"]:
+        raise LookupError(f"the schema {file} does not define {definition}")
+    return {"$schema": whole["$schema"], "$defs": whole["$defs"], "$ref": f"#/$defs/{definition}"}
+
+
+@cache
+def scanner(name: str) -> jsonschema_rs.Draft202012Validator:
+    return jsonschema_rs.Draft202012Validator(schema(name))
+
+
+def problem(name: str, value: Any) -> str | None:
+    """Why the value does not fit the schema, if it does not."""
+    try:
+        if scanner(name).is_valid(value):
+            return None
+    except ValueError:  # half a surrogate pair cannot be handed to Rust; Python decides
+        pass
+    import jsonschema  # a tenth of a second, which a run with no fault never needs
+
+    error = jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema(name)).iter_errors(value))
+    return None if error is None else f"at {error.json_path}: {clipped(error.message)}"

@@ -1,0 +1,1 @@
+"""Reaching an implementation: one request, one reply, whatever carries them."""

@@ -1,0 +1,92 @@
+"""The conversation that a run keeps going with its target, started again whenever it is lost."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+from buscheck.errors import NoVerdict, TargetDied
+from buscheck.targets.base import Link, Target
+from buscheck.targets.replies import Reply
+from busspec import harness
+
+
+class Hello(NamedTuple):
+    name: str
+    version: str
+    profiles: list[str]
+    capabilities: list[str]
+
+
+class Connection:
+    def __init__(self, target: Target, timeout: float) -> None:
+        self.target = target
+        self.timeout = timeout
+        self.has_worked = False
+        """Whether the target has ever answered a profile's verb. One that has not is no implementation yet."""
+        self._link: Link | None = None
+        self._greeting: Reply | None = None
+        self._died = False
+
+    @property
+    def greeting(self) -> Reply:
+        """The whole reply to `hello`."""
+        if self._greeting is None:
+            self._link, self._greeting = self.greet()
+        return self._greeting
+
+    @property
+    def hello(self) -> Hello:
+        reply = self.greeting
+        return Hello(reply["name"], reply["version"], reply["profiles"], reply.get("capabilities", []))
+
+    def greet(self, prefix: Sequence[str] = ()) -> tuple[Link, Reply]:
+        """Start another conversation, which the caller has to close."""
+        if self._died:
+            self.target.revive()
+            self._died = False
+        link = self.target.connect(prefix)
+        try:
+            reply = link.call("hello", {"protocol": harness.PROTOCOL}, self.timeout)
+            if not reply.ok:
+                raise link.trouble(f"refused hello for protocol {harness.PROTOCOL}")
+        except BaseException as error:
+            link.kill()
+            if isinstance(error, TargetDied):
+                raise NoVerdict(str(error)) from None
+            raise
+        return link, reply
+
+    @property
+    def link(self) -> Link:
+        if self._link is None:
+            self._link, self._greeting = self.greet()
+        return self._link
+
+    def call(self, op: str, fields: Mapping[str, object], patience: float = 0) -> Reply:
+        try:
+            reply = self.link.call(op, fields, self.timeout + patience)
+        except BaseException as error:
+            self._died = isinstance(error, TargetDied)
+            self.drop()
+            raise
+        self.has_worked |= "." in op
+        return reply
+
+    def drop(self) -> None:
+        """Kill the conversation. The next call starts another."""
+        link, self._link = self._link, None
+        if link:
+            link.kill()
+
+    def close(self) -> None:
+        try:
+            if self._link:
+                self._link.close()
+        finally:
+            self.drop()
+            self.target.end_strays()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,52 @@
+"""Every way to name a target on the command line."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from buscheck.errors import UsageError
+from buscheck.targets.base import Target
+
+
+class Kind(NamedTuple):
+    metavar: str
+    help: str
+    target: str
+    """The `Target` class, as `module:name`, imported when it is used."""
+
+
+class Option(NamedTuple):
+    metavar: str
+    help: str
+    kinds: tuple[str, ...]
+
+
+REFERENCE = "buscheck.targets.stdio:Reference"
+
+KINDS = {
+    "harness": Kind("CMD", "a harness on standard input and output", "buscheck.targets.stdio:Harness"),
+    "python": Kind("MODULE:FACTORY", "a Python object with a handle method", "buscheck.targets.stdio:Python"),
+    "agent-bus-cli": Kind(
+        "CMD",
+        "a program with the command line of agent-bus.mjs",
+        "buscheck.agentbus.queue.driver:CommandLine",
+    ),
+}
+
+OPTIONS: dict[str, Option] = {}
+
+
+def make_target(flags: Mapping[str, str]) -> Target:
+    """`flags` holds at most one kind with its value, and any options of that kind."""
+    kinds = [name for name in flags if name in KINDS]
+    if len(kinds) > 1:
+        raise UsageError(f"name one target, not --{' and --'.join(kinds)}")
+    options = {name: value for name, value in flags.items() if name not in KINDS}
+    for name in options:
+        if name not in OPTIONS:
+            raise UsageError(f"there is no target or option {name!r}")
+        if not set(kinds) & set(OPTIONS[name].kinds):
+            raise UsageError(f"--{name} goes with --{' or --'.join(OPTIONS[name].kinds)}")
+    path, value = (KINDS[kinds[0]].target, flags[kinds[0]]) if kinds else (REFERENCE, "")
+    target: Target = pkgutil.resolve_name(path)(value, options)
+    return target
