@@ -1,0 +1,208 @@
+"""The Session Host: a detached process that owns one agent and answers Managers until the agent ends.
+
+It is handed its listening socket, and reads its orders as JSON on standard input.
+"""
+
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+
+from busref.agentbus.repository import Repository
+from busref.agentbus.session import files, sockets
+from busref.agentbus.session.clients import Client
+from busref.agentbus.session.terminal import Terminal
+from busref.agentbus.store import Store
+from busspec.agentbus import envelope, instants
+from busspec.agentbus.envelope import Failure
+from busspec.agentbus.records import Record
+from busspec.agentbus.session import keyboard, lifecycle, output, record
+from busspec.refusal import Refused
+
+UPKEEP_SECONDS = 1.0
+MAX_CLIENTS = 64
+REMEMBERED_DELIVERIES = 1024
+
+
+class Host:
+    def __init__(self, store: Store, session: Record, terminal: Terminal, listener: socket.socket) -> None:
+        self.store, self.session, self.terminal, self.listener = store, session, terminal, listener
+        self.clients: list[Client] = []
+        self.closers: list[tuple[Client, object]] = []
+        self.closing: deque[tuple[str, int]] | None = None
+        self.next_step_at = self.upkeep_at = 0.0
+        self.active_at, self.typed_to = store.now(), False
+        self.delivered: deque[str] = deque(maxlen=REMEMBERED_DELIVERIES)
+
+    def serve(self, signals: int) -> None:
+        while not self.terminal.has_ended():
+            self._turn(signals)
+            if self.closing and time.monotonic() >= self.next_step_at:
+                self._closing_step(*self.closing.popleft())
+            if time.monotonic() >= self.upkeep_at:
+                self._upkeep()
+
+    def _turn(self, signals: int) -> None:
+        terminal = self.terminal.descriptor
+        readers = [signals, terminal, *(client.fileno() for client in self.clients)]
+        readers += [self.listener.fileno()] if len(self.clients) < MAX_CLIENTS else []
+        writers = [client.fileno() for client in self.clients if client.unsent]
+        writers += [terminal] if self.terminal.waiting else []
+        wake_at = min(self.upkeep_at, self.next_step_at) if self.closing else self.upkeep_at
+        readable, writable, _ = select.select(readers, writers, [], max(wake_at - time.monotonic(), 0))
+        if signals in readable and set(os.read(signals, 256)) - {signal.SIGCHLD}:
+            self.close({})
+        if terminal in writable:
+            self.terminal.send()
+        if terminal in readable and self.terminal.receive():
+            self.active_at = self.store.now()
+        for client in self.clients:
+            for request in client.requests() if client.fileno() in readable else ():
+                self._answer(client, request)
+            client.flush()
+        self.clients = [client for client in self.clients if client.is_open]
+        if self.listener.fileno() in readable:
+            self.clients.append(Client(self.listener.accept()[0]))
+
+    def _answer(self, client: Client, request: Record) -> None:
+        try:
+            result = self._perform(request)
+        except (Refused, LookupError, TypeError, ValueError, AttributeError) as error:
+            refusal = error if isinstance(error, Refused) else _bad_request(repr(error))
+            client.reply({"id": request.get("id"), "ok": False, "error": envelope.error(refusal)})
+            return
+        if request["op"] == "close":
+            self.closers.append((client, request.get("id")))
+        else:
+            client.reply({"id": request.get("id"), "ok": True, "result": self.status() | result})
+
+    def _perform(self, request: Record) -> Record:
+        match request.get("op"):
+            case "status":
+                pass
+            case "read":
+                lines = request.get("maxLines", output.DEFAULT_LINES)
+                size = request.get("maxBytes", output.MAX_BYTES)
+                return output.read(self.terminal.kept, request.get("cursor"), lines, size)
+            case "write":
+                self.write(request)
+            case "resize":
+                self.terminal.resize(request["cols"], request["rows"])
+            case "interrupt":
+                self.terminal.interrupt()
+            case "close":
+                self.close(request)
+            case unknown:
+                raise _bad_request(f"there is no operation {unknown!r}")
+        return {}
+
+    def status(self) -> Record:
+        if self.session["state"] in record.ENDED:
+            return record.public(self.session)
+        kept = self.terminal.kept
+        return record.public(self.session) | {
+            "state": lifecycle.live_state(self.typed_to, self.store.now() - self.active_at),
+            "lastActivityAt": instants.iso(self.active_at),
+            "outputCursor": kept.start + len(kept.data),
+            "bufferedBytes": len(kept.data),
+            "closing": self.closing is not None,
+            **self.terminal.size,
+        }
+
+    def write(self, request: Record) -> None:
+        if self.closing is not None or self.terminal.has_ended():
+            raise Failure("SESSION_NOT_HEALTHY", "the Session is ending", recoverable=True)
+        if request.get("once") in self.delivered:
+            return
+        self.terminal.type(keyboard.keystrokes(request["input"], request.get("submit", True)))
+        self.delivered.extend(filter(None, [request.get("once")]))
+        self.active_at, self.typed_to = self.store.now(), True
+
+    def close(self, request: Record) -> None:
+        if self.closing is None and not self.terminal.has_ended():
+            timeout_ms = request.get("timeoutMs", lifecycle.DEFAULT_CLOSE_MS)
+            self.closing = deque(lifecycle.closing_steps(request.get("graceful", True), timeout_ms))
+
+    def _closing_step(self, step: str, wait_ms: int) -> None:
+        if step == "Ctrl-C":
+            self.terminal.interrupt()
+        else:
+            self.terminal.signal(signal.Signals[step])
+        self.next_step_at = time.monotonic() + wait_ms / 1000
+
+    def _upkeep(self) -> None:
+        self.upkeep_at = time.monotonic() + UPKEEP_SECONDS
+        if not self.store.exists(record.path(self.session["id"])):
+            self.close({})  # the bus was deleted, and nobody could ever find this agent again
+        elif not os.path.lexists(self.session["endpoint"]):  # a cleaner of temporary files took it
+            with suppress(OSError):
+                self.listener, former = sockets.listen(self.session["endpoint"]), self.listener
+                former.close()
+
+    def finish(self) -> None:
+        closing = self.closing is not None
+        self.session |= lifecycle.ended(*self.terminal.finish(), closing=closing)
+        self.session["lastActivityAt"] = instants.iso(self.store.now())
+        if self.store.exists(record.path(self.session["id"])):
+            with suppress(OSError):
+                files.save_output(self.store, self.session["id"], self.terminal.kept)
+            # The record goes last, so that nothing changes in the bus once a Session is seen to have ended.
+            files.note(self.store, "CLOSED" if closing else self.session["state"].upper(), self.session)
+            with suppress(OSError):
+                files.save(self.store, self.session)
+        sockets.remove(self.session)
+        for client, request_id in self.closers:
+            client.reply({"id": request_id, "ok": True, "result": self.status()})
+
+
+def _bad_request(why: str) -> Failure:
+    return Failure("SESSION_RUNTIME_ERROR", f"the Host cannot use this request: {why}")
+
+
+def _signal_pipe() -> int:
+    signals, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    return signals
+
+
+def main() -> None:
+    orders = json.load(sys.stdin.buffer)
+    if os.fork():  # the Manager waits for this parent, and so is left with no child
+        os._exit(0)
+    store, session = Store(Repository(*orders["repository"])), orders["session"]
+    # A fresh descriptor is a low one, as `select` needs.
+    with socket.socket(fileno=orders["listener"]) as inherited:
+        listener = inherited.dup()
+    signals = _signal_pipe()
+    try:
+        terminal = Terminal(orders["argv"], store.root, orders["environment"])
+    except (OSError, ValueError) as error:
+        why = error.strerror if isinstance(error, OSError) else error
+        files.save(store, session | lifecycle.failed(f"{session['command']} could not be started: {why}"))
+        sockets.remove(session)
+        return
+    host = Host(store, session, terminal, listener)
+    try:
+        session |= {"state": record.RUNNING, "pid": terminal.pid, "hostPid": os.getpid()}
+        files.note(store, "STARTED", session, orders["taskId"])
+        files.save(store, session)
+        if orders["typed"]:
+            terminal.waiting += keyboard.keystrokes(orders["typed"], submit=True)
+            host.typed_to = True
+        host.delivered.extend(filter(None, [orders["once"]]))
+        host.serve(signals)
+    finally:
+        host.finish()
+
+
+if __name__ == "__main__":
+    main()
