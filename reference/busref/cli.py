@@ -7,6 +7,7 @@ from importlib import import_module
 from busspec.refusal import Refused
 
 QUEUE = "busref.agentbus.queue.cli"
+TASK = "busref.agentbus.task.cli"
 
 # Each module has `main(words)`, which takes the whole command line and returns the exit status.
 COMMANDS = {
@@ -19,6 +20,8 @@ COMMANDS = {
     "status": (QUEUE, "show states and queue lengths"),
     "agent-add": (QUEUE, "register an agent"),
     "agent-list": (QUEUE, "show the registered agents"),
+    "task": (TASK, "create, dispatch and review Tasks and Task Graphs"),
+    "release": (TASK, "open or check the release gate"),
     "clean": (QUEUE, "delete the bus"),
     "events": ("busref.agentbus.events.cli", "show or follow the event journal"),
     "drain": ("busref.aotx.drain.cli", "render aotx records, from a live ring or stored segments"),

@@ -18,3 +18,15 @@ class Flags(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise Refused("usage", f"{message}; see `{self.prog} --help`")
+
+
+def joined(words: list[str]) -> list[str]:
+    """Attach each value to its flag, since argparse would take the value `-x` for a flag of its own."""
+    result: list[str] = []
+    for word in words:
+        waiting = result and result[-1].startswith("--") and "=" not in result[-1] and result[-1] != "--help"
+        if waiting and not word.startswith("--"):
+            result[-1] += f"={word}"
+        else:
+            result.append(word)
+    return result

@@ -15,6 +15,7 @@ Json = dict[str, Any]
 # calls its method `agent_add`, which returns the reply's own fields or raises `Refused`.
 PROFILES = {
     "queue": "busref.agentbus.queue.verbs",
+    "task": "busref.agentbus.task.verbs",
     "events": "busref.agentbus.events.verbs",
     "device": "busref.aotx.device.verbs",
     "drain": "busref.aotx.drain.verbs",
@@ -22,6 +23,8 @@ PROFILES = {
 
 CAPABILITIES = [
     "clock",
+    "release",
+    "explains",
     "batch",
     "bus-only",
 ]

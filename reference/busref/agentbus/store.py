@@ -51,6 +51,10 @@ class Store:
     def names(self, relative: str) -> list[str]:
         return os.listdir(self.path(relative))
 
+    def names_if_any(self, relative: str) -> list[str]:
+        """For a reader that creates nothing: a missing directory is an empty one."""
+        return self.names(relative) if self.exists(relative) else []
+
     def read(self, relative: str, limit: int = records.MAX_BYTES + 1) -> bytes | None:
         """The first `limit` bytes of a file, or None if it is not plain. An absent file raises."""
         try:

@@ -1,6 +1,7 @@
 """The queue's Python API."""
 
 import os
+from collections.abc import Callable
 
 from busref.agentbus import repository
 from busref.agentbus.queue import claiming, recovery, sending, setup, states
@@ -69,14 +70,33 @@ class Bus:
         return claiming.complete(self.store, self.init(), os.fspath(path))
 
     def recover(
-        self, agent: str | None = None, *, stale_after_seconds: float = DEFAULT_STALE_AFTER_SECONDS
+        self,
+        agent: str | None = None,
+        *,
+        stale_after_seconds: float = DEFAULT_STALE_AFTER_SECONDS,
+        force: bool = False,
+        on_hold: Callable[[Record], object] = lambda claim: None,
     ) -> list[Record]:
-        """Return stale claims to `new/`, for one agent or all, and list what was recovered."""
+        """Return stale claims to `new/`, for one agent or all, and list what was recovered.
+
+        Unless forced, a Task's claim whose work may be done stays where it is, and `on_hold` is told why.
+        """
         stale_after_ms = milliseconds(stale_after_seconds, "the age of a stale claim")
         config = self.init()
         agents = registry.agent_ids(config) if agent is None else [agent]
         registry.require(config, *agents)
-        return recovery.recover(self.store, agents, stale_after_ms)
+
+        def is_held(path: str) -> bool:
+            if force or not self.store.exists("tasks"):
+                return False
+            from busref.agentbus.task import claims  # too heavy for a bus with no Tasks
+
+            held = claims.held_back(self.store, config, path)
+            if held:
+                on_hold(held)
+            return held is not None
+
+        return recovery.recover(self.store, agents, stale_after_ms, is_held)
 
     def set_state(self, agent: str, state: str, *, details: str = "", related_commit: str = "") -> str:
         """Append a state record and return its path."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from busref.agentbus.queue.bus import Bus
 from busref.cli import COMMANDS
-from busref.flags import Flags
+from busref.flags import Flags, joined
 from busspec.agentbus import records
 from busspec.agentbus.queue import claiming, message, recovery
 from busspec.refusal import Refused
@@ -58,8 +58,14 @@ def _complete(bus: Bus, given: Namespace) -> bytes:
 
 
 def _recover(bus: Bus, given: Namespace) -> bytes:
-    recovered = bus.recover(given.agent or None, stale_after_seconds=given.stale_after_seconds)
-    return records.pretty({"recovered": recovered})
+    held: list[records.Record] = []
+    recovered = bus.recover(
+        given.agent or None,
+        stale_after_seconds=given.stale_after_seconds,
+        force=given.force,
+        on_hold=held.append,
+    )
+    return records.pretty({"recovered": recovered} | ({"held_back": held} if held else {}))
 
 
 def _state(bus: Bus, given: Namespace) -> bytes:
@@ -129,6 +135,10 @@ ACTIONS: dict[str, tuple[Callable[[Bus, Namespace], bytes], Defaults]] = {
 
 def main(words: list[str]) -> int:
     command, *rest = words
+    if words[:2] == ["recover", "inspect"]:
+        from busref.agentbus.task import cli  # too heavy for the other commands
+
+        return cli.main(words)
     action, defaults = ACTIONS[command]
     given = _parse(command, {**defaults, "root": "."}, rest)
     for stop in (signal.SIGTERM, signal.SIGHUP):  # unwind as Ctrl-C does, releasing any lock
@@ -148,21 +158,14 @@ def _parse(command: str, defaults: Defaults, words: list[str]) -> Namespace:
             type=float if isinstance(default, int | float) else str,
             help="required" if default is None else f"default: {default}" if default else None,
         )
+    if command == "recover":
+        flags.add_argument(
+            "--force", action="store_true", help="also take a Task's claim whose work may be done"
+        )
+        flags.epilog = "`busref recover inspect --id TASK` shows a Task's stale claims and changes nothing."
     # An unknown flag is named before a missing one, which it is most likely a misspelling of.
-    given = flags.parse_args(_joined(words))
+    given = flags.parse_args(joined(words))
     for name, default in defaults.items():
         if default is None and not getattr(given, name.replace("-", "_")):
             flags.error(f"--{name} is required")
     return given
-
-
-def _joined(words: list[str]) -> list[str]:
-    """Attach each value to its flag, since argparse would take the value `-x` for a flag of its own."""
-    joined: list[str] = []
-    for word in words:
-        waiting = joined and joined[-1].startswith("--") and "=" not in joined[-1] and joined[-1] != "--help"
-        if waiting and not word.startswith("--"):
-            joined[-1] += f"={word}"
-        else:
-            joined.append(word)
-    return joined

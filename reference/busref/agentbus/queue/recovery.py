@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from busref.agentbus import locks
 from busref.agentbus.events import journal
@@ -14,13 +14,15 @@ from busspec.agentbus.queue.locks import queue_lock, stale_ms_for_recovery
 from busspec.agentbus.records import Record
 
 
-def recover(store: Store, agents: list[str], stale_after_ms: int) -> list[Record]:
+def recover(
+    store: Store, agents: list[str], stale_after_ms: int, is_held: Callable[[str], bool]
+) -> list[Record]:
     lock_stale_ms = stale_ms_for_recovery(stale_after_ms)
     swept = locks.sweep(store, lock_stale_ms)
     messages: list[Record] = []
     for agent in agents:
         with locks.hold(store, queue_lock(agent), lock_stale_ms):
-            messages += _recover_inbox(store, agent, stale_after_ms)
+            messages += _recover_inbox(store, agent, stale_after_ms, is_held)
             _drop_orphaned_leases(store, agent)
     return messages + [recovery.recovered_lock(name) for name in swept]
 
@@ -40,11 +42,13 @@ def read_claim(store: Store, path: str) -> recovery.Claim:
         return recovery.Claim(None, os.lstat(store.path(path)).st_ctime_ns // 10**6)
 
 
-def _recover_inbox(store: Store, agent: str, stale_after_ms: int) -> Iterator[Record]:
+def _recover_inbox(
+    store: Store, agent: str, stale_after_ms: int, is_held: Callable[[str], bool]
+) -> Iterator[Record]:
     for name in claiming.in_order(store.names(folder(agent, PROCESSING))):
         path = f"{folder(agent, PROCESSING)}/{name}"
         try:
-            if recovery.is_stale(read_claim(store, path), store.now(), stale_after_ms):
+            if recovery.is_stale(read_claim(store, path), store.now(), stale_after_ms) and not is_held(path):
                 returned = sending.renamed(name, nonce())
                 store.move(path, f"{folder(agent, NEW)}/{returned}")
                 journal.message_at(store, hooks.RECOVERED, agent, f"{folder(agent, NEW)}/{returned}")

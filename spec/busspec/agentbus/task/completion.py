@@ -40,7 +40,9 @@ NOT_ENDED = must(
 OWN_ROUND = should("task.completion.round", "A completion of an earlier round does not complete this one.")
 NOT_EARLY = should("task.completion.early", "A completion that was sent before the dispatch does not count.")
 COMMIT = should("task.completion.commit", "A completion counts only with a commit that exists.")
-VISIBLE = should("task.completion.visible", "`status` lists each completion that it ignores, with the reason.")
+VISIBLE = should(
+    "task.completion.visible", "`status` lists each completion that it ignores, with the reason."
+)
 REDACTED = should("task.completion.redacted", "The evidence that a Task keeps is redacted.")
 
 REASONS = {

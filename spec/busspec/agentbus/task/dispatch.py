@@ -2,7 +2,7 @@
 
 1. Check the status and the specification. A refusal here changes nothing.
 2. Check the roles and the executable. From here on, a failure puts the Task in ERROR.
-3. Publish the record as `begun`, and set the implementer's state.
+3. Set the implementer's state, and publish the record as `begun`.
 4. Send the `order`.
 5. Reuse or open a Session, and give it the order's body, as an argument or as input but not both.
 6. Publish the record as `handed_over`.
@@ -28,7 +28,9 @@ NEEDS_RESUME = must(
     "A Task that is STOPPED or in ERROR is not dispatched until it has been resumed.",
     SESSION_RUNTIME,
 )
-ONCE = should("task.dispatch.once", "A Task that is with its implementer or reviewer is not dispatched again.")
+ONCE = should(
+    "task.dispatch.once", "A Task that is with its implementer or reviewer is not dispatched again."
+)
 EXECUTABLE = must(
     "task.dispatch.executable",
     "If the implementer's executable is missing, dispatch is refused before any message is sent.",

@@ -146,7 +146,9 @@ def new(task_id: str, title: str, spec: str, named: dict[str, str], config: Reco
 
 # Reading.
 
-READ = must("task.record.read", "A Task that fits the schema is used as it stands, whoever wrote it.", SHARING)
+READ = must(
+    "task.record.read", "A Task that fits the schema is used as it stands, whoever wrote it.", SHARING
+)
 EXTRA_KEYS = should("task.record.extra-keys", "Keys that the schema does not name survive every operation.")
 DAMAGED = should(
     "task.record.damaged", "A damaged record is refused and left as it is, and other Tasks go on working."
@@ -165,7 +167,13 @@ KINDS: dict[str, tuple[type, ...]] = {
     "dispatch": (dict, NULL),
     "workflowRoles": (list,),
 }
-ABSENT: Record = {"spec": "", "evidence": [], "lastError": None, "sessionId": None, "implementationCommit": None}
+ABSENT: Record = {
+    "spec": "",
+    "evidence": [],
+    "lastError": None,
+    "sessionId": None,
+    "implementationCommit": None,
+}
 
 
 def parse(task_id: str, data: bytes) -> Record:

@@ -34,7 +34,9 @@ RETURNED = must(
     "A Task's stale claim is recovered if it has no such match, or if `recover` is forced.",
     OVERVIEW,
 )
-SHOWN = should("task.recover.shown", "`recover inspect` shows each of the Task's stale claims with its matches.")
+SHOWN = should(
+    "task.recover.shown", "`recover inspect` shows each of the Task's stale claims with its matches."
+)
 
 ASK_FOR_COMMITS = ("IMPLEMENT", "CHANGES_REQUESTED")
 

@@ -1,0 +1,164 @@
+"""Handing a Task to its implementer, and the short wait that follows."""
+
+import os
+import time
+from typing import NamedTuple
+
+from busref.agentbus import git
+from busref.agentbus.queue import sending, states
+from busref.agentbus.session import executables, manager
+from busref.agentbus.session.executables import Executable
+from busref.agentbus.store import Store
+from busref.agentbus.task import completing, inspection, storage
+from busspec.agentbus import envelope
+from busspec.agentbus.envelope import Failure
+from busspec.agentbus.queue import layout, message, registry
+from busspec.agentbus.queue.message import Draft
+from busspec.agentbus.records import Record
+from busspec.agentbus.session.record import EXITED, FAILED, LIVE
+from busspec.agentbus.task import completion, record, workflow
+from busspec.agentbus.task import dispatch as rules
+
+GLANCE_SECONDS = 0.02
+POLL_SECONDS = 0.5
+
+
+class Delivered(NamedTuple):
+    message_path: str
+    session: Record
+    reused: bool
+
+
+def deliver(
+    store: Store,
+    executable: Executable,
+    order: Draft,
+    task_id: str,
+    prefer: str | None = None,
+    tags: Record | None = None,
+) -> Delivered:
+    """Send an order and give its body to the agent's Session. Neither happens twice for one dedupe key."""
+    path = sending.send(store, message.tidy(order))
+    prompt = rules.as_typed(order.body)
+    opened = manager.open_session(
+        store, executable, prompt, prefer=prefer, task_id=task_id, once=order.dedupe_key, tags=tags
+    )
+    return Delivered(path, *opened)
+
+
+def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int) -> Record:
+    with storage.locked(store, task_id) as stored:
+        stored = completing.settle(store, config, stored).task
+        task = rules.admitted(stored, spec, config)
+        try:
+            record.require_registered(config, task, "planner", "implementer")
+            executable = executables.resolve(store.root, config, task["implementer"])
+            if not rules.is_unfinished(task):
+                stored = task = _begin(store, config, stored, task, executable)
+            order = rules.order(task)
+            delivered = deliver(store, executable, order, task_id, task["sessionId"])
+        except Failure as failure:
+            _report(store, config, storage.save(store, stored, task), failure)
+            raise
+        task = storage.save(store, task, rules.handed_over(task, delivered.session["id"], delivered.reused))
+    session = _wait(store, config, task, wait_ms)
+    verdict = _conclude(store, config, task, session, executable)
+    return {
+        "task": verdict.task,
+        "ignoredCompletions": verdict.ignored,
+        "session": session | {"reused": delivered.reused},
+        "workflow": {"implementer": task["implementer"]},
+        "agent": {"id": executable.agent, **executable.facts(), "available": True},
+        "transport": {
+            "type": order.type,
+            "messagePath": delivered.message_path,
+            "dedupeKey": order.dedupe_key,
+        },
+        "launch": {"type": "persistent-pty-session", "reused": delivered.reused, "sessionId": session["id"]},
+    }
+
+
+def _begin(store: Store, config: Record, stored: Record, task: Record, executable: Executable) -> Record:
+    earlier = [each.id for each in completion.concerning(task, completing.completions(store, config, task))]
+    begun = rules.begun(task, executable.facts(), git.resolve(store.root, "HEAD"), earlier, store.now())
+    # The state goes first: an ERROR left from the last round would end the planner's `wait`.
+    _set_state(store, begun, "IMPLEMENTING")
+    task = storage.save(store, stored, begun)
+    facts = {key: task["dispatch"][key] for key in ("round", "adapter", "commandSource")}
+    storage.note(store, task, "TASK_DISPATCHED", facts, "implementer")
+    return task
+
+
+def _wait(store: Store, config: Record, task: Record, wait_ms: int) -> Record:
+    """Wait for a completion or for the Session's end, and return the Session."""
+    deadline = time.monotonic() + wait_ms / 1000
+    watched = [layout.folder(task["planner"], layout.NEW), record.FOLDER]
+    seen, next_poll = None, 0.0
+    while True:
+        session = inspection.session_of(store, task)
+        assert session is not None
+        if session["state"] not in LIVE or time.monotonic() >= deadline:
+            return session
+        # File times are coarse, so a glance can miss a message; the poll is what bounds that delay.
+        times = [os.stat(store.path(folder)).st_mtime_ns for folder in watched]
+        if times != seen or time.monotonic() >= next_poll:
+            seen, next_poll = times, time.monotonic() + POLL_SECONDS
+            if not _still_waits(completing.look(store, config, storage.read(store, task["id"])).task, task):
+                return session
+        time.sleep(GLANCE_SECONDS)
+
+
+def _still_waits(task: Record, dispatched: Record) -> bool:
+    return task["status"] in workflow.RUNNING and task["round"] == dispatched["round"]
+
+
+def _conclude(
+    store: Store, config: Record, dispatched: Record, session: Record, executable: Executable
+) -> completion.Verdict:
+    with storage.locked(store, dispatched["id"]) as task:
+        verdict = completing.settle(store, config, task)
+        if verdict.accepted:
+            _set_state(store, verdict.task, "REVIEWING")
+        elif _still_waits(verdict.task, dispatched) and session["state"] == FAILED:
+            failure = session_failure(session, executable)
+            _report(store, config, verdict.task, failure)
+            raise failure
+        elif _still_waits(verdict.task, dispatched) and session["state"] == EXITED:
+            _set_state(store, verdict.task, "WAITING")
+    return verdict
+
+
+def session_failure(session: Record, executable: Executable) -> Failure:
+    return Failure(
+        "AGENT_EXIT_NONZERO" if session.get("exitCode") else envelope.CATCH_ALL,
+        f"{executable.agent} failed before it sent a completion: {session['error']}",
+        recoverable=True,
+        **executable.facts(),
+        stage="runtime",
+        sessionId=session["id"],
+        exitCode=session.get("exitCode"),
+        signal=session.get("signal"),
+    )
+
+
+def mark_failed(store: Store, task: Record, failure: Failure) -> Record:
+    """Put a locked Task in ERROR."""
+    failure.facts["taskId"] = task["id"]
+    error = envelope.error(failure)
+    task = storage.save(store, task, workflow.fail(task, error))
+    facts = {key: error[key] for key in ("code", "message", "recoverable")}
+    storage.note(store, task, "TASK_ERROR", facts, "implementer")
+    return task
+
+
+def _report(store: Store, config: Record, task: Record, failure: Failure) -> None:
+    """As `mark_failed`, and end the `wait` of a planner that expects the implementer to answer."""
+    task = mark_failed(store, task, failure)
+    if task["implementer"] in registry.agent_ids(config):
+        states.append(
+            store, task["implementer"], "ERROR", f"{task['id']}: {task['lastError']['message']}", ""
+        )
+
+
+def _set_state(store: Store, task: Record, state: str) -> None:
+    states.append(store, task["implementer"], state, f"{task['id']} round {task['round']}", "")
