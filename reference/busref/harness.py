@@ -16,6 +16,7 @@ Json = dict[str, Any]
 PROFILES = {
     "queue": "busref.agentbus.queue.verbs",
     "task": "busref.agentbus.task.verbs",
+    "session": "busref.agentbus.session.verbs",
     "events": "busref.agentbus.events.verbs",
     "device": "busref.aotx.device.verbs",
     "drain": "busref.aotx.drain.verbs",
@@ -25,6 +26,8 @@ CAPABILITIES = [
     "clock",
     "release",
     "explains",
+    "resize",
+    "interrupt",
     "batch",
     "bus-only",
 ]

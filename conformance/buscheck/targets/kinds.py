@@ -31,6 +31,7 @@ KINDS = {
         "a program with the command line of agent-bus.mjs",
         "buscheck.agentbus.queue.driver:CommandLine",
     ),
+    "agent-bus-mcp": Kind("CMD", "an MCP server with coordinate-agents' tools", "buscheck.agentbus.mcp:Mcp"),
 }
 
 OPTIONS: dict[str, Option] = {}

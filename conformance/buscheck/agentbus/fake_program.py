@@ -1,0 +1,162 @@
+"""The program that stands in for a vendor's agent. `fake_agent` installs it and describes what it can do.
+
+It runs with the standard library alone, and tells the suite what it sees through a log, not the terminal.
+"""
+
+import codecs
+import json
+import os
+import re
+import select
+import signal
+import sys
+import termios
+import time
+from contextlib import suppress
+
+HANDOVER = r"Task ID: (?P<task>\S+)\s+Round: (?P<round>\d+)\s"
+
+
+class Program:
+    def __init__(self, home: str, name: str, args: list[str]) -> None:
+        self.home, self.name, self.args = home, name, args
+        self.values = {"task": "", "round": "", "commit": ""}
+        self.unmatched = ""
+        self.listening = True
+        self.interrupted: list[dict[str, object]] | None = None
+
+    def log(self, event: str, **facts: object) -> None:
+        with open(f"{self.home}/log", "ab", buffering=0) as log:
+            log.write(json.dumps({"event": event, "pid": os.getpid(), **facts}).encode() + b"\n")
+
+    def react(self, occasion: str) -> None:
+        with open(f"{self.home}/script.json", "rb") as script:
+            actions = json.load(script)[occasion]
+        self.perform(
+            self.interrupted if occasion == "interrupt" and self.interrupted is not None else actions
+        )
+
+    def perform(self, actions: list[dict[str, object]]) -> None:
+        for action in actions:
+            getattr(self, f"do_{action['do']}")(
+                **{key: value for key, value in action.items() if key != "do"}
+            )
+
+    def run(self) -> None:
+        os.mkfifo(f"{self.home}/{os.getpid()}.orders")
+        orders = os.open(f"{self.home}/{os.getpid()}.orders", os.O_RDWR)
+        signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup)
+        signal.signal(signal.SIGINT, lambda *_: None)
+        self.log(
+            "start", name=self.name, args=self.args, cwd=os.getcwd(), terminal=os.isatty(0) and os.isatty(1)
+        )
+        self.react("start")
+        self.hear("\n".join(self.args) + "\n")
+        decoder, unread = codecs.getincrementaldecoder("utf-8")("replace"), b""
+        while os.path.isdir(self.home):
+            ready = select.select([signals, orders, *[0] * self.listening], [], [], 0.5)[0]
+            if signals in ready and signal.SIGINT in os.read(signals, 64):
+                self.interrupt()
+            elif 0 in ready:
+                self.take(decoder.decode(self.read_input()))
+            elif orders in ready:
+                *lines, unread = (unread + os.read(orders, 1 << 16)).split(b"\n")
+                for line in lines:
+                    self.perform(json.loads(line))
+                    self.log("done")
+
+    def read_input(self) -> bytes:
+        data = b""
+        with suppress(OSError):
+            data = os.read(0, 1 << 16)
+        if not data and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            os._exit(0)
+        self.listening = bool(data)
+        return data
+
+    def take(self, text: str) -> None:
+        self.log("input", text=text.replace("\x03", ""))
+        if "\x03" in text:  # over pipes, no terminal turns it into a signal
+            self.interrupt()
+        self.hear(text)
+
+    def interrupt(self) -> None:
+        self.log("interrupt")
+        self.react("interrupt")
+
+    def hear(self, text: str) -> None:
+        self.unmatched = self.unmatched[-1000:] + text
+        while found := re.search(HANDOVER, self.unmatched):
+            self.unmatched = self.unmatched[found.end() :]
+            self.values |= found.groupdict()
+            self.log("handover", **found.groupdict())
+            self.react("handover")
+
+    def fill(self, text: str) -> str:
+        return re.sub(r"\{(task|round|commit)\}", lambda found: self.values[found[1]], text)
+
+    def do_print(self, text: str, times: int = 1, first: int = 0) -> None:
+        sys.stdout.buffer.write("".join(text.replace("{n}", str(first + n)) for n in range(times)).encode())
+        sys.stdout.buffer.flush()
+
+    def do_exit(self, code: int = 0) -> None:
+        os._exit(code)
+
+    def do_die(self) -> None:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def do_on_interrupt(self, actions: list[dict[str, object]]) -> None:
+        self.interrupted = actions
+
+    def do_resist(self) -> None:
+        self.interrupted = []
+        for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGQUIT):
+            signal.signal(number, signal.SIG_IGN)
+
+    def do_no_echo(self) -> None:
+        if os.isatty(0):
+            modes = termios.tcgetattr(0)
+            modes[3] &= ~termios.ECHO
+            termios.tcsetattr(0, termios.TCSANOW, modes)
+
+    def do_measure(self) -> None:
+        self.log("size", size=list(os.get_terminal_size(0)) if os.isatty(0) else None)
+
+    def do_commit(self, path: str = "work.txt", text: str = "{task} round {round}\n") -> None:
+        with open(self.fill(path), "a") as file:
+            file.write(self.fill(text))
+        _git("add", "--", self.fill(path))
+        _git("commit", "--quiet", "--no-verify", "--allow-empty", "--message", self.fill("Implement {task}"))
+        self.values["commit"] = _git("rev-parse", "HEAD")
+        self.log("commit", commit=self.values["commit"])
+
+    def do_send(self, sender: str, to: str, **given: str) -> None:
+        now = time.time_ns() // 1_000_000
+        created = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now // 1000)) + f".{now % 1000:03}Z"
+        header = {"id": os.urandom(16).hex(), "from": sender, "to": to, "type": "IMPLEMENTATION_DONE"}
+        header |= {"created_at": created, "related_commit": "{commit}"}
+        header |= {"dedupe_key": "task:{task}:round:{round}:done", "subject": '"Implemented {task}"', **given}
+        body = header.pop("body", "Task ID: {task}\n\nRound: {round}\n\nCommit: {commit}\n\nThe tests pass.")
+        name = f"{re.sub('[^0-9]', '', created)}-{header['type']}-{header['id'][:12]}.md"
+        lines = "".join(f"{key}: {value}\n" for key, value in header.items())
+        with open(f".agent-bus/tmp/{name}", "w", encoding="utf-8") as draft:
+            draft.write(self.fill(f"---\n{lines}---\n{body}\n"))
+        os.rename(f".agent-bus/tmp/{name}", f".agent-bus/inbox/{to}/new/{name}")
+        self.log("sent", name=name, id=header["id"])
+
+
+def _git(*arguments: str) -> str:
+    import subprocess  # most runs never commit, and start sooner without it
+
+    environment = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    command = ["git", "-c", "user.name=Fake agent", "-c", "user.email=agent@example.invalid", *arguments]
+    return subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout.strip()
+
+
+if __name__ == "__main__":
+    if sys.argv[3:] == ["--version"]:
+        print("fake agent 1.0")
+    else:
+        Program(sys.argv[1], sys.argv[2], sys.argv[3:]).run()
