@@ -48,8 +48,8 @@ def sanitize(data: object) -> Record:
 
 
 def text(given: str, max_units: int = MAX_TEXT_UNITS) -> str:
-    """Redact, then keep the last so many UTF-16 units. Half a surrogate pair is dropped."""
-    units = redact(given)[-max_units:].encode("utf-16-le", errors="ignore")
+    """Redact, then keep the last so many UTF-16 units. A character that the cut splits is dropped."""
+    units = redact(given)[-max_units:].encode("utf-16-le", errors="replace")
     return units[-2 * max_units :].decode("utf-16-le", errors="ignore")
 
 

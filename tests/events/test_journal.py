@@ -1,0 +1,196 @@
+import json
+import os
+import random
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+
+import busschemas
+import busvectors
+from busref.agentbus import Bus, Refused
+from busref.agentbus.events import journal, lines, reading
+from busspec.agentbus import records
+from busspec.agentbus.events import record, sanitizing
+from busspec.agentbus.events.journal import JOURNAL, LOCK, Query
+
+SCHEMA = jsonschema.Draft202012Validator(busschemas.load("events/event"))
+
+
+def cases(name):
+    return pytest.mark.parametrize("case", busvectors.load(name)["cases"], ids=lambda case: case["id"])
+
+
+@pytest.fixture
+def bus(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    made = Bus(tmp_path)
+    made.init()
+    made.store.ensure_directories("events")
+    return made
+
+
+@pytest.fixture
+def file(bus, tmp_path):
+    return tmp_path / ".agent-bus" / JOURNAL
+
+
+def sequences(bus, **query):
+    return [event["sequence"] for event in reading.read(bus.store, Query(**query))]
+
+
+def busref(bus, *words):
+    command = [sys.executable, "-m", "busref", "events", "--root", bus.store.root, *words]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@cases("events/event")
+def test_the_reader_and_the_schema_agree_with_the_vectors(case):
+    assert SCHEMA.is_valid(case["value"]) == case["valid"]
+    assert (record.read(json.dumps(case["value"]).encode()) is not None) == case["valid"]
+
+
+@cases("events/sanitizing")
+def test_sanitizing(case):
+    assert sanitizing.sanitize(case["data"]) == case["stored"]
+
+
+@cases("events/journal")
+def test_an_append_goes_on_from_any_journal(case, bus, file):
+    file.write_bytes(case["journal"].encode())
+    assert sequences(bus) == case["sequences"]
+    journal.append(bus.store, "NEXT")
+    assert sequences(bus) == [*case["sequences"], case["next"]]
+    assert file.read_bytes().startswith(case["journal"].encode())
+
+
+@pytest.mark.parametrize("char", ["\0", "€", "😀", '"', "\ud800"])
+def test_the_largest_event_fits_a_line(char):
+    for data in ({str(n): char * 9000 for n in range(8)}, {"one": char * 5400}):
+        drafted = record.draft("X" * 128, data, dict.fromkeys(record.IDS, char * 600))
+        line = records.compact(record.numbered(drafted, "0" * 36, record.MAX_SEQUENCE, 0))
+        assert SCHEMA.is_valid(record.read(line[:-1]))
+
+
+def test_a_secret_in_a_key_an_id_or_a_summary_is_hidden():
+    data = {"Bearer hunter2": 1, **{str(n): "x" * 8000 + " token=hunter2" for n in range(9)}}
+    assert "hunter2" not in json.dumps(record.draft("XX", data, {"role": "secret: hunter2"}))
+    assert sanitizing.sanitize({"Bearer hunter2": float("nan")}) == {"Bearer [REDACTED]": None}
+
+
+def test_both_walks_find_the_same_events_wherever_blocks_fall(bus, file):
+    chance = random.Random(1)
+    for number in range(60):
+        journal.append(bus.store, "XX", {"text": "€" * chance.choice([0, 1300, 8000]), "n": number})
+        with file.open("ab") as out:
+            out.write(chance.choice([b"", b"", b"\n", b"{torn", b"\xff" * 70_000, b" " * 131_072]))
+    expected = [line for line in file.read_bytes().split(b"\n") if line.startswith(b'{"schemaVersion"')]
+    with file.open("rb") as opened:
+        back = list(lines.backwards(opened.fileno(), file.stat().st_size))
+        forth = [event for _, event in lines.forwards(opened.fileno(), 0) if event]
+    assert len(expected) == 60
+    assert forth == [event for _, event in reversed(back)] == [json.loads(line) for line in expected]
+    assert [offset for offset, _ in reversed(back)] == [file.read_bytes().index(line) for line in expected]
+
+
+def test_queries(bus):
+    for number in range(1, 11):
+        journal.append(bus.store, "EVEN" if number % 2 == 0 else "ODD", taskId=f"task-{number % 3}x")
+    assert sequences(bus, limit=3) == [8, 9, 10]
+    assert sequences(bus, after=2, limit=3) == [3, 4, 5]
+    assert sequences(bus, after=0, limit=1) == [1]
+    assert sequences(bus, after=10) == []
+    assert sequences(bus, types=["EVEN"], ids={"taskId": "task-1x"}) == [4, 10]
+    assert sequences(bus, types=["ODD"], limit=2) == [7, 9]
+    for bad in ({"limit": 0}, {"after": -1}, {"types": ["odd"]}):
+        with pytest.raises(Refused):
+            sequences(bus, **bad)
+
+
+def test_following_survives_a_half_written_line_and_a_new_journal(bus, file, monkeypatch):
+    for _ in range(3):
+        line = records.compact({**journal.append(bus.store, "OLD"), "sequence": 4})
+
+    def add(data):
+        with file.open("ab") as out:
+            out.write(data)
+
+    def replace():
+        file.unlink()
+        for _ in range(9):
+            journal.append(bus.store, "NEW")
+
+    changes = iter([lambda: add(line[:50]), lambda: add(line[50:]), replace])
+    monkeypatch.setattr(reading.time, "sleep", lambda _: next(changes)())
+    followed = reading.follow(bus.store, Query(after=2))
+    assert [next(followed)["sequence"] for _ in range(4)] == [3, 4, 1, 2]
+
+
+def test_writers_in_several_processes_leave_no_gap(bus):
+    script = (
+        "import sys; from busref.agentbus import Bus; from busref.agentbus.events import journal\n"
+        "store = Bus(sys.argv[1]).store\n"
+        "for _ in range(50):\n"
+        "    while not journal.append(store, 'XX'): pass"
+    )
+    writers = [subprocess.Popen([sys.executable, "-c", script, bus.store.root]) for _ in range(4)]
+    assert [writer.wait() for writer in writers] == [0] * 4
+    assert sequences(bus, limit=None) == list(range(1, 201))
+
+
+def test_a_lock_is_broken_only_when_abandoned(bus, tmp_path):
+    ended = subprocess.Popen(["git", "--version"], stdout=subprocess.DEVNULL)
+    ended.wait()
+    lock = tmp_path / ".agent-bus" / LOCK
+    for owner, age, broken in [(ended.pid, 0, True), ("", 3, True), (os.getpid(), 3, False), (1, 31, True)]:
+        lock.write_text(f"{owner}\n")
+        os.utime(lock, (lock.stat().st_mtime - age,) * 2)
+        assert (journal.append(bus.store, "XX") is not None) == broken
+        assert lock.exists() != broken
+
+
+@pytest.mark.parametrize("kind", ["directory", "symbolic", "hard", "pipe"])
+def test_a_blocked_journal_fails_no_operation(kind, bus, file, tmp_path):
+    outside = tmp_path / "outside"
+    outside.write_text("mine")
+    {
+        "directory": file.mkdir,
+        "symbolic": lambda: file.symlink_to(outside),
+        "hard": lambda: file.hardlink_to(outside),
+        "pipe": lambda: os.mkfifo(file),
+    }[kind]()
+    bus.send("codex", "codex", "QUESTION", "s", "b")
+    assert "/processed/" in bus.complete(bus.wait("codex", timeout_seconds=0))
+    assert outside.read_text() == "mine"
+    assert busref(bus).stderr.endswith("[unsafe-path]\n")
+
+
+def test_the_bus_hooks(bus, tmp_path):
+    (tmp_path / ".agent-bus/inbox/antigravity/new/0.md").write_text("no header")
+    for _ in range(2):
+        bus.send(
+            "codex", "antigravity", "IMPLEMENT", "s", "the body", dedupe_key="task:task-a1:round:1:implement"
+        )
+    bus.wait("antigravity", timeout_seconds=0, lease_seconds=1)
+    Bus(tmp_path, lambda: bus.store.now() + 5000).recover()
+    claim = bus.wait("antigravity", timeout_seconds=0)
+    bus.complete(claim)
+    bus.complete(claim)
+    events = list(reading.read(bus.store, Query()))
+    kinds = [event["type"].removeprefix("BUS_MESSAGE_") for event in events]
+    assert kinds == ["SENT", "QUARANTINED", "PROCESSING", "RECOVERED", "PROCESSING", "PROCESSED"]
+    del events[1]
+    assert {(event["taskId"], event["messageId"]) for event in events} == {
+        ("task-a1", events[0]["messageId"])
+    }
+    assert "the body" not in json.dumps(events)
+
+
+def test_the_command_filters_and_lets_no_text_steer_the_terminal(bus):
+    assert busref(bus).stdout == ""
+    journal.append(bus.store, "ONE", {"\x1b[2J": "\x9b€"}, taskId="task-a1")
+    journal.append(bus.store, "TWO", taskId="task-a10")
+    assert busref(bus, "--task", "task-a1").stdout.split()[2:] == ["ONE", "task-a1", '\\x1b[2J="\\x9b€"']
+    assert json.loads(busref(bus, "--type", "TWO", "--json", "--all").stdout)["sequence"] == 2
+    assert busref(bus, "--limit", "0").stderr.endswith("[bad-value]\n")
