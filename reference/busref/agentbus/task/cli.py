@@ -1,15 +1,13 @@
 """`busref task`, `busref release` and `busref recover inspect`, with coordinate-agents' words and envelope."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple
 
-from busref.agentbus.task import display, storage
+from busref.agentbus.task import commandline, display, storage
 from busref.agentbus.task.tasks import Tasks
-from busref.flags import Flags, joined
-from busspec.agentbus import envelope, records
+from busspec.agentbus import envelope
 from busspec.agentbus.queue.recovery import DEFAULT_STALE_AFTER_SECONDS
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import record
@@ -20,45 +18,24 @@ GRAPH = "busref.agentbus.graph.cli"
 ALSO_FOR_GRAPHS = ("task.status", "task.inspect", "task.review")
 
 
-def _text(given: Namespace, name: str) -> str:
-    """A text from `--NAME`, or from the file that `--NAME-file` names."""
-    path = getattr(given, f"{name}_file")
-    if not path:
-        return str(getattr(given, name))
-    if getattr(given, name):
-        raise Refused("usage", f"give --{name} or --{name}-file, not both")
-    limit = record.MAX_BYTES["specification" if name == "spec" else name]
-    with open(path, "rb") as file:
-        data = file.read(limit + 1)
-    if len(data) > limit:
-        raise record.conflict(f"{path} is over {limit >> 10} KiB")
-    try:
-        text = data.decode()
-    except UnicodeDecodeError as error:
-        raise Refused("bad-value", f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
-    if "\0" in text:
-        raise Refused("bad-value", f"{path} holds NUL bytes, as UTF-16 does; save it as UTF-8")
-    return text
-
-
 def _create(tasks: Tasks, given: Namespace) -> Record:
     roles = {role: getattr(given, role) for role in record.ROLES}
-    return tasks.create(given.title, task_id=given.id, spec=_text(given, "spec"), **roles)
+    return tasks.create(given.title, task_id=given.id, spec=commandline.text(given, "spec"), **roles)
 
 
 def _review(tasks: Tasks, given: Namespace) -> Record:
-    try:
-        evidence = records.parse(given.evidence.encode(errors="replace")) if given.evidence else None
-    except ValueError as error:
-        raise Refused("bad-value", f"--evidence cannot be used: {error}") from None
-    return tasks.review(given.id, given.decision, feedback=_text(given, "feedback"), evidence=evidence)
+    return tasks.review(
+        given.id,
+        given.decision,
+        feedback=commandline.text(given, "feedback"),
+        evidence=commandline.evidence(given),
+    )
 
 
 class Command(NamedTuple):
     summary: str
     perform: Callable[[Tasks, Namespace], Record]
-    flags: dict[str, str | int | float | None]
-    """Each flag with its default. None marks a required flag."""
+    flags: commandline.Defaults
 
 
 _STATUS = Command(
@@ -73,7 +50,9 @@ COMMANDS = {
     ),
     "task.dispatch": Command(
         "hand a Task to its implementer",
-        lambda tasks, given: tasks.dispatch(given.id, spec=_text(given, "spec"), wait_ms=given.wait_ms),
+        lambda tasks, given: tasks.dispatch(
+            given.id, spec=commandline.text(given, "spec"), wait_ms=given.wait_ms
+        ),
         {"id": "", "spec": "", "spec-file": "", "wait-ms": DEFAULT_GRACE_MS},
     ),
     "task.status": _STATUS,
@@ -136,15 +115,8 @@ def main(words: list[str]) -> int:
             return _graph([f"graph-{word}", *rest])
         result = {"root": tasks.store.root, **COMMANDS[name].perform(tasks, given)}
     except (Refused, OSError) as error:
-        if "--json" not in rest:
-            raise
-        refusal = error if isinstance(error, Refused) else Refused("system", str(error))
-        sys.stdout.buffer.write(records.compact(envelope.failure(name, refusal)))
-        return 2 if name == "parse" else 1
-    if given.json:
-        sys.stdout.buffer.write(records.compact(envelope.success(name, result)))
-    else:
-        sys.stdout.buffer.write(display.text(result).encode())
+        return commandline.refuse(name, error, rest)
+    commandline.answer(name, result, given, display.text)
     return 0
 
 
@@ -165,18 +137,4 @@ def _parse(group: str, word: str, rest: list[str]) -> Namespace:
     command = COMMANDS.get(f"{group}.{word}")
     if command is None:
         raise Refused("usage", f"there is no `{group} {word}`; see `busref {group} --help`")
-    flags = Flags(f"{group} {word}", command.summary)
-    for name, default in {**command.flags, "root": "."}.items():
-        flags.add_argument(
-            f"--{name}",
-            # An empty --id or --commit, as from an unset shell variable, must not pass for an absent one.
-            default=None if name in ("id", "commit") else default,
-            type=str if default is None else type(default),
-            help="required" if default is None else f"default: {default}" if default else None,
-        )
-    flags.add_argument("--json", action="store_true", help="print the envelope on one line")
-    given = flags.parse_args(joined(rest))
-    for name, default in command.flags.items():
-        if default is None and getattr(given, name) is None:
-            flags.error(f"--{name} is required")
-    return given
+    return commandline.parse(f"{group} {word}", command.summary, command.flags, rest)

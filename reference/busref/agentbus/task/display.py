@@ -16,10 +16,10 @@ def text(result: Record) -> str:
     else:
         rows = (*_task(result), *_facts(result))
         lines = [_heading(result["task"]), *(f"  {label:<12}{value}" for label, value in rows if value)]
-    return "".join(f"{_printable(line)}\n" for line in lines or ["no Tasks"])
+    return "".join(f"{printable(line)}\n" for line in lines or ["no Tasks"])
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Titles, feedback and errors are other agents' text, which must not steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
