@@ -22,6 +22,8 @@ COMMANDS = {
     "agent-list": (QUEUE, "show the registered agents"),
     "task": (TASK, "create, dispatch and review Tasks and Task Graphs"),
     "release": (TASK, "open or check the release gate"),
+    "session": ("busref.agentbus.session.cli", "open, read, write to and close Sessions"),
+    "launch": ("busref.agentbus.session.cli", "run an agent on this terminal, once or under supervision"),
     "clean": (QUEUE, "delete the bus"),
     "events": ("busref.agentbus.events.cli", "show or follow the event journal"),
     "drain": ("busref.aotx.drain.cli", "render aotx records, from a live ring or stored segments"),

@@ -22,7 +22,7 @@ PROMPT = must(
     SESSION_RUNTIME,
 )
 WHOLE = should("session.write.whole", "A long text arrives whole, or is refused with `SESSION_WRITE_FAILED`.")
-SUBMIT = should("session.write.submit", "With `submit` false, no line end is added.")
+SUBMIT = should("session.write.submit", "One line end is added, unless `submit` is false.")
 ENDED = must(
     "session.write.ended",
     "Writing to an ended Session is refused with `SESSION_NOT_HEALTHY`.",

@@ -1,0 +1,54 @@
+"""The Session model. `world` holds its state, and the other modules hold its steps."""
+
+from collections.abc import Callable, Mapping
+from typing import ClassVar
+
+from buscheck.agentbus.session import ending, opening, planting, reading, writing
+from buscheck.agentbus.session.world import World
+from buscheck.engine.outcome import Step
+from buscheck.engine.trial import Model
+from busspec.agentbus.session import lifecycle
+
+STEPS: dict[str, Callable[[World, Step], None]] = {
+    "configure": opening.configure,
+    "switch": opening.switch,
+    "open": opening.open_session,
+    "status": ending.status,
+    "restart": ending.restart,
+    "end": ending.end,
+    "close": ending.close,
+    "write": writing.write,
+    "resize": writing.resize,
+    "interrupt": writing.interrupt,
+    "print": reading.print_lines,
+    "inspect": reading.inspect,
+    "read": reading.read,
+    "secret": reading.secret,
+    "unknown": planting.ask_unknown,
+    "record": planting.plant_record,
+    "lost": planting.lose_host,
+}
+
+
+class Sessions(Model):
+    name = "session"
+    plain: ClassVar[Mapping[str, Step]] = {
+        "configure": {"args": [], "user": None},
+        "open": {"prompt": None, "agent": "ann"},
+        "close": {"answer": 0, "graceful": True},
+        "write": {"times": 1, "text": "x", "submit": True},
+        "print": {"lines": 3},
+        "inspect": {"max_lines": None, "max_bytes": None},
+        "read": {"max_lines": None, "max_bytes": None},
+        "secret": {"how": "whole", "form": "password"},
+        "record": {"then_open": False},
+    }
+
+    def start(self) -> None:
+        self.world = World(self.trial)
+
+    def apply(self, step: Step) -> None:
+        STEPS[step["op"]](self.world, step)
+        if any(not each.live for each in self.world.sessions):
+            started = [run.name for run in self.world.strays()]
+            self.trial.equal(lifecycle.NO_RETRY, "programs started unasked:", [], started)
