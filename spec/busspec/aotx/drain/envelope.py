@@ -17,7 +17,7 @@ __all__ = ["MAX_LINE_BYTES", "MAX_NESTING", "Content", "Instant", "day", "lag", 
 
 JSON = must(
     "drain.line.json",
-    "Each line of a bus file is one JSON object, in UTF-8, ended by a line feed.",
+    "Each line of a bus file is one JSON object, in UTF-8.",
     bus_schema("introduction"),
 )
 SHAPE = must(
@@ -62,6 +62,7 @@ APPEND_ONLY = must(
     "What a bus file already holds is never changed.",
     bus_schema("Corrections and references"),
 )
+ENDED = should("drain.file.ended", "The last line of a bus file ends with a line feed, like the others.")
 TORN_LINE = must(
     "drain.file.torn-line",
     "A last line that lacks its line feed is ended first, so that the next line stands alone.",

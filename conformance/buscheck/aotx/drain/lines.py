@@ -1,0 +1,151 @@
+"""One line of a bus file, judged by itself."""
+
+import json
+from datetime import datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+import jsonschema_rs
+
+import busschemas
+from buscheck.aotx.drain.verdicts import Json, shown
+from busspec.aotx.drain import envelope, kinds, references
+from busspec.rules import Rule
+
+__all__ = ["Fault", "check_line", "parse"]
+
+
+class Fault(NamedTuple):
+    rule: Rule
+    expected: str
+    observed: str
+
+
+def check_line(raw: bytes) -> tuple[Json | None, list[Fault]]:
+    """The line's value, if it is a JSON object, and all that is wrong with it."""
+    try:
+        value = parse(raw)
+        fits = _validator().is_valid(value)
+        faults = [] if fits else _explain(value)
+    except ValueError as error:
+        return None, [Fault(envelope.JSON, "one JSON object", f"{error}: {shown(raw, 120)}")]
+    if fits:
+        try:
+            datetime.fromisoformat(value["ts"])
+        except ValueError:
+            faults.append(Fault(envelope.TIME, "a date that exists", shown(value["ts"])))
+        if value["type"] == "finding" and value["body"]["id"] != (own := f"{value['agent']}-{value['seq']}"):
+            faults.append(Fault(kinds.FINDING, f"the id {own}", shown(value["body"]["id"])))
+    return value, faults
+
+
+def parse(raw: bytes) -> Json:
+    """Raises ValueError, saying why, for anything but a JSON object within the limits."""
+    if len(raw) > envelope.MAX_LINE_BYTES:
+        raise ValueError(f"a line over {envelope.MAX_LINE_BYTES >> 20} MiB")
+    try:
+        value = _DECODER.decode(raw.decode())
+        too_deep = raw.count(b"{") + raw.count(b"[") > envelope.MAX_NESTING and _too_deep(value)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"byte {error.start + 1} is not UTF-8") from None
+    except json.JSONDecodeError as error:
+        cut = raw.startswith(b'{"v":1') and not raw.rstrip().endswith(b"}}")
+        cause = "a line cut short" if cut else f"not JSON at column {error.pos + 1}"
+        raise ValueError("lines ended by a lone CR" if b"}\r{" in raw else cause) from None
+    except RecursionError:
+        too_deep = True
+    if too_deep:
+        raise ValueError(f"nesting over {envelope.MAX_NESTING}")
+    if not isinstance(value, dict):
+        raise ValueError("JSON, but no object")
+    return value
+
+
+def _object(members: list[tuple[str, Any]]) -> Json:
+    value = dict(members)
+    if len(value) < len(members):
+        raise ValueError("a field given twice")
+    return value
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name}, which JSON lacks")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_no_constant)
+
+
+def _too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(envelope.MAX_NESTING):
+        containers = (item.values() if isinstance(item, dict) else item for item in level if _nests(item))
+        level = [member for container in containers for member in container]  # type: ignore[attr-defined]
+    return any(map(_nests, level))
+
+
+def _nests(value: object) -> bool:
+    return isinstance(value, dict | list)
+
+
+@cache
+def _validator() -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(busschemas.load("drain/line"))
+
+
+_BLANK = kinds.REFUSALS["blank-text"]
+
+# The rule behind a field's value, where that is more than its shape.
+_RULE_OF_VALUE = {
+    "agent": envelope.WRITER,
+    "ts": envelope.TIME,
+    "type": kinds.KIND,
+    "boot": envelope.ORIGIN,
+    "claim": _BLANK,
+    "basis": _BLANK,
+    "text": _BLANK,
+    "status": kinds.STATUS,
+    "provenance": kinds.REFUSALS["bad-provenance"],
+    "score": kinds.REFUSALS["bad-score"],
+    "re": references.RESOLVED,
+}
+# The rule behind a field that only some lines have.
+_RULE_OF_FIELD = {
+    "req": references.CORRECTION,
+    "corrects": references.CORRECTION,
+    "reason": references.CORRECTION,
+    "unresolved": references.GAP_FORM,
+    "kind": references.GAP_FORM,
+}
+
+
+def _explain(value: Json) -> list[Fault]:
+    faults: dict[tuple[str, str], Fault] = {}
+    for error in _validator().iter_errors(value):
+        path = [part for part in error.instance_path if isinstance(part, str)]
+        keyword = error.schema_path[-1]
+        field = str(getattr(error.kind, "property", path[-1] if path else ""))
+        if keyword == "additionalProperties":
+            rule = envelope.NO_EXTRAS
+        elif field in _RULE_OF_FIELD:
+            rule = _RULE_OF_FIELD[field]
+        elif keyword in ("type", "required"):
+            rule = envelope.SHAPE
+        elif error.instance == "" and _RULE_OF_VALUE.get(field) is _BLANK:
+            rule = kinds.REFUSALS["empty-text"]
+        else:
+            rule = _RULE_OF_VALUE.get(field, envelope.SHAPE)
+        where = ".".join(path) or "the line"
+        message = ascii(error.message[:200])[1:-1] if keyword != "pattern" else shown(error.instance, 80)
+        wanted = _FORMS.get(field, "as its schema says") if keyword == "pattern" else "as its schema says"
+        faults.setdefault((rule.id, field), Fault(rule, f"{where} {wanted}", message))
+    return list(faults.values())
+
+
+_FORMS = {
+    "agent": "to name a known writer",
+    "ts": "to be like 2000-01-01T00:00:00.000+00:00",
+    "boot": "to be 16 hexadecimal digits",
+    "unresolved": "to be one or two record sequences",
+    **dict.fromkeys(["id", "re", "corrects"], "to be an id like agent-0-1"),
+    **dict.fromkeys(["claim", "basis", "text"], "to be more than white space"),
+}

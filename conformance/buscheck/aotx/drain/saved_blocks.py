@@ -1,0 +1,158 @@
+"""Segments on disk, and a boot's records against its lines."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from itertools import groupby, islice
+from operator import attrgetter
+
+import google_crc32c
+
+from buscheck.aotx.drain.audit import Audit
+from buscheck.aotx.drain.busfile import Line
+from buscheck.aotx.drain.saved_lines import SavedFile, lines_of_boot, tick_of
+from buscheck.aotx.drain.verdicts import Place, Verdicts
+from busspec.aotx.drain import journal, ring
+from busspec.aotx.records import (
+    FRAME_HEADER,
+    BlockHeader,
+    BlockKind,
+    Record,
+    frames,
+    unpack_block,
+    unpack_block_header,
+)
+from busspec.refusal import Refused
+
+
+def segment_paths(directory: str) -> list[str]:
+    names = sorted(filter(journal.SEGMENT_NAME.fullmatch, os.listdir(directory)))
+    return [os.path.join(directory, name) for name in names]
+
+
+def read_frames(path: str, verdicts: Verdicts) -> Iterator[tuple[Place, bytes]]:
+    """Each block that can be read, and where its frame starts."""
+    offset, count = 0, 0
+    with open(path, "rb") as source:
+        try:
+            for count, block in enumerate(frames(source.read, google_crc32c.value), start=1):
+                yield Place(path, offset=offset), block
+                offset += FRAME_HEADER.size + len(block)
+        except Refused as damage:
+            verdicts.broken(journal.FRAMES, Place(path, offset=offset), "a whole frame", str(damage))
+    if offset > journal.SEGMENT_BYTES and count > 1:
+        verdicts.broken(journal.LIMIT, Place(path, offset=0), "at most 64 MiB", f"{offset} bytes")
+
+
+def read_blocks(path: str, verdicts: Verdicts) -> Iterator[tuple[Place, BlockHeader, list[Record]]]:
+    for place, block in read_frames(path, verdicts):
+        try:
+            if unpack_block_header(block).kind == BlockKind.PAD:
+                verdicts.broken(journal.NO_PADS, place, "a block of records", "a pad block")
+            else:
+                yield place, *unpack_block(block)
+        except Refused as invalid:
+            verdicts.broken(ring.INVALID_BLOCK, place, "a valid block", str(invalid))
+
+
+class SavedBoot:
+    """The segments of one boot, in order."""
+
+    def __init__(self, segments: list[str], verdicts: Verdicts) -> None:
+        self._segments, self._verdicts = segments, verdicts
+        self._is_whole = True
+        self._repeats = False
+        self._ticks_rise = True
+
+    def check(self) -> Iterator[int]:
+        """Yields after each block, with its size."""
+        last_seq = last_tick = 0
+        for number, path in enumerate(self._segments):
+            self._is_whole &= os.path.basename(path) == journal.segment_name(number)
+            size = 0
+            for place, header, records in read_blocks(path, self._verdicts):
+                if header.seq <= last_seq and not self._repeats:
+                    self._verdicts.note(place, f"block {header.seq} comes after {last_seq}, as after a crash")
+                self._repeats |= header.seq <= last_seq
+                ticks = [last_tick, *(record.tick for record in records)]
+                self._ticks_rise &= ticks == sorted(ticks)
+                last_seq, last_tick = header.seq, ticks[-1]
+                size += FRAME_HEADER.size + header.length
+                yield FRAME_HEADER.size + header.length
+            self._is_whole &= size == os.path.getsize(path)
+
+    def audit(self, boot: str, files: list[SavedFile], selected: frozenset[str] | None) -> Iterator[None]:
+        """After `check`, and after each file's. Yields after each tick."""
+        audit = Audit(self._verdicts, selected, thorough=False)
+        audit.has_all_records = self._is_whole
+        audit.excuse_missing = self._repeats
+        audit.targets.complete = self._is_whole and not any(each.file.unreadable for each in files)
+        stream = _Ticks(lines_of_boot(files, boot), look_ahead=self._ticks_rise)
+        places: dict[int, Place] = {}
+        restarts: set[int] = set()
+        spare: dict[int, list[Line]] = {}
+
+        def set_aside(lines: list[Line]) -> None:
+            for line in lines:
+                spare.setdefault(tick_of(line), []).append(line)
+
+        for tick, group in groupby(self._records(places, restarts), attrgetter("tick")):
+            records, lines = list(group), stream.up_to(tick)
+            if not self._ticks_rise:
+                set_aside(lines)
+                lines = spare.pop(tick, [])
+            _, strays = audit.judge(
+                records,
+                lines,
+                places.pop(tick),
+                before=(lambda record: record.seq in restarts and audit.restart()) if restarts else None,
+            )
+            if self._ticks_rise and not self._repeats:
+                audit.blame_strays(strays)
+            else:
+                # A crash may make a drain store blocks twice, so the records of these may yet come.
+                set_aside(strays)
+            yield
+        for strays in spare.values():
+            audit.blame_strays(strays)
+        for line in stream.rest():
+            audit.blame_strays([line])
+            yield
+
+    def _records(self, places: dict[int, Place], restarts: set[int]) -> Iterator[Record]:
+        """Fills in where each tick starts, and the records with which a new run may have begun."""
+        tick = None
+        for number, path in enumerate(self._segments):
+            is_first = number > 0
+            for place, header, records in read_blocks(path, Verdicts()):
+                if is_first and records:
+                    is_first = False
+                    if journal.fits(
+                        FRAME_HEADER.size + header.length, os.path.getsize(self._segments[number - 1])
+                    ):
+                        restarts.add(records[0].seq)
+                for record in records:
+                    if record.tick != tick:
+                        tick, places[record.tick] = record.tick, place
+                    yield record
+
+
+class _Ticks:
+    def __init__(self, lines: Iterator[Line], look_ahead: bool) -> None:
+        self._lines, self._look_ahead = lines, look_ahead
+        self._next = deque(islice(lines, 2))
+
+    def up_to(self, tick: int) -> list[Line]:
+        """Looking ahead keeps one line with a wrong tick from holding up all those behind it."""
+        taken, waiting = [], self._next
+        while waiting and (
+            tick_of(waiting[0]) <= tick or (self._look_ahead and tick_of(waiting[-1]) <= tick)
+        ):
+            taken.append(waiting.popleft())
+            if following := next(self._lines, None):
+                waiting.append(following)
+        return taken
+
+    def rest(self) -> Iterator[Line]:
+        yield from self._next
+        yield from self._lines

@@ -1,0 +1,84 @@
+"""References: which ones had to resolve, which could not, and to what."""
+
+from typing import NamedTuple
+
+from buscheck.aotx.drain.busfile import BusFile, Line
+from buscheck.aotx.drain.expectations import FORBIDDEN, Expectation
+from buscheck.aotx.drain.verdicts import Verdicts
+from busspec.aotx.drain import references
+from busspec.aotx.drain.references import WINDOW
+from busspec.rules import Rule
+
+_FAR = 1024
+"""A target this far back, if forgotten, shows a map that is too small rather than one that is broken."""
+
+
+class _Target(NamedTuple):
+    record_seq: int
+    id: str
+    rankable: bool
+    file: BusFile | None
+    era: int | None
+    """Within this era a drain must remember it. None if it never has to."""
+
+
+class Targets:
+    """The lines of one boot, by record sequence."""
+
+    def __init__(self, verdicts: Verdicts) -> None:
+        self._verdicts = verdicts
+        self._messages: dict[int, _Target] = {}
+        self._others: dict[int, _Target] = {}
+        self._era = 0
+        self._file: BusFile | None = None
+        self.complete = True
+        """False once a line could not be read, which might have been anyone's target."""
+
+    def may_forget(self) -> None:
+        """The drain has started again or changed files."""
+        self._era += 1
+
+    def turn_to(self, file: BusFile) -> None:
+        if file is not self._file:
+            self._file = file
+            self.may_forget()
+
+    def enter(self, expectation: Expectation, line: Line) -> None:
+        seq, message = expectation.record.seq, expectation.message
+        rankable = message.kind in references.RANKABLE if message else line.value.get("type") == "handoff"
+        era = self._era if message and expectation.need is not FORBIDDEN else None
+        if seq:
+            slots = self._messages if message else self._others
+            slots[seq % WINDOW] = _Target(seq, line.id, rankable, line.file, era)
+
+    def enter_absent(self, expectation: Expectation) -> None:
+        """A record that may have had a line, in a file that is not at hand."""
+        if seq := expectation.record.seq:
+            self._others[seq % WINDOW] = _Target(seq, f"record {seq}", True, None, None)
+
+    def judge(
+        self, rule: Rule, source: Expectation, line: Line, wanted: int, named: str | None, to_rank: bool
+    ) -> bool:
+        """`named` is the id that the line gives for record `wanted`. Returns whether it owes a gap."""
+        slot, distance = wanted % WINDOW, source.record.seq - wanted
+        held = (self._messages.get(slot), self._others.get(slot))
+        target = next((each for each in held if each and each.record_seq == wanted), None)
+
+        def check(rule: Rule, holds: bool, expected: str) -> None:
+            self._verdicts.check(rule, holds, line.place, f"{source.describe()} {expected}", line.value)
+
+        if target is None:
+            if self.complete and not (distance >= WINDOW and any(held)):
+                check(references.UNRESOLVED, named is None, f"not to resolve {wanted}, which has no line")
+        elif to_rank and not target.rankable:
+            check(references.RANK_TARGET, named is None, f"to be a note, as {target.id} cannot be ranked")
+            return False
+        elif target.file is not line.file:
+            if named is not None or target.file:
+                check(references.SAME_FILE, named is None, f"not to name {target.id}, which this file lacks")
+        elif named is not None or (target.era == self._era and 0 < distance < WINDOW):
+            forgotten = named is None and distance >= _FAR
+            check(references.REMEMBERED if forgotten else rule, named == target.id, f"to name {target.id}")
+            if named == target.id and distance == WINDOW - 1:
+                self._verdicts.held(references.REMEMBERED)
+        return named is None

@@ -1,0 +1,68 @@
+"""The line's schema, and the rule that each fault is put down to."""
+
+import json
+
+import jsonschema
+import jsonschema_rs
+import pytest
+
+import busschemas
+import busvectors
+from buscheck.aotx.drain.lines import check_line
+
+CASES = busvectors.load("drain/line")["cases"]
+SCHEMA = busschemas.load("drain/line")
+QUESTION = json.dumps(next(case["value"] for case in CASES if case["id"] == "question")).encode()
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_both_validators_agree_and_the_fault_has_one_rule(case):
+    assert jsonschema.Draft202012Validator(SCHEMA).is_valid(case["value"]) == case["valid"]
+    assert jsonschema_rs.is_valid(SCHEMA, case["value"]) == case["valid"]
+    _, faults = check_line(json.dumps(case["value"]).encode())
+    assert {fault.rule.id for fault in faults} == (set() if case["valid"] else {case["rule"]})
+
+
+@pytest.mark.parametrize(
+    ("raw", "cause"),
+    [
+        (b'{"v":1,"run":"ao', "cut short"),
+        (b"[1]", "no object"),
+        (b'{"a":"\xff"}', "byte 7 is not UTF-8"),
+        (b'{"a":NaN}', "NaN"),
+        (b'{"agent":"system","agent":"feeder"}', "given twice"),
+        (b'{"a":' + b"[" * 64 + b"]" * 64 + b"}", "nesting over 64"),
+        (b"[" * 500_000, "nesting over 64"),
+        (b'{"a":"' + b"x" * 2**20 + b'"}', "over 1 MiB"),
+        (QUESTION + b"\r" + QUESTION, "lone CR"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_not_a_line_is_told_why(raw, cause):
+    value, [fault] = check_line(raw)
+    assert value is None
+    assert fault.rule.id == "drain.line.json"
+    assert cause in fault.observed
+    assert len(fault.observed) < 200
+
+
+def test_nesting_of_64_and_brackets_in_text_are_read():
+    assert check_line(b'{"a":' + b"[" * 63 + b"]" * 63 + b"}")[0] is not None
+    assert check_line(QUESTION.replace(b"question 0", b"[" * 100))[1] == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule"),
+    [
+        (b"2000-01-01", b"2001-02-29", "drain.line.time"),
+        (b"question 0", b"\\ud800", "drain.line.json"),
+        (b'"seq": 1', b'"seq": 1e999', "drain.line.shape"),
+    ],
+)
+def test_faults_that_a_schema_cannot_state(old, new, rule):
+    assert [fault.rule.id for fault in check_line(QUESTION.replace(old, new))[1]] == [rule]
+
+
+def test_a_finding_carries_its_own_id():
+    finding = json.dumps({**CASES[0]["value"], "seq": 2}).encode()
+    assert [fault.rule.id for fault in check_line(finding)[1]] == ["drain.message.finding"]
