@@ -32,6 +32,9 @@ KINDS = {
         "buscheck.agentbus.queue.driver:CommandLine",
     ),
     "agent-bus-mcp": Kind("CMD", "an MCP server with coordinate-agents' tools", "buscheck.agentbus.mcp:Mcp"),
+    "aotx-drain": Kind(
+        "CMD", "a program with the command line of aotx's drain", "buscheck.aotx.drain.driver:DrainCommand"
+    ),
 }
 
 OPTIONS: dict[str, Option] = {}

@@ -14,6 +14,7 @@ from busspec.refusal import Refused
 
 __all__ = [
     "BLOCK_HEADER_BYTES",
+    "BLOCK_MAGIC",
     "BODY_BYTES",
     "CLASS_A",
     "CLASS_B",

@@ -3,32 +3,22 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from buscheck.aotx.drain import bodies
 from buscheck.aotx.drain.busfile import Line
 from buscheck.aotx.drain.expectations import FORBIDDEN, REQUIRED, Expectation, expect
 from buscheck.aotx.drain.pairing import pair
 from buscheck.aotx.drain.targets import Targets
+from buscheck.aotx.drain.timing import Period, lag_range, parse_ts
 from buscheck.aotx.drain.verdicts import Place, Verdicts, shown
 from busspec.aotx.drain import derived, envelope, kinds, numbering, references, selections
-from busspec.aotx.drain.envelope import Content, Instant
+from busspec.aotx.drain.envelope import Content
 from busspec.aotx.drain.renderer import clock_sample
 from busspec.aotx.messages import Kind, Message
 from busspec.aotx.records import Record, RecordType
 from busspec.rules import Rule
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _LAG = re.compile(rb'"lag_ms":(null|-?[0-9]+\.[0-9]{3})\}\}\n?$')
-
-
-class Period(NamedTuple):
-    """When a line can have been written. The two are equal where the suite sets the clock."""
-
-    earliest: Instant
-    latest: Instant
 
 
 class Audit(Verdicts):
@@ -183,13 +173,9 @@ class Audit(Verdicts):
             envelope.ORIGIN, body.get("tick", record.tick) == record.tick, source, line, "tick", record.tick
         )
         self._check(envelope.ORIGIN, str(body.get("boot", boot)).lower() == boot, source, line, "boot", boot)
-        if period and (written := _written(line)):
-            first, last = sorted(instant.wall_ns // 10**6 for instant in period)
-            holds = first <= written.wall_ns // 10**6 <= last + 1 and any(
-                abs(written.utc_offset_s - instant.utc_offset_s) < 60 for instant in period
-            )
-            want = " to ".join(dict.fromkeys(map(envelope.timestamp, period)))
-            self._check(envelope.TIME, holds, source, line, "ts", want)
+        if period and (written := parse_ts(line.value.get("ts"))):
+            want = " to ".join(map(envelope.timestamp, period.ends))
+            self._check(envelope.TIME, period.holds(written), source, line, "ts", want)
 
     def _judge_content(self, source: Expectation, line: Line, content: Content) -> None:
         body, message = line.value["body"], source.message
@@ -212,19 +198,11 @@ class Audit(Verdicts):
         if lag is None or sample is None:
             holds = lag is None and (self._may_lack_sample or "lag_ms" not in line.value["body"])
             self._check(envelope.LAG, holds, source, line, "lag_ms", None if sample is None else "a number")
-        elif type(lag) in (int, float) and (written := _written(line)):
-            # With no period, a second either way allows for a drain that reads its clock twice.
-            first, last = sorted(end.wall_ns for end in period or ()) or (
-                written[0] - 10**9,
-                written[0] + 10**9,
-            )
-            least, most = (first - sample) / 1e6, (last - sample) / 1e6
-            slack = 0.002 + abs(least) * 1e-12
-            if not least - slack <= lag <= most + slack:
-                want = round(least, 3) if first == last else f"{least:.3f} to {most:.3f}"
-                self._check(envelope.LAG, False, source, line, "lag_ms", want)
-            else:
+        elif type(lag) in (int, float) and (allowed := lag_range(sample, line.value.get("ts"), period)):
+            if allowed[0] <= lag <= allowed[1]:
                 self.held(envelope.LAG)
+            else:
+                self._check(envelope.LAG, False, source, line, "lag_ms", "{:.3f} to {:.3f}".format(*allowed))
 
     def _spelled(self, source: Expectation, line: Line, content: Content, period: Period | None) -> bytes:
         lag = _LAG.search(line.raw, max(0, len(line.raw) - 48))
@@ -265,7 +243,7 @@ class Audit(Verdicts):
             rule = numbering.KEPT if could_keep else numbering.NEXT_FREE
             holds = follows and not (could_keep and seq < wanted and wanted not in file.doubtful)
         if after_refusal and seq >= wanted:
-            self._check(numbering.REFUSAL, holds, source, line, "seq", "as if nothing had been refused")
+            self._check(numbering.REFUSAL, holds, source, line, "seq", "the first free one")
         if holds or not (after_refusal and seq >= wanted):
             self._check(
                 rule, holds, source, line, "seq", wanted if rule is numbering.KEPT else "the next free"
@@ -283,11 +261,3 @@ def _content(message: Message, text: str, own_id: str, about: str | None) -> Con
 
 def _quotable(id: str) -> str:
     return id if id.replace("-", "").isalnum() else "?"
-
-
-def _written(line: Line) -> Instant | None:
-    try:
-        moment = datetime.fromisoformat(line.value["ts"])
-        return Instant((moment - _EPOCH) // _MILLISECOND * 10**6, int(moment.utcoffset().total_seconds()))  # type: ignore[union-attr]
-    except (KeyError, TypeError, ValueError):
-        return None

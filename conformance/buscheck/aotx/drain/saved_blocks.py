@@ -32,15 +32,15 @@ def segment_paths(directory: str) -> list[str]:
 
 def read_frames(path: str, verdicts: Verdicts) -> Iterator[tuple[Place, bytes]]:
     """Each block that can be read, and where its frame starts."""
-    offset, count = 0, 0
+    offset = last_start = 0
     with open(path, "rb") as source:
         try:
-            for count, block in enumerate(frames(source.read, google_crc32c.value), start=1):
+            for block in frames(source.read, google_crc32c.value):
                 yield Place(path, offset=offset), block
-                offset += FRAME_HEADER.size + len(block)
+                last_start, offset = offset, offset + FRAME_HEADER.size + len(block)
         except Refused as damage:
             verdicts.broken(journal.FRAMES, Place(path, offset=offset), "a whole frame", str(damage))
-    if offset > journal.SEGMENT_BYTES and count > 1:
+    if offset > journal.SEGMENT_BYTES and last_start:
         verdicts.broken(journal.LIMIT, Place(path, offset=0), "at most 64 MiB", f"{offset} bytes")
 
 
@@ -60,6 +60,7 @@ class SavedBoot:
 
     def __init__(self, segments: list[str], verdicts: Verdicts) -> None:
         self._segments, self._verdicts = segments, verdicts
+        self.records = 0
         self._is_whole = True
         self._repeats = False
         self._ticks_rise = True
@@ -77,6 +78,7 @@ class SavedBoot:
                 ticks = [last_tick, *(record.tick for record in records)]
                 self._ticks_rise &= ticks == sorted(ticks)
                 last_seq, last_tick = header.seq, ticks[-1]
+                self.records += len(records)
                 size += FRAME_HEADER.size + header.length
                 yield FRAME_HEADER.size + header.length
             self._is_whole &= size == os.path.getsize(path)
@@ -105,7 +107,9 @@ class SavedBoot:
                 records,
                 lines,
                 places.pop(tick),
-                before=(lambda record: record.seq in restarts and audit.restart()) if restarts else None,
+                before=(lambda record: audit.restart() if record.seq in restarts else None)
+                if restarts
+                else None,
             )
             if self._ticks_rise and not self._repeats:
                 audit.blame_strays(strays)

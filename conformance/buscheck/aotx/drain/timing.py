@@ -1,0 +1,49 @@
+"""A line's two times: when it was written, and how far behind the feeder's clock that was."""
+
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from busspec.aotx.drain.envelope import Instant
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+class Period(NamedTuple):
+    """When a line can have been written. The two ends are equal where the suite sets the clock."""
+
+    earliest: Instant
+    latest: Instant
+    knows_offset: bool = True
+
+    @property
+    def ends(self) -> list[Instant]:
+        return sorted({self.earliest, self.latest})
+
+    def holds(self, written: Instant) -> bool:
+        """Milliseconds may have been rounded either way."""
+        first, last = self.ends[0].wall_ns // 10**6, -(-self.ends[-1].wall_ns // 10**6)
+        in_zone = not self.knows_offset or any(written.utc_offset_s == end.utc_offset_s for end in self.ends)
+        return in_zone and first <= written.wall_ns // 10**6 <= last
+
+
+def parse_ts(ts: object) -> Instant | None:
+    try:
+        moment = datetime.fromisoformat(str(ts))
+        offset = moment.utcoffset() or timedelta()
+        return Instant((moment - _EPOCH) // _MILLISECOND * 10**6, int(offset.total_seconds()))
+    except (TypeError, ValueError):
+        return None
+
+
+def lag_range(sample_ns: int, ts: object, period: Period | None) -> tuple[float, float] | None:
+    """With no period, a second either side of `ts` allows for a drain that reads its clock twice."""
+    if period:
+        first, last = period.ends[0].wall_ns, period.ends[-1].wall_ns
+    elif written := parse_ts(ts):
+        first, last = written.wall_ns - 10**9, written.wall_ns + 10**9
+    else:
+        return None
+    # Doubles of today's nanoseconds are 256 apart, and the lag has three decimals.
+    slack = 0.002 + abs(first - sample_ns) / 1e18
+    return (first - sample_ns) / 1e6 - slack, (last - sample_ns) / 1e6 + slack
