@@ -1,0 +1,161 @@
+"""A graph's *definition* is what a user writes:
+
+    {"schemaVersion": 1, "maxConcurrency": 2,
+     "parentTask": {"id": "task-demo", "title": "Demo", "planner": "codex", "reviewer": "codex"},
+     "subtasks": [{"id": "api", "implementer": "antigravity", "spec": "Add the endpoint."},
+                  {"id": "ui", "implementer": "antigravity", "spec": "Call it.", "dependsOn": ["api"]}]}
+
+The parent may add `spec` and `implementer`, and a subtask `title`. Any other key is a fault, because a
+misspelt `dependsOn` would otherwise start work too early. Every fault is `TASK_GRAPH_INVALID`.
+"""
+
+import heapq
+from collections.abc import Collection, Mapping, Sequence
+from typing import NoReturn
+
+from busspec.agentbus import records
+from busspec.agentbus.envelope import Failure
+from busspec.agentbus.queue.registry import is_portable_id
+from busspec.agentbus.records import Record
+from busspec.agentbus.task.record import is_id as is_task_id
+from busspec.rules import should
+
+FORMAT = "coordinate-agents' Task Graph v1 format; the documents are silent"
+
+ACCEPTED = should("graph.definition.accepted", "A valid definition is accepted, up to its limits.", FORMAT)
+SHAPE = should("graph.definition.shape", "A missing, unknown, blank or ill-typed field is refused.", FORMAT)
+IDS = should("graph.definition.ids", "A malformed, repeated or unknown subtask id is refused.", FORMAT)
+ACYCLIC = should("graph.definition.acyclic", "A cycle of dependencies is refused, however long.", FORMAT)
+AGENTS = should("graph.definition.agents", "An agent that is not registered is refused.", FORMAT)
+LIMITS = should(
+    "graph.definition.limits", "More than 256 subtasks, or a bound outside 1 to 32, is refused.", FORMAT
+)
+NO_EFFECT = should(
+    "graph.definition.no-effect", "Validating, or creating from a faulty definition, writes nothing.", FORMAT
+)
+
+MAX_FILE_BYTES = 64 * 1024 * 1024
+MAX_SUBTASKS = 256
+MAX_CONCURRENCY = 32
+MAX_TITLE_UNITS = 1024
+MAX_SPEC_BYTES = 256 * 1024
+
+
+def parse(data: bytes) -> Record:
+    try:
+        return records.parse(data, MAX_FILE_BYTES)
+    except ValueError as error:
+        _refuse(f"the definition cannot be read: {error}")
+
+
+def validate(given: object, agents: Collection[str]) -> Record:
+    """The definition in its normal form: texts trimmed, and subtasks and dependencies sorted by id."""
+    graph = _object(given, "the graph", ("schemaVersion", "parentTask", "subtasks", "maxConcurrency"))
+    if graph["schemaVersion"] != 1 or graph["schemaVersion"] is True:
+        _refuse("schemaVersion is not 1")
+    parent = _parent(graph["parentTask"], agents)
+    if not isinstance(graph["subtasks"], list) or not 1 <= len(graph["subtasks"]) <= MAX_SUBTASKS:
+        _refuse(f"subtasks is not a list of 1 to {MAX_SUBTASKS}")
+    bound = graph["maxConcurrency"]
+    if bound not in range(1, MAX_CONCURRENCY + 1) or bound is True:
+        _refuse(f"maxConcurrency is not a whole number from 1 to {MAX_CONCURRENCY}")
+    subtasks: dict[str, Record] = {}
+    for index, each in enumerate(graph["subtasks"]):
+        subtask = _subtask(each, f"subtasks[{index}]", agents)
+        if subtasks.setdefault(subtask["id"], subtask) is not subtask:
+            _refuse(f"two subtasks have the id {subtask['id']}")
+    in_order({name: subtask["dependsOn"] for name, subtask in subtasks.items()})
+    ordered = [subtasks[name] for name in sorted(subtasks)]
+    return {"schemaVersion": 1, "parentTask": parent, "subtasks": ordered, "maxConcurrency": int(bound)}
+
+
+def given_spec(spec: str) -> str:
+    """A specification that comes with a dispatch has the same limit. Empty means that none was given."""
+    return _texts({"spec": spec}, "dispatch")["spec"] if spec else ""
+
+
+def in_order(dependencies: Mapping[str, Sequence[str]]) -> list[str]:
+    """*Dependency order*: at each turn, the least id whose dependencies have all been taken."""
+    dependents: dict[str, list[str]] = {name: [] for name in dependencies}
+    for name in sorted(dependencies):
+        for needed in dependencies[name]:
+            if needed not in dependents:
+                _refuse(f"{name} depends on {needed!r:.80}, which is not a subtask")
+            dependents[needed].append(name)
+    missing = {name: len(needed) for name, needed in dependencies.items()}
+    free, order = sorted(name for name in missing if not missing[name]), []
+    while free:
+        order.append(heapq.heappop(free))
+        for name in dependents[order[-1]]:
+            missing[name] -= 1
+            if not missing[name]:
+                heapq.heappush(free, name)
+    if stuck := {name for name in missing if missing[name]}:
+        _refuse(f"the dependencies form a cycle: {' -> '.join(_cycle(dependencies, stuck))}")
+    return order
+
+
+def _cycle(dependencies: Mapping[str, Sequence[str]], stuck: set[str]) -> list[str]:
+    """Each stuck subtask waits for another, so following them has to come round."""
+    path = [min(stuck)]
+    while path[-1] not in path[:-1]:
+        path.append(min(stuck.intersection(dependencies[path[-1]])))
+    return path[path.index(path[-1]) :]
+
+
+def _parent(given: object, agents: Collection[str]) -> Record:
+    parent = _object(given, "parentTask", ("id", "title", "planner", "reviewer"), ("spec", "implementer"))
+    if not is_task_id(parent["id"]):
+        _refuse("parentTask.id is not `task-`, a letter or digit, and 1 to 127 of A-Z a-z 0-9 _ -")
+    for role in ("planner", "implementer", "reviewer"):
+        if role in parent:
+            _agent(parent[role], f"parentTask.{role}", agents)
+    return {**parent, **_texts(parent, "parentTask")}
+
+
+def _subtask(given: object, where: str, agents: Collection[str]) -> Record:
+    subtask = _object(given, where, ("id", "implementer", "spec"), ("title", "dependsOn"))
+    # An id names a directory and a branch.
+    if not is_portable_id(subtask["id"]):
+        _refuse(f"{where}.id is not a-z and then up to 63 of a-z 0-9 _ -, or is a Windows device name")
+    _agent(subtask["implementer"], f"{where}.implementer", agents)
+    needed = subtask.get("dependsOn", [])
+    if not isinstance(needed, list) or not set(map(type, needed)) <= {str}:
+        _refuse(f"{where}.dependsOn is not a list of ids")
+    if len(set(needed)) < len(needed):
+        _refuse(f"{where}.dependsOn names a subtask twice")
+    return {**subtask, **_texts(subtask, where), "dependsOn": sorted(needed)}
+
+
+def _object(given: object, where: str, required: Sequence[str], optional: Sequence[str] = ()) -> Record:
+    if not isinstance(given, dict):
+        _refuse(f"{where} is not an object")
+    if unknown := given.keys() - {*required, *optional}:
+        _refuse(f"{where} has the key {min(unknown)!r:.80}; it may have {', '.join([*required, *optional])}")
+    for key in required:
+        if key not in given:
+            _refuse(f"{where} has no {key}")
+    return given
+
+
+def _agent(name: object, where: str, agents: Collection[str]) -> None:
+    if not isinstance(name, str) or name not in agents:
+        _refuse(f"{where} is {name!r:.80}, which is not registered; the agents are {', '.join(agents)}")
+
+
+def _texts(holder: Record, where: str) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for key in ("title", "spec"):
+        if key in holder:
+            if not isinstance(holder[key], str) or not holder[key].strip():
+                _refuse(f"{where}.{key} is blank or not a string")
+            texts[key] = holder[key].strip()
+    if len(texts.get("title", "").encode("utf-16-le", "surrogatepass")) > 2 * MAX_TITLE_UNITS:
+        _refuse(f"{where}.title is over {MAX_TITLE_UNITS} characters")
+    if len(texts.get("spec", "").encode("utf-8", "surrogatepass")) > MAX_SPEC_BYTES:
+        _refuse(f"{where}.spec is over {MAX_SPEC_BYTES >> 10} KiB")
+    return texts
+
+
+def _refuse(fault: str) -> NoReturn:
+    raise Failure("TASK_GRAPH_INVALID", fault, stage="graph-validation")
