@@ -18,6 +18,7 @@ PROFILES = {
     "task": "busref.agentbus.task.verbs",
     "session": "busref.agentbus.session.verbs",
     "events": "busref.agentbus.events.verbs",
+    "graph": "busref.agentbus.graph.verbs",
     "device": "busref.aotx.device.verbs",
     "drain": "busref.aotx.drain.verbs",
 }

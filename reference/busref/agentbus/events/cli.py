@@ -5,6 +5,7 @@ import json
 from busref.agentbus import repository
 from busref.agentbus.events import reading
 from busref.agentbus.store import Store
+from busref.agentbus.task.display import printable
 from busref.cli import COMMANDS
 from busref.flags import Flags
 from busspec.agentbus.events import journal, record
@@ -44,4 +45,4 @@ def _row(event: Record) -> str:
     data = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in event["data"].items()]
     row = " ".join([f"{event['sequence']:>5}", event["timestamp"], f"{event['type']:<23}", *about, *data])
     # Agents wrote this text, and it must not steer the terminal.
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in row.rstrip())
+    return printable(row.rstrip())

@@ -2,19 +2,16 @@
 
 from busref.agentbus import git, locks
 from busref.agentbus.events import journal
+from busref.agentbus.graph import storage as graph_storage
 from busref.agentbus.store import Store
 from busref.agentbus.task import storage
 from busspec.agentbus.records import Record
-from busspec.agentbus.task import record, release
+from busspec.agentbus.task import release
 
 
 def _reviewed(store: Store, task_id: str) -> release.Reviewed:
     if storage.is_graph(store, task_id):
-        path = record.path(task_id, record.GRAPH_FOLDER)
-        graph = store.record(path)
-        if graph is None:
-            raise record.conflict(f"{store.path(path)} is damaged, or not a regular file")
-        work = release.reviewed_graph(task_id, graph)
+        work = release.reviewed_graph(task_id, graph_storage.read(store, task_id))
     else:
         work = release.reviewed(storage.read(store, task_id))
     # Another implementation may have stored a short hash, a branch, or a commit that never was.
