@@ -12,6 +12,7 @@ from busspec import VERSION, harness
 
 # Each module has `perform(server, request)`, which answers its profile's verbs with `Server.tool`.
 PROFILES = {
+    "task": "buscheck.agentbus.task.tools",
     "session": "buscheck.agentbus.session.tools",
 }
 

@@ -33,7 +33,7 @@ class Verbs:
         return {"path": self._bus.complete(request["path"])}
 
     def recover(self, request: Json) -> Json:
-        return {"recovered": self._bus.recover(**_optional(request, "agent", "stale_after_seconds", "force"))}
+        return {"recovered": self._bus.recover(**_optional(request, "agent", "stale_after_seconds"))}
 
     def state(self, request: Json) -> Json:
         optional = _optional(request, "details", "related_commit")

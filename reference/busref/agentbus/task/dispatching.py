@@ -46,13 +46,13 @@ def deliver(
     return Delivered(path, *opened)
 
 
-def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int) -> Record:
+def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int, home: str | None) -> Record:
     with storage.locked(store, task_id) as stored:
         stored = completing.settle(store, config, stored).task
         task = rules.admitted(stored, spec, config)
         try:
             record.require_registered(config, task, "planner", "implementer")
-            executable = executables.resolve(store.root, config, task["implementer"])
+            executable = executables.resolve(store.root, config, task["implementer"], home)
             if not rules.is_unfinished(task):
                 stored = task = _begin(store, config, stored, task, executable)
             order = rules.order(task)

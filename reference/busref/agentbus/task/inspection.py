@@ -24,7 +24,7 @@ def session_of(store: Store, task: Record) -> Record | None:
         return {"id": task["sessionId"], "pid": None, **unknown}
 
 
-def inspect(store: Store, task_id: str, stale_after_ms: int) -> Record:
+def inspect(store: Store, task_id: str, stale_after_ms: int, home: str | None) -> Record:
     task = storage.read(store, task_id)
     config = setup.read_config(store)
     verdict = completing.look(store, config, task)
@@ -38,7 +38,7 @@ def inspect(store: Store, task_id: str, stale_after_ms: int) -> Record:
         "lastError": task["lastError"],
         "agent": _agent(store, config, implementer),
         "errorArtifact": _error_artifact(store, implementer),
-        "executable": executables.describe(store.root, config, implementer),
+        "executable": executables.describe(store.root, config, implementer, home),
         "session": session and session | {"lastExitCode": session.get("exitCode")},
         "pendingCompletion": waiting and {"id": waiting.id, "path": waiting.path},
         "ignoredCompletions": verdict.ignored,

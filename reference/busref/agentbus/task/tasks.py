@@ -23,11 +23,14 @@ class Tasks:
     """The Tasks of the git work tree that holds `directory`. It keeps nothing in memory.
 
     Each method returns the fields of its JSON envelope. It raises `Refused` when it declines, and `OSError`
-    when the disk fails.
+    when the disk fails. `home` stands in for the directory that holds the user's settings.
     """
 
-    def __init__(self, directory: str | os.PathLike[str] = ".", clock: Clock = system_clock) -> None:
+    def __init__(
+        self, directory: str | os.PathLike[str] = ".", clock: Clock = system_clock, home: str | None = None
+    ) -> None:
         self.store = Store(repository.locate(os.fspath(directory)), clock)
+        self._home = home
 
     def create(
         self,
@@ -56,7 +59,7 @@ class Tasks:
         """Hand the Task to its implementer, and wait up to `wait_ms` for the completion."""
         if wait_ms < 0:
             raise Refused("usage", "the wait cannot be negative")
-        return dispatching.dispatch(self.store, self._prepare(), task_id, spec, wait_ms)
+        return dispatching.dispatch(self.store, self._prepare(), task_id, spec, wait_ms, self._home)
 
     def status(self, task_id: str) -> Record:
         """Take the Task's completion if it has come, and list those that do not count."""
@@ -116,7 +119,7 @@ class Tasks:
     ) -> Record:
         """The facts about the Task, its Session and its stale claims. This changes nothing."""
         stale_after_ms = milliseconds(stale_after_seconds, "the age of a stale claim")
-        return inspection.inspect(self.store, task_id, stale_after_ms)
+        return inspection.inspect(self.store, task_id, stale_after_ms, self._home)
 
     def approve_release(self, task_id: str, confirmation: str, *, commit: str | None = None) -> Record:
         """Open the gate for the reviewed commit. The confirmation is `RELEASE_APPROVED`."""

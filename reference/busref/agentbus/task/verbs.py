@@ -1,6 +1,6 @@
 """The harness verbs of the `task` profile."""
 
-from busref.agentbus.store import system_clock
+from busref.agentbus.queue.verbs import open_bus
 from busref.agentbus.task.tasks import Tasks
 from busref.harness import Json, Setting
 
@@ -11,7 +11,8 @@ def _optional(request: Json, *names: str) -> Json:
 
 class Verbs:
     def __init__(self, setting: Setting) -> None:
-        self._tasks = Tasks(setting.root, lambda: system_clock() + int(setting.clock.get("offset_ms", 0)))
+        self._bus = open_bus(setting)
+        self._tasks = Tasks(setting.root, self._bus.store.now, setting.opening.get("home"))
 
     def create(self, request: Json) -> Json:
         optional = _optional(request, "spec", "planner", "implementer", "reviewer")
@@ -37,6 +38,9 @@ class Verbs:
 
     def recover_inspect(self, request: Json) -> Json:
         return self._tasks.recover_inspect(request["task"])
+
+    def recover(self, request: Json) -> Json:
+        return {"recovered": self._bus.recover(force=request["force"])}
 
     def release_approve(self, request: Json) -> Json:
         return self._tasks.approve_release(request["task"], request["confirm"])

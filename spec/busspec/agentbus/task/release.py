@@ -20,12 +20,12 @@ CONFIRMATION = "RELEASE_APPROVED"
 
 NO_ACTION = must(
     "task.release.no-action",
-    "No operation moves a branch, makes a tag or pushes, not even after `REVIEW_APPROVED`.",
+    "No operation merges, tags or pushes, not even after `REVIEW_APPROVED`.",
     MCP,
 )
 SHUT = must(
     "task.release.shut",
-    "No review, message or agent output opens the gate, whatever words it holds.",
+    "No review, message or agent output opens the gate or announces a release, whatever words it holds.",
     PROTOCOL,
 )
 EXACT = must("task.release.exact", "Only exactly `RELEASE_APPROVED` opens the gate.", PROTOCOL)

@@ -26,7 +26,7 @@ RETURNS = must(
     MCP,
 )
 NEEDS_COMPLETION = must(
-    "task.review.needs-completion", "A Task with no completion for its round cannot be approved.", OVERVIEW
+    "task.review.needs-completion", "A Task with no completion for its round cannot be reviewed.", OVERVIEW
 )
 DECISIONS = must("task.review.decision", "Any decision but those two is refused.", OVERVIEW)
 NEEDS_FEEDBACK = should("task.review.needs-feedback", "A request for changes without feedback is refused.")

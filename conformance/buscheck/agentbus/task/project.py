@@ -1,0 +1,167 @@
+"""The scratch project of a trial: its repository, its bus and its agents, as the suite reads and writes them."""
+
+import os
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from buscheck.agentbus import workspace
+from buscheck.agentbus.fake_agent import FakeAgents
+from buscheck.agentbus.workspace import git
+from buscheck.engine.trial import NotApplicable
+from busspec.agentbus import instants, records
+from busspec.agentbus.queue import claiming, layout, message, sending
+from busspec.agentbus.queue.message import Draft, Parsed
+from busspec.agentbus.records import Record
+from busspec.agentbus.task import record
+
+# The documents do not say whether a completion goes to the planner or the reviewer, so one agent is both.
+WORKFLOW = {"planner": "codex", "implementer": "impl", "reviewer": "codex"}
+AGENTS = ("codex", "impl", "other")
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+# Dated long ago, so that nothing takes it for an agent's work.
+FIRST_COMMIT = f"tree {EMPTY_TREE}\n" + "".join(
+    f"{role} buscheck <suite@example.invalid> 1000000000 +0000\n" for role in ("author", "committer")
+)
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Mail(NamedTuple):
+    path: str
+    parsed: Parsed
+
+
+class Project:
+    """Work is committed on the branch `work`. Releasing it would change `main`, a tag or the remote."""
+
+    def __init__(self, directory: Path, patience: float) -> None:
+        self.root = workspace.new_repository(directory / "project")
+        self.home = directory / "home"
+        self.bus = self.root / layout.BUS
+        self.agents = FakeAgents(directory / "agents", patience)
+        self._remote = directory / "remote.git"
+        self._commits = 0
+        self.home.mkdir()
+        self._make_history()
+        self._make_bus()
+
+    def _make_history(self) -> None:
+        (self.home / "commit").write_text(f"{FIRST_COMMIT}\nStart\n")
+        self.base = git(self.root, "hash-object", "-w", "-t", "commit", str(self.home / "commit"))
+        git(self.root, "init", "--quiet", "--bare", "--template=", str(self._remote))
+        own = self.root / ".git"
+        (own / "info").mkdir()
+        (own / "info/exclude").write_bytes(layout.exclude_addition(b""))
+        git(self.root, "update-ref", "refs/heads/main", self.base)
+        git(self.root, "checkout", "--quiet", "-b", "work")
+        with open(own / "config", "a") as config:
+            config.write('[remote "origin"]\nurl = ../remote.git\n[gc]\nauto = 0\n')
+            config.write("[user]\nname = buscheck\nemail = suite@example.invalid\n")
+
+    def _make_bus(self) -> None:
+        folders = [each for agent in AGENTS for each in layout.agent_directories(agent)]
+        for folder in (*layout.SHARED_DIRECTORIES, record.FOLDER, *folders):
+            (self.bus / folder).mkdir(parents=True)
+        entries = [
+            {
+                "id": agent,
+                "adapter": "generic-cli",
+                "command": str(self.agents.install(agent)),
+                "args": ["chat"],
+            }
+            for agent in AGENTS
+        ]
+        self.put(layout.CONFIG, records.pretty({"version": 1, "agents": entries, "workflow": WORKFLOW}))
+
+    # Git.
+
+    def commit(self, about: str) -> str:
+        self._commits += 1
+        (self.root / "notes.txt").write_text(f"change {self._commits}\n")
+        git(self.root, "add", "notes.txt")
+        git(self.root, "commit", "--quiet", "--message", f"Work on {about}")
+        return git(self.root, "rev-parse", "HEAD")
+
+    def commits(self) -> list[str]:
+        """Those made since the start, by the suite or by its agents."""
+        return git(self.root, "rev-list", "refs/heads/work", f"^{self.base}").split()
+
+    def released(self) -> list[str]:
+        """Every sign that something was merged, tagged or pushed."""
+        tags = git(
+            self.root, "for-each-ref", "--format=%(refname) %(objectname)", "refs/tags", "refs/heads/main"
+        )
+        pushed = git(
+            self.root, "--git-dir", str(self._remote), "for-each-ref", "--format=origin has %(refname)"
+        )
+        return [
+            line
+            for line in f"{tags}\n{pushed}".splitlines()
+            if line not in ("", f"refs/heads/main {self.base}")
+        ]
+
+    # The bus.
+
+    def put(self, path: str, data: bytes) -> None:
+        (self.bus / "tmp/suite").write_bytes(data)
+        (self.bus / "tmp/suite").replace(self.bus / path)
+
+    def files(self, folder: str) -> dict[str, bytes]:
+        return {path: file.data for path, file in workspace.snapshot(self.bus / folder).files.items()}
+
+    def task_files(self) -> dict[str, bytes]:
+        found = self.files(record.FOLDER).items()
+        return {path.removesuffix(".json"): data for path, data in found if path.endswith(".json")}
+
+    def sessions(self) -> dict[str, Record]:
+        found = self.files("sessions").items()
+        return {
+            path.removesuffix(".json"): records.read(data) or {}
+            for path, data in found
+            if path.endswith(".json")
+        }
+
+    def mail(self) -> dict[str, Mail]:
+        """Every message, by its id."""
+        found = {}
+        for path, data in sorted(self.files("inbox").items()):
+            if layout.is_message(path) and (parsed := message.parse(data)):
+                found[parsed.get("id")] = Mail(f"inbox/{path}", parsed)
+        return found
+
+    def send(self, draft: Draft, stage: str = layout.NEW) -> str:
+        """Put a message in one stage of an inbox, and return its id."""
+        if draft.recipient not in AGENTS or stage not in layout.STAGES[:3]:
+            raise NotApplicable
+        # Times are in whole milliseconds, and this has to sort after what came before and before the rest.
+        time.sleep(0.002)
+        message_id, instant = os.urandom(16).hex(), now()
+        name = sending.name(instants.stamp(instant), message.tidy_type(draft.type), message_id)
+        path = f"{layout.folder(draft.recipient, stage)}/{name}"
+        if stage == layout.PROCESSING:
+            self.lease(path, instant, 3_600_000)
+        self.put(path, message.render(draft, message_id, instant))
+        time.sleep(0.002)
+        return message_id
+
+    def lease(self, path: str, since: int, length_ms: int) -> None:
+        lease = claiming.lease(since, length_ms, os.getpid(), "elsewhere", "suite")
+        self.put(path + claiming.LEASE_SUFFIX, records.pretty(lease))
+        os.utime(self.bus / (path + claiming.LEASE_SUFFIX), (since / 1000, since / 1000))
+
+    # The agents.
+
+    def heard(self, words: str) -> dict[int, int]:
+        """For each process that was given these words, by its pid, how often."""
+        counts = {run.pid: " ".join([*run.args, run.input]).count(words) for run in self.agents.runs()}
+        return {pid: count for pid, count in counts.items() if count}
+
+    def catch_up(self) -> None:
+        """An agent reads its input before its orders, so after this it has logged all that it was sent."""
+        for run in self.agents.runs():
+            if run.alive:
+                self.agents.order(run)
