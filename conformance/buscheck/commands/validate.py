@@ -73,9 +73,8 @@ def main(arguments: Namespace) -> int:
     valid = not (levels["must"] or (arguments.strict and levels["should"]))
     checked = ", ".join(plural(count, noun) for noun, count in results.checked.items()) or "nothing"
     heading = "Not valid" if not valid else "Not all read" if unreadable else "Valid"
-    print(
-        f"{heading}: {levels['must']:,} must, {levels['should']:,} should, {plural(levels['note'], 'note')} in {checked}."
-    )
+    found = f"{levels['must']:,} must, {levels['should']:,} should, {plural(levels['note'], 'note')}"
+    print(f"{heading}: {found} in {checked}.")
     if arguments.json:
         saved = {
             "format": 1,

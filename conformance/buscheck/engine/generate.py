@@ -7,6 +7,7 @@ things by position ("the second claim"), and the model passes over a step that d
 
 from collections.abc import Iterator, Sequence
 from itertools import count
+from typing import Any
 
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
@@ -35,9 +36,7 @@ def trials(moves: Moves, length: int, salt: str) -> Iterator[list[Step]]:
             yield [step for move in example for step in (move if isinstance(move, list) else [move])]
 
 
-def _examples(
-    strategy: st.SearchStrategy[list[Step | list[Step]]], salt: str
-) -> list[list[Step | list[Step]]]:
+def _examples(strategy: st.SearchStrategy[Any], salt: str) -> list[Any]:
     drawn = []
 
     @seed(salt)
@@ -52,7 +51,7 @@ def _examples(
         suppress_health_check=list(HealthCheck),
     )
     @given(strategy)
-    def draw(example: list[Step | list[Step]]) -> None:
+    def draw(example: Any) -> None:
         drawn.append(example)
 
     draw()

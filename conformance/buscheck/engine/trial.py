@@ -105,11 +105,18 @@ class Trial:
         self.open(**self._opening)
 
     def call(
-        self, op: str, fields: Mapping[str, object] = {}, *, patience: float = 0, blame: Rule | None = None
+        self,
+        op: str,
+        fields: Mapping[str, object] = {},
+        *,
+        patience: float = 0,
+        blame: Rule | None = None,
+        may_break: bool = False,
     ) -> Reply:
         """A result or a refusal. Breaking or dying ends the step, and fails `blame` or the harness rule.
 
-        `patience` is how long the request itself asks the target to wait.
+        `patience` is how long the request itself asks the target to wait. With `may_break`, as after the
+        model has damaged a file, a `broken` reply is returned for the model to judge.
         """
         try:
             reply = self.connection.call(op, fields, patience)
@@ -120,7 +127,7 @@ class Trial:
             raise Derailed from None
         if reply.error == harness.UNSUPPORTED:
             raise Unanswered
-        broken = reply.error == harness.BROKEN
+        broken = reply.error == harness.BROKEN and not may_break
         rule = blame if broken and blame else self._answers
         if not self.check(rule, not broken, f"a result or a refusal from {op}", reply.__str__):
             raise Unanswered

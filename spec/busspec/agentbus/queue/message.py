@@ -32,6 +32,21 @@ MAX_HEADER_BYTES = 1024 * 1024
 REQUIRED = ("id", "from", "to", "type", "created_at", "subject")
 
 
+TYPES = (
+    "REQUIREMENTS",
+    "IMPLEMENT",
+    "IMPLEMENTATION_DONE",
+    "CHANGES_REQUESTED",
+    "REVIEW_APPROVED",
+    "RELEASE_REQUEST",
+    "RELEASE_RESULT",
+    "QUESTION",
+    "ANSWER",
+    "STOP",
+)
+"""The documented types. An implementation may take or refuse any other."""
+
+
 class Draft(NamedTuple):
     sender: str
     recipient: str
@@ -90,7 +105,7 @@ def is_token(text: str) -> bool:
 
 
 def tidy_type(text: str) -> str:
-    """Any type may be sent. It becomes part of a file name, so each odd UTF-16 unit turns into `_`."""
+    """A type becomes part of a file name, so each odd UTF-16 unit turns into `_`."""
     return re.sub("[^A-Z0-9_-]", lambda odd: "__" if odd[0] > "\uffff" else "_", text.upper())
 
 
@@ -141,6 +156,9 @@ READ = must(
     "queue.message.read",
     "A well-formed message is delivered, whoever wrote it and whatever other fields it has.",
     SHARING,
+)
+ANY_NAME = should(
+    "queue.message.any-name", "A well-formed message is delivered under any name that ends in `.md`."
 )
 CRLF = should("queue.message.crlf", "A message that was saved with CRLF line ends is delivered.")
 
