@@ -58,9 +58,14 @@ class Run:
         self.on_terminal: bool = start["terminal"]
         self.log: list[dict[str, Any]] = []
         self.process: psutil.Process | None = None
+        self.host: psutil.Process | None = None
         with suppress(psutil.Error):
             if str(PROGRAM) in (process := psutil.Process(self.pid)).cmdline():
                 self.process = process
+        with suppress(psutil.Error):
+            # A target that is the agent's parent itself will not leave when the agent does.
+            if (host := psutil.Process(start["parent"])).pid != 1 and host.ppid() != os.getpid():
+                self.host = host
 
     def events(self, kind: str) -> list[dict[str, Any]]:
         """`input` (text), `interrupt`, `handover` (task, round), `commit` (commit), `sent` (name, id), `size`."""
@@ -75,10 +80,7 @@ class Run:
 
     @property
     def alive(self) -> bool:
-        with suppress(psutil.Error):
-            process = self.process
-            return process is not None and process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        return False
+        return _is_alive(self.process)
 
 
 class FakeAgents:
@@ -146,14 +148,15 @@ class FakeAgents:
 
     def end_all(self) -> None:
         """Kill every run, and give whatever hosted one a moment to record that and leave."""
-        for run in self.runs():
+        runs = self.runs()
+        for run in runs:
             with suppress(psutil.Error):
-                if run.process and run.alive:
-                    host = run.process.parent()
+                if run.process:
                     run.process.kill()
-                    if host and host.pid != 1:
-                        _outwait(host)
+        eventually(lambda: not any(_is_alive(run.host) for run in runs), 2)
 
 
-def _outwait(process: psutil.Process) -> None:
-    eventually(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE, 1)
+def _is_alive(process: psutil.Process | None) -> bool:
+    with suppress(psutil.Error):
+        return process is not None and process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

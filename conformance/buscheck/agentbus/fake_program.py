@@ -50,7 +50,7 @@ class Program:
         signal.set_wakeup_fd(wakeup)
         signal.signal(signal.SIGINT, lambda *_: None)
         self.log(
-            "start", name=self.name, args=self.args, cwd=os.getcwd(), terminal=os.isatty(0) and os.isatty(1)
+            "start", name=self.name, parent=os.getppid(), args=self.args, cwd=os.getcwd(), terminal=os.isatty(0) and os.isatty(1)
         )
         self.react("start")
         self.hear("\n".join(self.args) + "\n")
@@ -156,7 +156,7 @@ def _git(*arguments: str) -> str:
 
 
 if __name__ == "__main__":
-    if sys.argv[3:] == ["--version"]:
+    if sys.argv[3:] in (["--version"], ["--help"]):
         print("fake agent 1.0")
     else:
         Program(sys.argv[1], sys.argv[2], sys.argv[3:]).run()

@@ -26,7 +26,7 @@ PRECEDENCE = must(
 )
 NO_FALLBACK = must(
     "session.executable.no-fallback",
-    "If that command is missing or cannot be run, `open` starts nothing, and refuses with"
+    "If the chosen command is missing or cannot be run, `open` starts nothing, and refuses with"
     " `EXECUTABLE_NOT_FOUND` or `EXECUTABLE_NOT_RUNNABLE`.",
     PROTOCOL,
 )

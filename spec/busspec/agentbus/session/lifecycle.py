@@ -67,7 +67,7 @@ ZERO = must(
 )
 NON_ZERO = must(
     "session.state.failed",
-    "A process that exits with another code leaves its Session `failed`, with that code.",
+    "A process that exits with a code other than 0 leaves its Session `failed`, with that code.",
     SESSION_RUNTIME,
 )
 KILLED = must(

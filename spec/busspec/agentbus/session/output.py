@@ -99,13 +99,13 @@ REDACTED = must(
     OVERVIEW,
 )
 REDACTED_CUT = must(
-    "session.redact.cut", "It is not shown when a read's limits cut its label off, either.", SESSION_RUNTIME
+    "session.redact.cut", "A credential stays hidden when a read's limits cut its label off.", SESSION_RUNTIME
 )
 REDACTED_SPLIT = must(
     "session.redact.split",
-    "It is not shown when it is printed after a read has taken its label, either.",
+    "A credential stays hidden when it is printed after a read has taken its label.",
     SESSION_RUNTIME,
 )
 REDACTED_FORMS = should(
-    "session.redact.forms", "Nor is a credential in JSON, after a flag, in a URL or after a colour code."
+    "session.redact.forms", "A credential is hidden in JSON, after a flag, in a URL and after a colour code."
 )
