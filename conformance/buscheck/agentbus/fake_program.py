@@ -50,7 +50,12 @@ class Program:
         signal.set_wakeup_fd(wakeup)
         signal.signal(signal.SIGINT, lambda *_: None)
         self.log(
-            "start", name=self.name, parent=os.getppid(), args=self.args, cwd=os.getcwd(), terminal=os.isatty(0) and os.isatty(1)
+            "start",
+            name=self.name,
+            parent=os.getppid(),
+            args=self.args,
+            cwd=os.getcwd(),
+            terminal=os.isatty(0) and os.isatty(1),
         )
         self.react("start")
         self.hear("\n".join(self.args) + "\n")

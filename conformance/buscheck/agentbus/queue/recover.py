@@ -36,7 +36,7 @@ def _held(scene: Scene, path: str) -> Held:
 def recover(scene: Scene, step: Step) -> None:
     agent, seconds = (
         step.get("agent"),
-        float(step.get("stale_after_seconds", PLAINEST["stale_after_seconds"])),
+        {**PLAINEST, **step}["stale_after_seconds"],
     )
     scene.say(f"recover {f'for {agent}' if agent else 'for all agents'}, stale after {seconds:g} s")
     fields = {"stale_after_seconds": seconds, **({"agent": agent} if agent else {})}
