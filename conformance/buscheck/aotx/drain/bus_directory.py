@@ -9,7 +9,7 @@ from buscheck.aotx.drain.verdicts import Place, Verdicts, shown
 from busspec.aotx.drain import envelope, journal, kinds, numbering
 
 # A line can be blank because its text was cut at a line feed. The audit knows, having the record.
-_LEFT_TO_THE_AUDIT = (kinds.REFUSALS["blank-text"], kinds.REFUSALS["empty-text"])
+_LEFT_TO_THE_AUDIT = (kinds.BLANK_TEXT, kinds.EMPTY_TEXT)
 _OF_EVERY_LINE = (envelope.JSON, envelope.SHAPE, envelope.NO_EXTRAS, envelope.DAILY, numbering.UNIQUE)
 
 

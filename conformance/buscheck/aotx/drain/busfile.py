@@ -44,6 +44,11 @@ def has_envelope(value: Json) -> bool:
     )
 
 
+def tick_of(line: Line) -> int:
+    tick = line.value["body"].get("tick")
+    return tick if isinstance(tick, int) else -1
+
+
 class BusFile:
     def __init__(self, path: str, clock_slack_s: float = 1) -> None:
         """The slack is for a drain that reads its clock once for the file and again for the line."""
@@ -57,7 +62,7 @@ class BusFile:
         """Where the whole line starts, on lines that begin with a torn one."""
         self.unreadable = 0
         named = journal.BUS_NAME.fullmatch(os.path.basename(path))
-        self._day = named[1] if named else None
+        self.day = named[1] if named else None
         self._slack = timedelta(seconds=clock_slack_s)
         # Pages of line numbers take a twentieth of the memory of a dictionary of ids.
         self._pages: dict[tuple[str, int], array[int]] = {}
@@ -87,7 +92,7 @@ class BusFile:
             return None
         line = Line(self, self.lines, raw, value)
         self._enter(line, verdicts)
-        if self._day and not str(value.get("ts")).startswith(self._day):
+        if self.day and not str(value.get("ts")).startswith(self.day):
             self._judge_day(line, verdicts)
         return line
 
@@ -112,9 +117,9 @@ class BusFile:
             in_utc = {moment.astimezone(UTC).date().isoformat() for moment in moments}
         except (KeyError, TypeError, ValueError, OverflowError):
             return
-        if self._day not in {moment.date().isoformat() for moment in moments}:
-            rule = envelope.LOCAL_DATE if self._day in in_utc else envelope.DAILY
-            verdicts.broken(rule, line.place, f"a line of {self._day}", shown(line.value["ts"]))
+        if self.day not in {moment.date().isoformat() for moment in moments}:
+            rule = envelope.LOCAL_DATE if self.day in in_utc else envelope.DAILY
+            verdicts.broken(rule, line.place, f"a line of {self.day}", shown(line.value["ts"]))
 
 
 def _glued_at(raw: bytes) -> int:

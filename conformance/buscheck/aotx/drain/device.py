@@ -111,7 +111,8 @@ class Device:
     def end_tick(self) -> tuple[list[Record], list[bytes]]:
         """The pending records, and their block after any pad that the ring needs."""
         records = [record for record, _ in self.pending]
-        first, length = records[0], BLOCK_HEADER_BYTES + RECORD_BYTES * len(records)
+        first = records[0] if records else Record(0, b"", seq=self.record_seq + 1, tick=self.tick)
+        length = BLOCK_HEADER_BYTES + RECORD_BYTES * len(records)
         pad = ring.pad_before(length, self.block_seq + 1, self._head, self.ring)
         self.block_seq += 2 if pad else 1
         header = BlockHeader(

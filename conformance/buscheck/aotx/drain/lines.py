@@ -23,13 +23,14 @@ class Fault(NamedTuple):
 
 def check_line(raw: bytes) -> tuple[Json | None, list[Fault]]:
     """The line's value, if it is a JSON object, and all that is wrong with it."""
-    try:
-        value = parse(raw)
-        fits = _validator().is_valid(value)
-        faults = [] if fits else _explain(value)
-    except ValueError as error:
-        return None, [Fault(envelope.JSON, "one JSON object", f"{error}: {shown(raw, 120)}")]
-    if fits:
+    faults: list[Fault] = []
+    if (value := _plainly_valid(raw)) is None:
+        try:
+            value = parse(raw)
+            faults = _explain(value)
+        except ValueError as error:
+            return None, [Fault(envelope.JSON, "one JSON object", f"{error}: {shown(raw, 120)}")]
+    if not faults:
         try:
             datetime.fromisoformat(value["ts"])
         except ValueError:
@@ -37,6 +38,19 @@ def check_line(raw: bytes) -> tuple[Json | None, list[Fault]]:
         if value["type"] == "finding" and value["body"]["id"] != (own := f"{value['agent']}-{value['seq']}"):
             faults.append(Fault(kinds.FINDING, f"the id {own}", shown(value["body"]["id"])))
     return value, faults
+
+
+def _plainly_valid(raw: bytes) -> Json | None:
+    """The usual line, quickly. The schema rules out deep nesting, and the count a field given twice."""
+    try:
+        text = raw.decode()
+        value: Json
+        value, end = _PLAIN_DECODER.raw_decode(text)
+        if end + 1 == len(text) <= 4096 and text[end] == "\n" and _validator().is_valid(value):
+            return value if text.count('":') == len(value) + len(value["body"]) else None
+    except (ValueError, RecursionError):
+        pass
+    return None
 
 
 def parse(raw: bytes) -> Json:
@@ -72,6 +86,7 @@ def _no_constant(name: str) -> None:
     raise ValueError(f"{name}, which JSON lacks")
 
 
+_PLAIN_DECODER = json.JSONDecoder(parse_constant=_no_constant)
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_no_constant)
 
 
@@ -92,20 +107,18 @@ def _validator() -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for(busschemas.load("drain/line"))
 
 
-_BLANK = kinds.REFUSALS["blank-text"]
-
 # The rule behind a field's value, where that is more than its shape.
 _RULE_OF_VALUE = {
     "agent": envelope.WRITER,
     "ts": envelope.TIME,
     "type": kinds.KIND,
     "boot": envelope.ORIGIN,
-    "claim": _BLANK,
-    "basis": _BLANK,
-    "text": _BLANK,
+    "claim": kinds.BLANK_TEXT,
+    "basis": kinds.BLANK_TEXT,
+    "text": kinds.BLANK_TEXT,
     "status": kinds.STATUS,
-    "provenance": kinds.REFUSALS["bad-provenance"],
-    "score": kinds.REFUSALS["bad-score"],
+    "provenance": kinds.BAD_PROVENANCE,
+    "score": kinds.BAD_SCORE,
     "re": references.RESOLVED,
 }
 # The rule behind a field that only some lines have.
@@ -130,8 +143,8 @@ def _explain(value: Json) -> list[Fault]:
             rule = _RULE_OF_FIELD[field]
         elif keyword in ("type", "required"):
             rule = envelope.SHAPE
-        elif error.instance == "" and _RULE_OF_VALUE.get(field) is _BLANK:
-            rule = kinds.REFUSALS["empty-text"]
+        elif error.instance == "" and _RULE_OF_VALUE.get(field) is kinds.BLANK_TEXT:
+            rule = kinds.EMPTY_TEXT
         else:
             rule = _RULE_OF_VALUE.get(field, envelope.SHAPE)
         where = ".".join(path) or "the line"

@@ -98,10 +98,11 @@ class DrainModel(Model):
         self.trial.say(describe(make()))
 
     def _do_tick(self, step: Step) -> None:
-        if not self._device.pending:
+        commit = step.get("commit", True)
+        if self._run is None or (commit and not self._device.pending):
             raise NotApplicable
-        self.trial.say("the tick ends")
-        self._publish(commit=step.get("commit", True))
+        self.trial.say("the tick ends" if commit else "the block ends, with no commit record")
+        self._send(self._run, commit=commit)
 
     def _do_skip(self, step: Step) -> None:
         """Lose records, until the next is `distance` after the one that is `back` lines back."""
@@ -127,7 +128,7 @@ class DrainModel(Model):
         self.trial.say("the device writes over 64 MiB of pad records")
         while sum(map(len, run.blocks)) <= journal.SEGMENT_BYTES:
             device.add_pads()
-            self._publish(judged=False)
+            self._send(run, judged=False)
 
     # Blocks.
 
@@ -136,9 +137,8 @@ class DrainModel(Model):
         run = self._running()
         self.trial.say(f"block {self._device.block_seq + 1} is lost")
         self._device.block_seq += 1
-        self._device.commit()
         run.gaps += 1
-        self._publish(commit=False)
+        self._send(run)
 
     def _do_invalid(self, step: Step) -> None:
         self._publish()
@@ -153,10 +153,12 @@ class DrainModel(Model):
         self._stop()
         self._new_boot({})
 
-    def _publish(self, *, commit: bool = True, judged: bool = True) -> None:
-        run, device = self._run, self._device
-        if run is None or not device.pending:
-            return
+    def _publish(self) -> None:
+        if self._run and self._device.pending:
+            self._send(self._run)
+
+    def _send(self, run: Run, *, commit: bool = True, judged: bool = True) -> None:
+        device = self._device
         if commit:
             device.commit()
         records, blocks = device.end_tick()
@@ -221,6 +223,7 @@ class DrainModel(Model):
             self._new_boot(step)
         self._start(step)
         how = f" with --derive {step['derive']}" if step.get("derive") is not None else ""
+        how += " and a ring of 4 KiB" if step.get("small_ring") and not self._device.block_seq else ""
         how += ", once the ring has been closed" if step.get("late") else ""
         self.trial.say(f"a drain starts on {'the same' if self._device.block_seq else 'a new'} boot{how}")
 

@@ -9,7 +9,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from buscheck.aotx.drain.busfile import Line
+from buscheck.aotx.drain.busfile import Line, tick_of
 from buscheck.aotx.drain.expectations import FORBIDDEN, REQUIRED, Expectation
 
 Pair = tuple[Expectation | None, Line | None]
@@ -52,7 +52,7 @@ def _of_record(expectation: Expectation) -> _Traits:
 
 def _of_line(line: Line) -> _Traits:
     body = line.value["body"]
-    origin = body.get("tick"), str(body.get("boot")).lower()
+    origin = tick_of(line), str(body.get("boot")).lower()
     return _Traits(line.value["agent"], origin, _leading_text(body), line.value["seq"])
 
 
@@ -146,10 +146,10 @@ def _reunite(
     strays: dict[object, list[int]] = {}
     for i, j in reversed(steps):
         if i < 0:
-            strays.setdefault(repr(found[j][:3]), []).append(j)
+            strays.setdefault(found[j][:3], []).append(j)
     late = {}
     for i, j in steps:
-        if j < 0 and expectations[i].need is not FORBIDDEN and (alike := strays.get(repr(wanted[i][:3]))):
+        if j < 0 and expectations[i].need is not FORBIDDEN and (alike := strays.get(wanted[i][:3])):
             late[i] = alike.pop()
     taken = set(late.values())
     return [(i, late.get(i, j)) for i, j in steps if i >= 0 or j not in taken], sorted(taken)

@@ -9,10 +9,11 @@ from operator import attrgetter
 import google_crc32c
 
 from buscheck.aotx.drain.audit import Audit
-from buscheck.aotx.drain.busfile import Line
-from buscheck.aotx.drain.saved_lines import SavedFile, lines_of_boot, tick_of
+from buscheck.aotx.drain.busfile import Line, tick_of
+from buscheck.aotx.drain.saved_lines import SavedFile, lines_of_boot
+from buscheck.aotx.drain.shortcut import is_as_rendered
 from buscheck.aotx.drain.verdicts import Place, Verdicts
-from busspec.aotx.drain import journal, ring
+from busspec.aotx.drain import journal, ring, selections
 from busspec.aotx.records import (
     FRAME_HEADER,
     BlockHeader,
@@ -23,6 +24,7 @@ from busspec.aotx.records import (
     unpack_block_header,
 )
 from busspec.refusal import Refused
+from busspec.rules import Rule
 
 
 def segment_paths(directory: str) -> list[str]:
@@ -65,9 +67,22 @@ class SavedBoot:
         self._repeats = False
         self._ticks_rise = True
 
-    def check(self) -> Iterator[int]:
-        """Yields after each block, with its size."""
-        last_seq = last_tick = 0
+    def is_flawless(self, boot: str, files: list[SavedFile], selected: frozenset[str] | None) -> bool:
+        """If so, there is no need to `check` or `audit`."""
+        flaws = _Flaws()
+
+        def records() -> Iterator[Record]:
+            for path in self._segments:
+                for _, _, block in read_blocks(path, flaws):
+                    self.records += len(block)
+                    yield from block
+
+        selected = selections.EVERYTHING if selected is None else selected
+        return is_as_rendered(records(), boot, files, selected) and not flaws.found
+
+    def check(self) -> Iterator[None]:
+        """Yields after each block."""
+        last_seq = last_tick = self.records = 0
         for number, path in enumerate(self._segments):
             self._is_whole &= os.path.basename(path) == journal.segment_name(number)
             size = 0
@@ -80,7 +95,7 @@ class SavedBoot:
                 last_seq, last_tick = header.seq, ticks[-1]
                 self.records += len(records)
                 size += FRAME_HEADER.size + header.length
-                yield FRAME_HEADER.size + header.length
+                yield
             self._is_whole &= size == os.path.getsize(path)
 
     def audit(self, boot: str, files: list[SavedFile], selected: frozenset[str] | None) -> Iterator[None]:
@@ -98,7 +113,7 @@ class SavedBoot:
             for line in lines:
                 spare.setdefault(tick_of(line), []).append(line)
 
-        for tick, group in groupby(self._records(places, restarts), attrgetter("tick")):
+        for tick, group in groupby(self._records(int(boot, 16), places, restarts), attrgetter("tick")):
             records, lines = list(group), stream.up_to(tick)
             if not self._ticks_rise:
                 set_aside(lines)
@@ -123,7 +138,7 @@ class SavedBoot:
             audit.blame_strays([line])
             yield
 
-    def _records(self, places: dict[int, Place], restarts: set[int]) -> Iterator[Record]:
+    def _records(self, boot: int, places: dict[int, Place], restarts: set[int]) -> Iterator[Record]:
         """Fills in where each tick starts, and the records with which a new run may have begun."""
         tick = None
         for number, path in enumerate(self._segments):
@@ -136,9 +151,18 @@ class SavedBoot:
                     ):
                         restarts.add(records[0].seq)
                 for record in records:
+                    if record.boot != boot and record.type in selections.SELECTED_BY:
+                        continue  # its line would be among another boot's
                     if record.tick != tick:
                         tick, places[record.tick] = record.tick, place
                     yield record
+
+
+class _Flaws(Verdicts):
+    found = False
+
+    def broken(self, rule: Rule, place: Place, expected: str, observed: str) -> None:
+        self.found = True
 
 
 class _Ticks:

@@ -2,6 +2,7 @@
 
 import codecs
 import heapq
+import json
 import mmap
 import os
 from collections.abc import Iterator
@@ -9,10 +10,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import BinaryIO
 
-from buscheck.aotx.drain.busfile import BusFile, Line, has_envelope
+from buscheck.aotx.drain.busfile import BusFile, Line, has_envelope, tick_of
 from buscheck.aotx.drain.lines import parse
 from buscheck.aotx.drain.verdicts import Place, Verdicts, shown
 from busspec.aotx.drain import envelope, journal, references
+from busspec.aotx.messages import WRITER_NAMES
 
 HOPELESS_LINES = 100
 """A file that starts with this many unreadable lines is something else."""
@@ -25,6 +27,13 @@ class _Stretch:
     offset: int
     first: int
     last: int
+    highest_before: dict[str, int]
+
+    def earlier_ids(self) -> list[bytes]:
+        """Enough of the lines before it for a drain to recover their numbers."""
+        return [
+            json.dumps({"agent": agent, "seq": seq}).encode() for agent, seq in self.highest_before.items()
+        ]
 
 
 class SavedFile:
@@ -34,17 +43,18 @@ class SavedFile:
         self.boots: dict[str, _Stretch] = {}
         self._verdicts, self._audited = verdicts, audited
         self._noted: set[str] = set()
+        self._highest = dict.fromkeys(WRITER_NAMES.values(), 0)
         self._is_in_other_files = cache(self._search_other_files)
 
-    def check(self) -> Iterator[int]:
-        """Yields now and then, with the bytes read since it last did."""
-        file, offset, reported = self.file, 0, 0
+    def check(self) -> Iterator[None]:
+        """Yields now and then, so that its findings can be taken."""
+        file, offset = self.file, 0
         with open(file.path, "rb") as source:
             if source.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                 self._verdicts.broken(envelope.JSON, Place(file.path, 1), "UTF-8", "a file saved as UTF-16")
                 return
             for raw, size in _raw_lines(source):
-                if not (raw.startswith(b"{") and raw.endswith(b"}\n")):
+                if raw[:1] != b"{" or raw[-2:] != b"}\n":
                     raw = self._tidy(raw)
                 if not raw:
                     file.lines += 1
@@ -57,9 +67,7 @@ class SavedFile:
                     break
                 offset += size
                 if file.lines % 1024 == 0:
-                    yield offset - reported
-                    reported = offset
-        yield offset - reported
+                    yield
 
     def _tidy(self, raw: bytes) -> bytes:
         place = Place(self.file.path, self.file.lines + 1)
@@ -84,8 +92,11 @@ class SavedFile:
         body = line.value["body"]
         boot = str(body.get("boot")).lower()
         if (stretch := self.boots.get(boot)) is None:
-            stretch = self.boots[boot] = _Stretch(offset, line.number, line.number)
+            highest = dict(self._highest) if boot in self._audited else {}
+            stretch = self.boots[boot] = _Stretch(offset, line.number, line.number, highest)
         stretch.last = line.number
+        if (seq := line.value["seq"]) > self._highest.get(agent := line.value["agent"], seq):
+            self._highest[agent] = seq
         if boot not in self._audited:
             if "re" in body:
                 self._judge_reference(line, boot, body["re"], to_rank=line.value.get("type") == "rank")
@@ -121,23 +132,26 @@ class SavedFile:
                         return True
         return False
 
-    def lines_of(self, boot: str) -> Iterator[Line]:
-        """A boot's readable lines once more, after `check`."""
+    def raw_lines_of(self, boot: str) -> Iterator[tuple[int, bytes]]:
+        """After `check`: each line from a boot's first to its last once more, with its number."""
         stretch = self.boots[boot]
         with open(self.file.path, "rb") as source:
             source.seek(stretch.offset)
             for number, (raw, _) in zip(
                 range(stretch.first, stretch.last + 1), _raw_lines(source), strict=False
             ):
-                if not (raw.startswith(b"{") and raw.endswith(b"}\n")):
-                    raw = _tidied(raw)
-                raw = raw[self.file.glued.get(number, 0) :]
-                try:
-                    value = parse(raw)
-                except ValueError:
-                    continue
-                if has_envelope(value) and str(value["body"].get("boot")).lower() == boot:
-                    yield Line(self.file, number, raw, value)
+                if (raw[:1] == b"{" and raw[-2:] == b"}\n") or (raw := _tidied(raw)):
+                    yield number, raw
+
+    def lines_of(self, boot: str) -> Iterator[Line]:
+        for number, whole in self.raw_lines_of(boot):
+            raw = whole[self.file.glued.get(number, 0) :]
+            try:
+                value = parse(raw)
+            except ValueError:
+                continue
+            if has_envelope(value) and str(value["body"].get("boot")).lower() == boot:
+                yield Line(self.file, number, raw, value)
 
 
 def bus_paths(directory: str) -> list[str]:
@@ -145,11 +159,6 @@ def bus_paths(directory: str) -> list[str]:
         sorted(filter(journal.BUS_NAME.fullmatch, os.listdir(directory))) if os.path.isdir(directory) else []
     )
     return [path for name in names if os.path.isfile(path := os.path.join(directory, name))]
-
-
-def tick_of(line: Line) -> int:
-    tick = line.value["body"].get("tick")
-    return tick if isinstance(tick, int) else -1
 
 
 def lines_of_boot(files: list[SavedFile], boot: str) -> Iterator[Line]:

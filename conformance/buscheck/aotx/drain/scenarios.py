@@ -228,13 +228,7 @@ MIDNIGHT = [
     STOP,
 ]
 
-PADS = [
-    {"op": "start", "small_ring": True},
-    *(step for _ in range(9) for step in (message(), TICK)),
-    RESTART,
-    message(),
-    STOP,
-]
+PADS = [{"op": "start", "small_ring": True}, {"op": "flood", "count": 14}, RESTART, message(), STOP]
 GAP = [message(), {"op": "gap"}, message(), STOP]
 LATE = [{"op": "start", "late": True}, message(), TICK, message(), STOP]
 LAYOUT: list[Step] = [{"op": "layout"}]

@@ -73,10 +73,10 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
     found.remember = False
     for boot, segments in boots.items():
         saved = SavedBoot(segments, found)
-        yield from found.during(saved.check())
+        if not (is_journal and saved.is_flawless(boot, files, selected)):
+            yield from found.during(saved.check())
+            yield from found.during(saved.audit(boot, files, selected) if is_journal else ())
         inspection.tally("record", saved.records)
-        if is_journal:
-            yield from found.during(saved.audit(boot, files, selected))
     for file in files if is_journal else ():
         if unknown := [stretch.first for boot, stretch in file.boots.items() if boot not in boots]:
             found.note(

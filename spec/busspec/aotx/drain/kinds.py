@@ -20,23 +20,30 @@ __all__ = ["REFUSALS", "admit", "check", "content", "writer_name"]
 
 _REFUSED = bus_schema("Refused output")
 
+SHORT_BODY = must("drain.refuse.short-body", "A body shorter than 32 bytes gives no line.", _REFUSED)
+UNKNOWN_WRITER = must(
+    "drain.refuse.unknown-writer", "A writer outside 0 to 3 and 1024 to 1279 gives no line.", _REFUSED
+)
+ZERO_SEQUENCE = must("drain.refuse.zero-sequence", "A writer sequence of 0 gives no line.", _REFUSED)
+UNKNOWN_KIND = should("drain.refuse.unknown-kind", "A kind outside 1 to 7 gives no line.")
+EMPTY_TEXT = must("drain.refuse.empty-text", "Empty text gives no line.", _REFUSED)
+BLANK_TEXT = must("drain.refuse.blank-text", "Text that is only white space gives no line.", _REFUSED)
+BAD_PROVENANCE = must(
+    "drain.refuse.provenance", "A finding with a provenance outside 1 to 4 gives no line.", _REFUSED
+)
+BAD_SCORE = must("drain.refuse.score", "A rank with a score outside 0 to 1, or NaN, gives no line.", _REFUSED)
+
 REFUSALS = {
-    "short-body": must("drain.refuse.short-body", "A body shorter than 32 bytes gives no line.", _REFUSED),
-    "unknown-writer": must(
-        "drain.refuse.unknown-writer", "A writer outside 0 to 3 and 1024 to 1279 gives no line.", _REFUSED
-    ),
-    "zero-sequence": must("drain.refuse.zero-sequence", "A writer sequence of 0 gives no line.", _REFUSED),
-    "unknown-kind": should("drain.refuse.unknown-kind", "A kind outside 1 to 7 gives no line."),
-    "empty-text": must("drain.refuse.empty-text", "Empty text gives no line.", _REFUSED),
-    "blank-text": must("drain.refuse.blank-text", "Text that is only white space gives no line.", _REFUSED),
-    "bad-provenance": must(
-        "drain.refuse.provenance", "A finding with a provenance outside 1 to 4 gives no line.", _REFUSED
-    ),
-    "bad-score": must(
-        "drain.refuse.score", "A rank with a score outside 0 to 1, or NaN, gives no line.", _REFUSED
-    ),
+    "short-body": SHORT_BODY,
+    "unknown-writer": UNKNOWN_WRITER,
+    "zero-sequence": ZERO_SEQUENCE,
+    "unknown-kind": UNKNOWN_KIND,
+    "empty-text": EMPTY_TEXT,
+    "blank-text": BLANK_TEXT,
+    "bad-provenance": BAD_PROVENANCE,
+    "bad-score": BAD_SCORE,
 }
-"""The rule behind each reason for refusing."""
+"""The rule behind each reason for refusing. Every refusal raises the one `refused` counter."""
 
 TWO_FIELDS = frozenset({Kind.HANDOFF, Kind.COST})
 _PROVENANCES = {provenance.value: provenance.name.lower() for provenance in Provenance}

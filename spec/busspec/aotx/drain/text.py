@@ -32,6 +32,8 @@ def decode(data: bytes) -> str:
 
 def escape(text: str) -> str:
     """All else is written as it is, U+2028 included. So a file is split into lines at byte 0x0a only."""
+    if text.isprintable():  # the same result, sooner
+        return text.replace("\\", "\\\\").replace('"', '\\"')
     return _ESCAPED.sub(_replacement, text)
 
 

@@ -1,0 +1,113 @@
+"""The profile passes correct drains, and blames each planted fault on its rule."""
+
+import os
+import shlex
+import sys
+
+import pytest
+
+from buscheck.aotx.drain.model import DrainModel
+from buscheck.aotx.drain.profile import PROFILE
+from buscheck.aotx.drain.recordings import steps_of
+from buscheck.engine.plan import Plan
+from buscheck.engine.trial import Trial
+from tests.drain.faults import FAULTS, RING_FAULTS
+from tests.drain.support import BUSREF, RECORDED
+from tests.support import ROOT, assert_passes, caught, rows, run_suite
+
+needs_memfd = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="there is no memfd here")
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+def planted(faults):
+    return [pytest.param(f"drain.{rule}", name, id=name) for rule, group in faults.items() for name in group]
+
+
+def on_a_ring(fault):
+    return {"aotx-drain": shlex.join([sys.executable, "-m", "tests.drain.faults", fault])}
+
+
+def test_the_reference_passes_through_its_harness():
+    report = run_suite(profiles=["drain"], strict=True)
+    assert_passes(report)
+    skipped = {rule for rule in rows(report, "skipped") if rule.startswith("drain.")}
+    assert skipped == {f"drain.{rule}" for rule in RING_FAULTS}
+
+
+@needs_memfd
+def test_the_reference_passes_on_a_ring_with_its_own_clock():
+    report = run_suite({"aotx-drain": shlex.join([*BUSREF, "drain"])}, profiles=["drain"], strict=True)
+    assert_passes(report)
+    assert not [
+        rule for rule, row in rows(report, "skipped").items() if "drain." in rule and row["level"] == "must"
+    ]
+
+
+def test_a_drain_that_reads_the_documents_literally_breaks_no_must():
+    report = run_suite({"python": "tests.drain.literal:Literal"}, profiles=["drain"], shrink=False)
+    assert [row for row in rows(report, "failed").values() if row["level"] == "must"] == []
+    assert report["verdict"] == "conforms"
+    assert {"drain.line.bytes", "drain.ref.gap-form", "drain.derived.wording"} <= rows(
+        report, "failed"
+    ).keys()
+
+
+def test_every_rule_has_a_planted_fault():
+    assert {f"drain.{rule}" for rule in FAULTS | RING_FAULTS} == {rule.id for rule in PROFILE.rules}
+
+
+@pytest.mark.parametrize(("rule", "fault"), planted(FAULTS))
+def test_a_fault_is_caught_and_shrunk(rule, fault):
+    is_heavy = rule == "drain.segment.limit"
+    failure = caught({"python": f"tests.drain.faults:{fault}"}, rule, shrink=not is_heavy)
+    assert len(failure["steps"]) <= 6, failure["story"]
+
+
+@needs_memfd
+@pytest.mark.parametrize(
+    ("rule", "fault"),
+    [
+        *planted(RING_FAULTS),
+        ("drain.refuse.blank-text", "blank_written"),
+        ("drain.line.time", "always_utc"),
+        ("drain.line.lag", "first_sample_kept"),
+        ("drain.ring.gap", "stops_at_a_gap"),
+    ],
+)
+def test_a_fault_is_caught_on_a_ring(rule, fault):
+    caught(on_a_ring(fault), rule, shrink=False)
+
+
+@needs_memfd
+def test_a_cursor_that_never_moves_is_a_fault_and_not_a_hang():
+    caught(on_a_ring("cursor_stays"), "drain.ring.cursor", shrink=False, timeout=5)
+
+
+@needs_memfd
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [("raise SystemExit('no such flag')", "no such flag"), ("import time; time.sleep(600)", "neither took")],
+)
+def test_a_command_that_is_no_drain_gets_no_verdict(program, cause):
+    timeout = 0.5 if "sleep" in program else 60
+    report = run_suite({"aotx-drain": shlex.join([sys.executable, "-c", program])}, timeout=timeout)
+    assert report["verdict"] == "no-verdict"
+    assert cause in report["problems"][0]
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_the_verdict_on_each_recorded_run(name, monkeypatch):
+    monkeypatch.setenv("RECORDING", name)
+    case = RECORDED[name]
+    with Plan({"python": "tests.drain.playback:Playback"}).connect() as connection:
+        trial = Trial(connection, DrainModel).play(steps_of(case))
+    assert trial.steps == steps_of(case)
+    broken = {case["rule"]} if case["verdict"] == "broken" else set()
+    # The glued line's id is given out again by the next boot.
+    broken |= {"drain.seq.recovered"} if name == "torn-last-line" else set()
+    # The console log was not recorded.
+    assert trial.outcome.failures.keys() - {"drain.console.log"} == broken
