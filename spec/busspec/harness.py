@@ -27,6 +27,9 @@ UNSUPPORTED = "unsupported"
 BROKEN = "broken"
 """The implementation tried and failed. The operation may or may not have happened."""
 
+STARTED = "started"
+"""A harness may send `{"event":"started"}` as it starts. Over TCP or serial that shows a reset at once."""
+
 MAX_LINE_BYTES = 32 * 1024 * 1024
 MAX_NESTING = 64
 

@@ -2,8 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from buscheck.engine.plan import DEFAULT_TIMEOUT
+from buscheck.targets.base import Target
 from buscheck.targets.kinds import KINDS, OPTIONS
+from buscheck.targets.stream import Remote
 
 
 def add(parser: ArgumentParser) -> None:
@@ -11,8 +12,9 @@ def add(parser: ArgumentParser) -> None:
     for table in (KINDS, OPTIONS):
         for name, flag in table.items():
             group.add_argument(f"--{name}", dest=name, metavar=flag.metavar, help=flag.help)
+    defaults = f"{Target.timeout:g}, or {Remote.timeout:g} with --tcp and --serial"
     group.add_argument(
-        "--timeout", type=float, metavar="SECONDS", help=f"for each reply (default: {DEFAULT_TIMEOUT:g})"
+        "--timeout", type=float, metavar="SECONDS", help=f"for each reply (default: {defaults})"
     )
 
 

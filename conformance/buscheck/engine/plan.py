@@ -15,7 +15,6 @@ from buscheck.targets.kinds import make_target
 from busspec import harness
 
 BUDGETS = ("quick", "default", "deep")
-DEFAULT_TIMEOUT = 30.0
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,15 @@ class Plan:
     rules: Sequence[str] = ()
     budget: str = "default"
     seed: int | None = None
-    timeout: float = DEFAULT_TIMEOUT
+    timeout: float | None = None
+    """None leaves it to the kind of target."""
     strict: bool = False
     expected: Sequence[str] = ()
     fail_fast: bool = False
 
     def connect(self) -> Connection:
-        return Connection(make_target(self.target), self.timeout)
+        target = make_target(self.target)
+        return Connection(target, self.timeout or target.timeout)
 
     def wants_rule(self, rule: str) -> bool:
         in_profile = not self.profiles or rule.partition(".")[0] in self.profiles
@@ -86,10 +87,10 @@ def make_plan(
     return plan
 
 
-def checked_timeout(timeout: float | None) -> float:
+def checked_timeout(timeout: float | None) -> float | None:
     if timeout is not None and not 0 < timeout < math.inf:
         raise UsageError("the timeout has to be a number of seconds above zero")
-    return timeout or DEFAULT_TIMEOUT
+    return timeout
 
 
 def read_expected(path: str) -> list[str]:

@@ -11,6 +11,8 @@ from buscheck.targets.connection import Connection
 
 MAX_REPLAYS = 300
 MAX_SECONDS = 20
+SILENCES = 12
+"""A board that hangs is only known to have by waiting, so shrinking such a failure gets this many waits more."""
 
 
 def shrink(failure: Failure, connection: Connection) -> Failure:
@@ -29,6 +31,8 @@ class _Shrinker:
         self._model = catalog.models()[failure.model]
         self._replays_left = MAX_REPLAYS
         self._deadline = time.monotonic() + MAX_SECONDS
+        if failure.died and not connection.target.owned:
+            self._deadline += SILENCES * connection.timeout
 
     def try_instead(self, steps: list[Step]) -> bool:
         if self._replays_left == 0 or time.monotonic() > self._deadline:

@@ -24,7 +24,10 @@ def shrink_failure(outcome: Outcome, rule: str, connection: Connection) -> None:
     if failure.died and not failure.repeatable:
         del outcome.failures[rule]
         outcome.counts.pop(rule, None)
-        outcome.trouble = f"{failure.observed}\nThe same steps did not end it a second time."
+        # What kept the steps from being played again, such as a board that stays down, says more.
+        outcome.trouble = (
+            f"{failure.observed}\n{outcome.trouble or 'The same steps did not end it a second time.'}"
+        )
 
 
 def total(outcomes: Sequence[Outcome]) -> Outcome:

@@ -19,6 +19,8 @@ MARK = "BUSCHECK_TARGET"
 
 
 class Link(ABC):
+    log_name = "its stderr"
+
     def __init__(self) -> None:
         self._last_id = 0
         self.last_request: Json = {}
@@ -56,7 +58,8 @@ class Link(ABC):
             f"the target {what}",
             f"  last request: {clipped(json.dumps(self.last_request), 400)}",
             f"  last output:  {clipped(self.last_output.strip(), 400) or '(none)'}",
-            "  its stderr:   " + ("\n                ".join(self.log().splitlines()[-15:]) or "(empty)"),
+            f"  {self.log_name + ':':14}"
+            + ("\n                ".join(self.log().splitlines()[-15:]) or "(empty)"),
         ]
         return (TargetDied if died else NoVerdict)("\n".join(lines))
 
@@ -66,6 +69,9 @@ class Target(ABC):
 
     owned = True
     """The suite starts it, so it may start several on one directory, and kill them."""
+
+    timeout = 30.0
+    """Seconds to wait for each reply, unless the user says otherwise."""
 
     def __init__(self, value: str, options: Mapping[str, str]) -> None:
         self.value = value

@@ -1,6 +1,7 @@
 """The conversation that a run keeps going with its target, started again whenever it is lost."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 from buscheck.errors import NoVerdict, TargetDied
@@ -79,6 +80,9 @@ class Connection:
 
     def close(self) -> None:
         try:
+            if self._died and not self.target.owned:  # whoever comes next finds it working
+                with suppress(NoVerdict):
+                    self.greet()[0].close()
             if self._link:
                 self._link.close()
         finally:

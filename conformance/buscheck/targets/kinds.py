@@ -26,6 +26,8 @@ REFERENCE = "buscheck.targets.stdio:Reference"
 KINDS = {
     "harness": Kind("CMD", "a harness on standard input and output", "buscheck.targets.stdio:Harness"),
     "python": Kind("MODULE:FACTORY", "a Python object with a handle method", "buscheck.targets.stdio:Python"),
+    "tcp": Kind("HOST:PORT", "a harness that listens on a socket", "buscheck.targets.tcp:Tcp"),
+    "serial": Kind("PORT", "a harness on a serial port", "buscheck.targets.serial_port:Serial"),
     "agent-bus-cli": Kind(
         "CMD",
         "a program with the command line of agent-bus.mjs",
@@ -37,7 +39,10 @@ KINDS = {
     ),
 }
 
-OPTIONS: dict[str, Option] = {}
+OPTIONS = {
+    "baud": Option("N", "the speed of --serial (default: 115200)", ("serial",)),
+    "reset-command": Option("CMD", "brings back a target that has reset or gone silent", ("tcp", "serial")),
+}
 
 
 def make_target(flags: Mapping[str, str]) -> Target:

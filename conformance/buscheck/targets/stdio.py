@@ -19,6 +19,11 @@ class StdioLink(Link):
 
     def exchange(self, request: Json, timeout: float) -> Json:
         self.process.send(json.dumps(request).encode() + b"\n")
+        reply = self._next_object(timeout)
+        announced = request["op"] == "hello" and reply.get("event") == harness.STARTED
+        return self._next_object(timeout) if announced else reply
+
+    def _next_object(self, timeout: float) -> Json:
         try:
             line = self.process.read_line(timeout)
         except TimeoutError:
