@@ -29,6 +29,8 @@ def make(goal, out, edits=(), examples=EXAMPLES, **variables):
         source = source.replace(old, new)
     out.mkdir(exist_ok=True)
     (out / "bus.c").write_text(source)
-    variables = {"OUT": out, "BUS": out / "bus.c", "CFLAGS": "-O0", **variables}
+    if edits:
+        variables["CFLAGS"] = "-O0 -w"
+    variables = {"OUT": out, "BUS": out / "bus.c", **variables}
     run("make", "-C", examples, goal, *(f"{name}={value}" for name, value in variables.items()))
     return out / {"firmware": "firmware.elf"}.get(goal, goal)

@@ -23,7 +23,7 @@ def test_vector(case):
             call = wire.from_fields(step["call"])
             assert wire.to_fields(call) == step["call"]
             if step["record"]:
-                assert not latitude.may_refuse(call, device.last_seq)
+                assert not latitude.may_refuse(call, range(1, device.last_seq + 1))
             device, record = append.append(device, call)
             assert (record and pack_record(record).hex()) == (
                 step["record"] and step["record"].ljust(512, "0")
@@ -63,7 +63,7 @@ def test_a_refusal_changes_only_its_counter_and_a_reboot_clears_everything():
     ],
 )
 def test_doubtful_calls_may_be_refused(call):
-    assert latitude.may_refuse(call, last_seq=1)
+    assert latitude.may_refuse(call, messages={1})
 
 
 @pytest.mark.parametrize(

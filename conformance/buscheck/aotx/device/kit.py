@@ -5,6 +5,7 @@ from typing import Any
 
 import buscheck
 import busvectors
+from buscheck import files
 from busspec.aotx.device import wire
 
 # A wheel carries conformance/harnesses under another name, beside the packages. An editable install reads
@@ -42,13 +43,11 @@ static const buscheck_vector buscheck_vectors[BUSCHECK_VECTOR_COUNT] = {{
 """
 
 
-def files() -> dict[str, bytes]:
-    """Each file's bytes, by its path in an export."""
-    sources = [*SOURCES.glob("*"), *SOURCES.glob("examples/*")]
-    copies = {
-        f"c/{path.relative_to(SOURCES).as_posix()}": path.read_bytes() for path in sources if path.is_file()
-    }
-    return {**copies, "c/buscheck_vectors.h": _vectors_header().encode()}
+def export(directory: Path) -> None:
+    for path in (*SOURCES.glob("*"), *SOURCES.glob("examples/*")):
+        if path.is_file():
+            files.write_text(directory / "c" / path.relative_to(SOURCES), path.read_text(encoding="utf-8"))
+    files.write_text(directory / "c" / "buscheck_vectors.h", _vectors_header())
 
 
 def _vectors_header() -> str:

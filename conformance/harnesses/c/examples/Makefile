@@ -5,7 +5,7 @@ BUS = bus.c
 CUDA_BUS = cuda_bus.cu
 ARM_CC = arm-none-eabi-gcc
 NVCC = nvcc
-CFLAGS = -O2
+CFLAGS = -Os
 
 COMMON = -std=c99 -Wall -Wextra -Werror -pedantic -I. -I.. -DBUS_SLOTS=$(SLOTS)
 KIT = ../buscheck.c
@@ -17,7 +17,7 @@ host: | $(OUT)
 	$(CC) $(COMMON) $(CFLAGS) -pthread -o $(OUT)/host host.c $(BUS) $(KIT)
 
 firmware: | $(OUT)
-	$(ARM_CC) $(COMMON) -Os -mcpu=cortex-m3 -mthumb -ffreestanding -nostdlib -DBUS_RING_RECORDS=16 \
+	$(ARM_CC) $(COMMON) $(CFLAGS) -mcpu=cortex-m3 -mthumb -ffreestanding -nostdlib -DBUS_RING_RECORDS=16 \
 		-T firmware.ld -o $(OUT)/firmware.elf firmware.c $(BUS) $(KIT)
 
 cuda: | $(OUT)

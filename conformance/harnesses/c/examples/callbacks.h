@@ -5,26 +5,26 @@
 #include "bus.h"
 #include "buscheck.h"
 
-static void on_reboot(void *context)
+static inline void on_reboot(void *context)
 {
     (void)context;
     bus_boot();
 }
 
-static uint64_t on_append(void *context, const buscheck_message *m)
+static inline uint64_t on_append(void *context, const buscheck_message *m)
 {
     (void)context;
     return bus_append(m->writer, m->kind, m->provenance, m->text, m->length, m->re_seq, m->corrects_seq,
                       m->score, m->tick);
 }
 
-static int on_read(void *context, uint64_t seq, uint8_t record[BUSCHECK_RECORD_BYTES])
+static inline int on_read(void *context, uint64_t seq, uint8_t record[BUSCHECK_RECORD_BYTES])
 {
     (void)context;
     return bus_read(seq, record);
 }
 
-static uint64_t on_refusals(void *context)
+static inline uint64_t on_refusals(void *context)
 {
     (void)context;
     return bus_refusals();

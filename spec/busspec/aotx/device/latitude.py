@@ -6,6 +6,7 @@ types between messages, and may leave anything in the bytes after a text.
 """
 
 import math
+from collections.abc import Container
 
 from busspec.aotx.device.append import Call, clamp
 from busspec.aotx.messages import TEXT_BYTES, Kind
@@ -18,19 +19,20 @@ SMALLEST_NORMAL_SCORE = 2.0**-126
 # Refusing more
 
 
-def may_refuse(call: Call, last_seq: int) -> bool:
+def may_refuse(call: Call, messages: Container[int]) -> bool:
     """Whether a device may turn down a call that `objections` lets through.
 
-    It may stop early what the drain would refuse or mangle, and what makes no sense.
+    It may stop early what the drain would refuse or mangle, and what makes no sense. `messages` holds the
+    record sequences of this boot's messages.
     """
-    names_no_record = max(call.re_seq, call.corrects_seq) > last_seq
+    names_no_message = any(seq and seq not in messages for seq in (call.re_seq, call.corrects_seq))
     lacks_or_has_stray_target = (call.re_seq != 0) != (call.kind in REFERRING_KINDS)
     has_stray_score = call.kind != Kind.RANK and call.score != 0
     return (
         len(call.text) > TEXT_BYTES
         or not is_sound(call)
         or not _is_utf8(call.text)
-        or names_no_record
+        or names_no_message
         or lacks_or_has_stray_target
         or has_stray_score
     )
