@@ -158,7 +158,7 @@ def test_a_branch_that_the_user_has_checked_out_or_left_behind_is_not_moved(proj
     git(project.root, "switch", "-c", f"coordinate-agents/{ID}/b")
     theirs = project.commit(project.root, old="old")
     git(project.root, "switch", "-c", f"coordinate-agents/{ID}/a", "main")
-    with pytest.raises(Refused, match="git .* failed"):
+    with pytest.raises(Refused, match=r"git .* failed"):
         project.start("a")
     with pytest.raises(Refused, match="holds other work"):
         project.start("b")

@@ -19,11 +19,7 @@ from busspec.agentbus.task import completion, letters
 from busspec.agentbus.task.letters import Letter
 from busspec.rules import must, should
 
-EXISTS = must(
-    "graph.completion.exists",
-    "A subtask succeeds only if its agent reported a commit that exists.",
-    OVERVIEW,
-)
+EXISTS = must("graph.completion.exists", "No subtask succeeds with a commit that does not exist.", OVERVIEW)
 OWN_WORK = should(
     "graph.completion.own-work",
     "A commit that is not new work on the subtask's own branch is not verified.",

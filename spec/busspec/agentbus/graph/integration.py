@@ -28,12 +28,12 @@ WHOLE = must(
 )
 ONLY_VERIFIED = must(
     "graph.integrate.verified",
-    "An aggregate holds no work from a subtask that never reported a commit that exists.",
+    "An aggregate holds no work of a subtask that has had no commit verified.",
     OVERVIEW,
 )
 SEPARATE = must(
     "graph.integrate.separate",
-    "An aggregate is checked out in a worktree of its own: not the user's, and no subtask's.",
+    "The aggregate has a worktree of its own: not the user's checkout, and no subtask's.",
     OVERVIEW,
 )
 FINISHED = should(

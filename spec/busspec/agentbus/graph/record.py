@@ -18,14 +18,18 @@ from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact
 from busspec.agentbus.sources import OVERVIEW
 from busspec.agentbus.task import record as task_record
-from busspec.rules import SHARING, must, should
+from busspec.rules import must, should
 
-STORED = must(
+STORED = should(
     "graph.record.stored",
-    "A graph that was created is the file `task-graphs/PARENT.json`, with each subtask and its state.",
-    SHARING,
+    "A graph is the file `task-graphs/PARENT.json`, with each subtask and its state.",
+    FORMAT,
 )
-SURVIVES = must("graph.restart.survives", "A graph is the same after a restart as before it.", OVERVIEW)
+SURVIVES = must(
+    "graph.restart.survives",
+    "A graph, its verified commits, its aggregate and its review outlast a restart.",
+    OVERVIEW,
+)
 SCHEMA = should("graph.record.schema", "The record fits the Task Graph v1 schema after every step.", FORMAT)
 UNIQUE = should("graph.record.unique", "Creating a graph with a taken id is refused, and changes nothing.")
 

@@ -16,8 +16,11 @@ from busspec.rules import must, should
 
 NEEDS_AGGREGATE = must(
     "graph.review.needs-aggregate",
-    "A graph is not approved unless its subtasks' present commits have been integrated.",
+    "A graph is not approved without an aggregate of its verified commits.",
     OVERVIEW,
+)
+CURRENT = should(
+    "graph.review.current", "An aggregate that is older than a subtask's rework is not approved.", FORMAT
 )
 ONLY_REVIEW = must(
     "graph.review.only", "Nothing but the reviewer's `REVIEW_APPROVED` makes a graph APPROVED.", OVERVIEW
@@ -46,7 +49,7 @@ REVIEW_LEAVES_CHECKOUT = must("graph.checkout.review", "Review leaves the checko
 ALL_LEAVE_CHECKOUT = should("graph.checkout.others", "Every other operation leaves the checkout as it was.")
 NO_RELEASE_ACTION = must(
     "graph.release.no-action",
-    "No operation moves or deletes one of the user's branches, makes a tag or pushes.",
+    "No operation moves another of the user's branches, makes a tag or pushes.",
     OVERVIEW,
 )
 RELEASE_SHUT = must(
