@@ -14,7 +14,7 @@ from tests.device.builds import make, needs
 from tests.device.variations import FAULTS
 from tests.support import caught, command, rows
 
-pytestmark = [pytest.mark.firmware, needs("make", "arm-none-eabi-gcc", "qemu-system-arm")]
+pytestmark = needs("make", "arm-none-eabi-gcc", "qemu-system-arm")
 
 QEMU = ["qemu-system-arm", "-M", "lm3s6965evb", "-display", "none", "-nic", "none", "-serial", "pty"]
 RESET = "import sys; print('system_reset', file=open(sys.argv[1], 'w'))"
@@ -36,6 +36,7 @@ def booted(image):
             qemu.kill()
 
 
+@pytest.mark.firmware
 def test_the_firmware_passes_over_serial(tmp_path):
     with booted(make("firmware", tmp_path)) as (port, _):
         words = ["--serial", port, "--budget=quick", "--seed=1", "--strict", f"--timeout={PATIENCE}"]

@@ -4,6 +4,7 @@ An observation often fits two faults: a refusal does not say which argument offe
 device a plainer question before it blames a rule.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from buscheck.aotx.device.counts import Counts
@@ -52,7 +53,7 @@ class Appends:
         reply = self.trial.call("device.read", {"seq": wire.hex64(seq % 2**64)})
         return Written(bytes.fromhex(reply["record"])) if reply.ok else None
 
-    def require(self, op: str, fields: dict[str, object] = {}) -> Reply:  # noqa: B006 - never changed
+    def require(self, op: str, fields: Mapping[str, object] = {}) -> Reply:
         reply = self.trial.call(op, fields)
         if not reply.ok:
             raise self.trial.connection.link.trouble(f"refused {op}, which has no reason to refuse")

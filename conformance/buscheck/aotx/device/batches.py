@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from buscheck.aotx.device.appends import Accepted, Appends, writer_rule
-from buscheck.engine.trial import Derailed
+from buscheck.aotx.device.steps import step_of
+from buscheck.engine.trial import Derailed, Trial
 from busspec.aotx.device import append as spec
 from busspec.aotx.device import batch, wire
 from busspec.aotx.device.append import Call
@@ -61,7 +62,6 @@ class Batch:
             trial.check(rule, True, "", "")
         if not oddities:
             return
-        device.counts.lose()
         # One of each sort is enough to try alone.
         for oddity in {(each.rule, *each.alone): each for each in reversed(oddities)}.values():
             if not self._shows_alone(oddity):
@@ -69,13 +69,13 @@ class Batch:
         raise Derailed
 
     def _shows_alone(self, oddity: Oddity) -> bool:
+        """In a trial of its own, so that what it finds is told, shrunk and replayed with no threads."""
         trial = self.device.trial
-        trial.say("Then a reboot, and some of the same appends one at a time.")
-        self.device.reboot()
         another_writer = oddity.call._replace(writer=int(oddity.call.writer == 0))
-        for call in (another_writer, oddity.call, *self.calls[: batch.MAX_WRITERS], oddity.call):
-            self.device.append(call, aloud=False)
-        return any(rule.id in trial.outcome.failures for rule in oddity.alone)
+        calls = (another_writer, oddity.call, *self.calls[: batch.MAX_WRITERS], oddity.call)
+        alone = Trial(trial.connection, type(trial.model)).play(map(step_of, calls)).outcome
+        trial.outcome.absorb(alone)
+        return any(rule.id in alone.failures for rule in oddity.alone)
 
     def _records(self) -> Iterator[Oddity]:
         device, uses = self.device, Counter(self.seqs)

@@ -8,6 +8,7 @@ from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Model, NotApplicable
 from busspec.aotx.device import append as spec
 from busspec.aotx.device import latitude
+from busspec.aotx.messages import FIRST_AGENT
 
 MAX_TIMES = 100_000
 
@@ -40,7 +41,7 @@ class DeviceModel(Model):
 
     def _append(self, step: Step) -> None:
         call, times = self._call(step), min(step.get("times", 1), MAX_TIMES)
-        slots = f" (the device has {self.device.slots} slots)" if call.writer >= 1024 + 32 else ""
+        slots = f" (the device has {self.device.slots} slots)" if call.writer >= FIRST_AGENT + 32 else ""
         repeats = f", {times} times." if times > 1 else ""
         self.trial.say(f"Writer {call.writer}{slots} appends {steps.told(call)}{repeats}")
         for _ in range(times):

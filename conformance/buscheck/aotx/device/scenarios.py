@@ -10,6 +10,7 @@ from buscheck.aotx.device.steps import (
     append,
     batch,
     finding,
+    step_of,
 )
 from buscheck.engine.outcome import Step
 from busspec.aotx.device import wire
@@ -101,15 +102,4 @@ def long_run(times: int) -> list[Step]:
 
 
 def vectors() -> Trials:
-    def step(fields: dict[str, object]) -> Step:
-        writer, kind, text, provenance, re, corrects, score, tick = wire.from_fields(fields)
-        numbers = {
-            "provenance": provenance,
-            "re": re,
-            "corrects": corrects,
-            "score": repr(score),
-            "tick": tick,
-        }
-        return append(writer, text, kind=kind, **numbers)
-
-    return [[step(each["call"]) for each in case["appends"]] for case in CASES]
+    return [[step_of(wire.from_fields(each["call"])) for each in case["appends"]] for case in CASES]

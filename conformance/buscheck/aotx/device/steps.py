@@ -72,6 +72,12 @@ def call_of(step: Step, slots: int, messages: Sequence[int]) -> Call:
     return wire.from_fields(wire.to_fields(call))  # rounds the score to 32 bits
 
 
+def step_of(call: Call) -> Step:
+    writer, kind, text, provenance, re, corrects, score, tick = call
+    numbers = {"kind": kind, "provenance": provenance, "re": re, "corrects": corrects, "tick": tick}
+    return append(writer, text, score=repr(score) if score else "0", **numbers)
+
+
 def nearly_plain(step: Step) -> Iterator[Step]:
     """The step with at most one odd field. Big strides matter where each try waits out a silent board."""
     plain = PLAIN.get(step["op"], {})
