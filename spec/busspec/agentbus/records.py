@@ -1,7 +1,7 @@
 """Records: the small JSON files of a bus.
 
 They are written as UTF-8 with no byte order mark, and end in one line feed. A reader ignores the keys that
-it does not know.
+it does not know. White space means nothing, so `pretty` and `compact` read the same.
 """
 
 import json

@@ -3,6 +3,10 @@
 Holding the agent's queue lock, take the first name in `new/`. If the message has a `fault`, quarantine it
 and take the next. Otherwise publish its lease and rename it into `processing/`. That rename is the claim.
 If there is no message, look again until the timeout, and once more then.
+
+An entry that is not a plain file is quarantined unread, as `NOT_PLAIN`. A message takes another name
+(`sending.renamed`) if its own is too long (`sending.fits`) or is taken in the stage that it goes to. A claim
+also avoids the names in `processed/`, so that completing it replaces nothing.
 """
 
 import math
@@ -62,6 +66,7 @@ LEASE_RANGE = should(
 
 
 def milliseconds(seconds: float, what: str) -> int:
+    """A duration that a caller gave. A timeout may also be 0, which is one look."""
     if not 0 < seconds < math.inf:
         raise Refused("usage", f"{what} has to be a number above zero")
     return math.ceil(min(seconds * 1000, instants.LAST))
@@ -79,7 +84,8 @@ def lease(now: int, lease_ms: int, pid: int, host: str, token: str) -> Record:
 
 
 # Quarantine. The documents promise it for a message that cannot be parsed, and do not say how strict
-# parsing is, so only a missing header is a *must*.
+# parsing is, so only a missing header is a *must*. Publishing the error record before the rename means that
+# a kill cannot leave a message without one.
 
 ERROR_SUFFIX = ".error.json"
 NOT_PLAIN = "not a plain file"
@@ -115,7 +121,7 @@ def error_record(reason: str, now: int) -> Record:
 
 # Completing. Rename the message into `processed/`, then delete its lease. No lock is needed: if `recover`
 # wants the same message, only one of the two renames can succeed. A claim whose lease has ended may be
-# completed or refused.
+# completed or refused. If the name is gone from `processing/` and is in `processed/`, this is a repeat.
 
 COMPLETES = must(
     "queue.complete.moves",

@@ -11,7 +11,8 @@
     tmp/                                 files that are still being written
 
 Files are all the state that there is. To *publish* one is to write it in `tmp/`, sync it, rename it into
-place and sync the directory, so that a reader finds all of it or none of it.
+place and sync the directory, so that a reader finds all of it or none of it. A rename from one stage to
+another syncs both directories. What a killed process leaves in `tmp/` is harmless, and may stay.
 """
 
 from busspec.agentbus.sources import MCP, OVERVIEW, PROTOCOL
@@ -53,8 +54,9 @@ SURVIVES = must(
 )
 STRANGERS = should("queue.layout.strangers", "Files that the protocol does not name are left where they are.")
 
-# Setting up. Every operation but `clean` first creates whatever is missing of the directories above and of
-# the default registry, and adds `EXCLUDE_LINE` to git's `info/exclude` unless it is there.
+# Setting up. Every operation but `clean` first creates whatever is missing of `SHARED_DIRECTORIES`, the
+# default registry and each agent's directories. It also adds `EXCLUDE_LINE` to git's `info/exclude`, unless
+# it is there. In a linked work tree `.git` is a file: see `git rev-parse --git-path info/exclude`.
 
 EXCLUDE_LINE = b".agent-bus/"
 

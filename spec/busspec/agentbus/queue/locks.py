@@ -4,7 +4,7 @@ To take one, `mkdir` it and then write `owner.json` inside. If it exists already
 refuse with `lock-timeout` after ten seconds. To release it, delete it, if `owner.json` is still one's own.
 A contender can therefore find a held lock whose `owner.json` is missing or empty.
 
-    queue-AGENT    held to claim from, or recover into, that agent's inbox
+    queue-AGENT    held to claim from, recover into, or search for a key in, that agent's inbox
     dedupe-HASH    held for a keyed send
     config         held to write the registry
 
@@ -76,7 +76,9 @@ def abandoned(owner: Owner, age_ms: int, stale_ms: int = STALE_MS) -> bool:
     """Whether a contender may delete the lock. Its age is that of the directory's modification time.
 
     Waiting out a young lock of a dead owner is legal too. Two contenders can both find a lock abandoned, so
-    each has to make sure that what it deletes is not the other's new lock.
+    each has to make sure that what it deletes is not the other's new lock. One way is to take turns at
+    breaking locks, and to judge again in one's turn. After finding an owner dead, read `owner.json` once
+    more: it may have released the lock before it ended, and another may hold it now.
     """
     return owner is Owner.DEAD or (owner is Owner.UNKNOWN and age_ms > stale_ms)
 

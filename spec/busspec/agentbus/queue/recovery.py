@@ -3,6 +3,8 @@
 For the named agent, or else for each, and holding its queue lock: rename every stale claim back into
 `new/`, and delete its lease. The message gets another name (`sending.renamed`), which shuts out its former
 claimant. It will be delivered again, so delivery is *at least* once. Last, delete the abandoned locks.
+
+A kill beside a rename can leave a lease with no message. That is not a claim, and it holds nothing up.
 """
 
 from typing import NamedTuple

@@ -56,6 +56,10 @@ def renamed(file_name: str, nonce: str) -> str:
 # Dedupe keys. A sender that does not know whether its send took effect sends again with the same key.
 # Holding the key's lock: if the recipient has the message in any stage, publish its record if that is
 # missing and answer with where the message is now. Otherwise publish the message, and then its record.
+#
+# The message is the one whose `id` is the key's hash. Search for it even if there is no record, because a
+# sender can be killed between the two steps. Hold the recipient's queue lock too, and search in the order of
+# `layout.STAGES`, or a message that moves meanwhile can be missed.
 
 ONCE = must(
     "queue.dedupe.once",
