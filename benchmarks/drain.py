@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import google_crc32c
@@ -72,7 +73,9 @@ def main():
     given = flags.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root, count = Path(scratch), given.records
-        write_segments(root / journal.boot_name(BOOT), count, given.per_tick)
+        # In a process of its own, since a child's peak memory starts at its parent's.
+        with ProcessPoolExecutor(1) as writer:
+            writer.submit(write_segments, root / journal.boot_name(BOOT), count, given.per_tick).result()
         print(f"{f'{count:,} records':<38}{'a second':>12}{'a CPU second':>16}{'peak MiB':>10}")
         measure("drain, printing", count, "busref", "drain", root, "--now", NOW)
         measure("drain, to a journal", count, "busref", "drain", root, "--now", NOW, "--journal", root)

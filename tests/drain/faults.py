@@ -58,9 +58,15 @@ def overlook(reason, instead):
         except Refused as refusal:
             if refusal.reason != reason:
                 raise
+            original(message._replace(text=b"text"))
             return instead(message)
 
     return wrap(kinds, "check", check)
+
+
+def keep_first_line(check, message):
+    said = check(message)
+    return said if message.kind in kinds.TWO_FIELDS else said.partition("\n")[0] or refuse()
 
 
 def its_text(message):
@@ -233,11 +239,7 @@ FAULTS = {
             kinds, "unpack_message", lambda unpack, body: unpack(body)._replace(text=body[32:])
         ),
     },
-    "message.whole-text": {
-        "every_kind_splits": alter_message(
-            lambda m: m if m.kind in (5, 6) else m._replace(text=m.text.partition(b"\n")[0])
-        )
-    },
+    "message.whole-text": {"every_kind_splits": wrap(kinds, "check", keep_first_line)},
     "message.split": {
         "splits_at_the_last": respell(
             r'"consumed":"a","produced":"b\\nc"', r'"consumed":"a\\nb","produced":"c"'
@@ -374,6 +376,19 @@ RING_FAULTS = {
 
 _PLANTS = {name: plant for group in (FAULTS | RING_FAULTS).values() for name, plant in group.items()}
 _PLANTS["cursor_stays"] = keep_cursor_private
+
+
+def five_at_once():
+    """The faults that the recorded runs of aotx's drain show."""
+    for name in (
+        "blank_written",
+        "glues",
+        "refusal_takes_a_number",
+        "every_kind_splits",
+        "map_outlives_the_day",
+    ):
+        _PLANTS[name]()
+    return harness.Harness()
 
 
 def __getattr__(name):

@@ -56,6 +56,13 @@ def test_a_drain_that_reads_the_documents_literally_breaks_no_must():
     ).keys()
 
 
+def test_one_broken_rule_neither_hides_another_nor_spreads():
+    report = run_suite({"python": "tests.drain.faults:five_at_once"}, profiles=["drain"], shrink=False)
+    assert {rule.removeprefix("drain.") for rule in rows(report, "failed", "untested")} == {
+        "refuse.blank-text", "file.torn-line", "seq.refusal", "message.whole-text", "ref.same-file",
+    }  # fmt: skip
+
+
 def test_every_rule_has_a_planted_fault():
     assert {f"drain.{rule}" for rule in FAULTS | RING_FAULTS} == {rule.id for rule in PROFILE.rules}
 

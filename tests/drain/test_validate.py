@@ -138,6 +138,19 @@ def test_a_journal_as_the_reference_writes_it_needs_no_audit(journal, monkeypatc
     assert findings(journal) == []
 
 
+@pytest.mark.parametrize("derive", [None, "bus"])
+def test_a_huge_tick_is_audited_in_parts(tmp_path, derive):
+    drain_into(tmp_path, [message(seq, b"same" if seq % 50 else b"") for seq in range(1, 4200)])
+    edit(tmp_path / "bus" / TODAY, b'"seq":2049,"ts"', b'"seq":2049, "ts"')
+    assert faults(tmp_path, derive) == [(2009, "line.bytes")]
+
+
+def test_lines_out_of_order_break_only_that_rule(journal, bus):
+    first, second, *rest = bus.read_bytes().splitlines(keepends=True)
+    bus.write_bytes(b"".join([second, first, *rest]))
+    assert faults(journal, "bus") == [(1, "line.order")]
+
+
 def test_a_bad_selection_is_bad_usage(journal):
     done = command("buscheck", "validate", journal, "--derive", "all")
     assert (done.returncode, "no selection 'all'" in done.stderr) == (2, True)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from buscheck.aotx.drain import bodies
 from buscheck.aotx.drain.busfile import Line
@@ -21,6 +22,15 @@ from busspec.rules import Rule
 _LAG = re.compile(rb'"lag_ms":(null|-?[0-9]+\.[0-9]{3})\}\}\n?$')
 
 
+class Judged(NamedTuple):
+    outcomes: list[tuple[Expectation, Line | None]]
+    """Each record that could give a line, with its line."""
+    strays: list[Line]
+    """The lines that no record gave."""
+    later: list[Line]
+    """The lines that were left for the records ahead."""
+
+
 class Audit(Verdicts):
     """With `thorough` off, a line that is right to the byte is passed without counting each rule."""
 
@@ -29,6 +39,7 @@ class Audit(Verdicts):
         self.targets = Targets(self)
         self._verdicts, self._thorough = verdicts, thorough
         self._faults = 0
+        self._is_in_order = True
         self._sample: int | None = None
         self._may_lack_sample = True
         self._refused_writers: set[str | None] = set()
@@ -56,14 +67,19 @@ class Audit(Verdicts):
         place: Place,
         period: Callable[[Record, Line], Period | None] = lambda record, line: None,
         before: Callable[[Record], object] | None = None,
-    ) -> tuple[list[tuple[Expectation, Line | None]], list[Line]]:
-        """Returns each record that could give a line, with its line; and the lines that no record gave."""
+        ahead: Sequence[Record] = (),
+    ) -> Judged:
+        """`ahead` are the records that come next, to which the last of the lines may belong."""
         expected = [expect(record, self.selected) for record in records]
-        pairs, moved = pair([each for each in expected if each], lines)
-        for line in moved:
+        own = list(filter(None, expected))
+        pairs, early = pair([*own, *filter(None, (expect(record, self.selected) for record in ahead))], lines)
+        ends = [index for index, (expectation, _) in enumerate(pairs) if expectation][len(own) :]
+        pairs, rest = (pairs[: ends[0]], pairs[ends[0] :]) if ends else (pairs, [])
+        for line in early:
             self.broken(derived.ORDER, line.place, "lines in the order of their records", shown(line.raw))
-        if len(lines) > 1 and not moved:
+        if len(lines) > 1 and not early:
             self.held(derived.ORDER)
+        self._is_in_order = not early
         outcomes = [(expectation, line) for expectation, line in pairs if expectation]
         remaining = iter(outcomes)
         for record, has_expectation in zip(records, expected, strict=True):
@@ -80,7 +96,7 @@ class Audit(Verdicts):
         strays = [line for expectation, line in pairs if line and not expectation]
         if not strays and self._thorough and any(record.type == RecordType.TOKEN for record in records):
             self.held(derived.NOTHING_ELSE)
-        return outcomes, strays
+        return Judged(outcomes, strays, [line for _, line in rest if line])
 
     def blame_strays(self, strays: Iterable[Line]) -> None:
         for line in strays if self.has_all_records else ():
@@ -115,7 +131,8 @@ class Audit(Verdicts):
             self._judge_lag(expectation, line, period)
             if content and faults == self._faults and (self._thorough or not exact):
                 self._judge_spelling(expectation, line, content, period, exact)
-            self._judge_number(expectation, line)
+            if self._is_in_order:
+                self._judge_number(expectation, line)
         self._refused_writers.discard(expectation.name)
         self.targets.enter(expectation, line)
 

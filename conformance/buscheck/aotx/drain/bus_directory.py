@@ -63,28 +63,28 @@ class BusDirectory:
         place, data = Place(followed.file.path), path.read_bytes() if path.is_file() else b""
         if followed.read and data != followed.read:
             kept = data.startswith(followed.read)
-            if not self._verdicts.check(
-                envelope.APPEND_ONLY, kept, place, "its earlier lines unchanged", data
-            ):
-                # Take up again after as many lines as there were, or from the start if there are fewer.
-                count, lines = followed.read.count(b"\n"), data.split(b"\n")
-                followed.read = (
-                    b"".join(line + b"\n" for line in lines[:count]) if len(lines) > count else b""
-                )
-                followed.torn = b""
-                self.unreadable += 1
+            if not self._verdicts.check(envelope.APPEND_ONLY, kept, place, "its earlier lines kept", data):
+                followed = self._files[name] = self._catch_up(followed, data)
         *whole, rest = data[len(followed.read) :].split(b"\n")
         fresh = [raw + b"\n" for raw in whole]
-        if is_final and rest and (fresh or rest != followed.torn):
-            self._verdicts.broken(envelope.ENDED, place, "a final line feed", shown(rest))
-            fresh.append(rest)
-        elif is_final and followed.file.lines > followed.file.inherited and not rest:
-            self._verdicts.held(envelope.ENDED)
         followed.read += b"".join(fresh)
         if followed.torn and fresh:
             fresh[:1] = self._after_tear(followed, fresh[0], place)
-
+        if is_final and rest != followed.torn:
+            self._verdicts.broken(envelope.ENDED, place, "a final line feed", shown(rest))
+            fresh.append(rest.removeprefix(followed.torn) + b"\n")
+            followed.torn = rest
+        elif is_final and not rest and (fresh or followed.file.lines > followed.file.inherited):
+            self._verdicts.held(envelope.ENDED)
         return [line for raw in fresh if (line := self._add(followed.file, raw))]
+
+    def _catch_up(self, followed: _Followed, data: bytes) -> _Followed:
+        """After lines were edited, go on behind them. After the file was replaced, start again."""
+        self.unreadable += 1
+        before, now = followed.read.split(b"\n")[:-1], data.split(b"\n")[:-1]
+        if any(map(bytes.__eq__, before, now)):
+            return _Followed(followed.file, b"".join(line + b"\n" for line in now[: len(before)]))
+        return _Followed(BusFile(followed.file.path, self._slack))
 
     def _after_tear(self, followed: _Followed, first: bytes, place: Place) -> list[bytes]:
         """The drain may end the torn line or drop it, unless it was whole but for its line feed."""
@@ -98,6 +98,7 @@ class BusDirectory:
             self._verdicts.check(envelope.APPEND_ONLY, not was_whole, place, "its last line kept", first)
             return [first]
         self._verdicts.broken(envelope.TORN_LINE, place, "the new line on a line of its own", shown(first))
+        followed.file.doubt(first)
         return [first[len(torn) :]]
 
     def _add(self, file: BusFile, raw: bytes) -> Line | None:

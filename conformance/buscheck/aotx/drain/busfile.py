@@ -78,7 +78,7 @@ class BusFile:
         if value is None and len(raw) <= envelope.MAX_LINE_BYTES and (start := _glued_at(raw)):
             observed = f"a line that starts at byte {start + 1} of a torn one"
             verdicts.broken(envelope.TORN_LINE, Place(self.path, self.lines), "a line of its own", observed)
-            self._doubt(raw[:start])
+            self.doubt(raw[:start])
             self.glued[self.lines] = start
             raw = raw[start:]
             value, faults = check_line(raw)
@@ -86,7 +86,7 @@ class BusFile:
             if rule not in ignoring:
                 verdicts.broken(rule, Place(self.path, self.lines), expected, observed)
         if faults:
-            self._doubt(raw)
+            self.doubt(raw)
         if value is None or not has_envelope(value):
             self.unreadable += 1
             return None
@@ -96,7 +96,7 @@ class BusFile:
             self._judge_day(line, verdicts)
         return line
 
-    def _doubt(self, raw: bytes) -> None:
+    def doubt(self, raw: bytes) -> None:
         self.doubtful.update(map(int, _SEQ.findall(raw)[:8]))
 
     def _enter(self, line: Line, verdicts: Verdicts) -> None:

@@ -82,7 +82,7 @@ def _of_message(record: Record) -> Expectation:
         or (message.kind == _RANK and math.copysign(1, message.score) < 0)
         or not _is_visible(first if message.kind in kinds.TWO_FIELDS else text)
     )
-    if first is not text and not _is_visible(first):
+    if "\n" in text and not _is_visible(first):
         rule = kinds.WHOLE_TEXT
     return Expectation(record, OPTIONAL if is_open else REQUIRED, rule, name, types, text, message)
 

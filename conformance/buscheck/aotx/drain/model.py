@@ -315,7 +315,7 @@ class DrainModel(Model):
                 today = day
                 audit.targets.may_forget()
 
-        outcomes, strays = audit.judge(run.records, run.lines, Place("bus"), period, notice_day)
+        outcomes, strays, _ = audit.judge(run.records, run.lines, Place("bus"), period, notice_day)
         audit.restart()
         if run.invalid:
             rendered = [line for line in strays if line.value["body"].get("tick") == run.invalid_tick]

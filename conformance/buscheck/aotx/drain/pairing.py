@@ -7,12 +7,16 @@ record has a plausible line beats any other, so a correct drain is never blamed 
 
 import json
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from buscheck.aotx.drain.busfile import Line, tick_of
-from buscheck.aotx.drain.expectations import FORBIDDEN, REQUIRED, Expectation
+from buscheck.aotx.drain.expectations import FORBIDDEN, REQUIRED, Expectation, Need
 
 Pair = tuple[Expectation | None, Line | None]
+
+_Steps = list[tuple[int, int]]
+"""The index of a record and of its line. -1 stands for none."""
 
 _WINDOW = 64
 _LEAST_LIKENESS = 6
@@ -21,23 +25,27 @@ _NEED_BONUS = (0, 10, 30)
 
 class _Traits(NamedTuple):
     agent: object
-    origin: tuple[object, object]
     text: str | None
+    origin: tuple[int, str]
     seq: int
 
 
 def pair(expectations: Sequence[Expectation], lines: Sequence[Line]) -> tuple[list[Pair], list[Line]]:
-    """Every record and every line once, in order; and the lines that were paired out of order."""
+    """Every record and every line once, the records in order; and the lines that came too early."""
     if not lines or not expectations:
         return [*((each, None) for each in expectations), *((None, line) for line in lines)], []
     wanted, found = list(map(_of_record, expectations)), list(map(_of_line, lines))
-    steps = _plain(expectations, wanted, found)
-    moved: list[Line] = []
-    if steps is None:
-        steps = _aligned(expectations, lines, wanted, found)
-        steps, late = _reunite(steps, expectations, wanted, found)
-        moved = [lines[index] for index in late]
-    return [(None if i < 0 else expectations[i], None if j < 0 else lines[j]) for i, j in steps], moved
+    needs = [each.need for each in expectations]
+    steps = (
+        _plain(needs, [each[:3] for each in wanted], [each[:3] for each in found])
+        or _plain(needs, [each[:2] for each in wanted], [each[:2] for each in found])
+        or _aligned(expectations, lines, wanted, found)
+    )
+    if any(j >= 0 and (i < 0 or wanted[i][:3] != found[j][:3]) for i, j in steps):
+        steps = _shuffled(needs, wanted, found) or steps
+    order = [j for i, j in steps if j >= 0]
+    early = [lines[j] for previous, j in pairwise(order) if j < previous]
+    return [(None if i < 0 else expectations[i], None if j < 0 else lines[j]) for i, j in steps], early
 
 
 def _of_record(expectation: Expectation) -> _Traits:
@@ -47,13 +55,13 @@ def _of_record(expectation: Expectation) -> _Traits:
     elif text is not None:
         text = text.partition("\n")[0].encode(errors="replace").decode()
     seq = expectation.message.writer_seq if expectation.message else 0
-    return _Traits(expectation.name, (record.tick, f"{record.boot:016x}"), text, seq)
+    return _Traits(expectation.name, text, (record.tick, f"{record.boot:016x}"), seq)
 
 
 def _of_line(line: Line) -> _Traits:
     body = line.value["body"]
     origin = tick_of(line), str(body.get("boot")).lower()
-    return _Traits(line.value["agent"], origin, _leading_text(body), line.value["seq"])
+    return _Traits(line.value["agent"], _leading_text(body), origin, line.value["seq"])
 
 
 def _leading_text(body: dict[str, object]) -> str:
@@ -63,17 +71,14 @@ def _leading_text(body: dict[str, object]) -> str:
     return ""
 
 
-def _plain(
-    expectations: Sequence[Expectation], wanted: list[_Traits], found: list[_Traits]
-) -> list[tuple[int, int]] | None:
+def _plain(needs: list[Need], wanted: Sequence[object], found: Sequence[object]) -> _Steps | None:
     """The usual case, in linear time: the lines are just those of the records that they look like."""
-    present = {traits[:3] for traits in found}
+    present = set(found)
     steps, j = [], 0
-    for i, traits in enumerate(wanted):
-        need = expectations[i].need
-        if need is FORBIDDEN or (need is not REQUIRED and traits[:3] not in present):
+    for i, (need, traits) in enumerate(zip(needs, wanted, strict=True)):
+        if need is FORBIDDEN or (need is not REQUIRED and traits not in present):
             steps.append((i, -1))
-        elif j < len(found) and traits[:3] == found[j][:3]:
+        elif j < len(found) and traits == found[j]:
             steps.append((i, j))
             j += 1
         else:
@@ -84,7 +89,13 @@ def _plain(
 def _likeness(expectation: Expectation, line: Line, wanted: _Traits, found: _Traits) -> int:
     same_agent, same_origin = wanted.agent in (found.agent, None), wanted.origin == found.origin
     same_type = str(line.value.get("type")) in expectation.types
-    points = 3 * same_agent + 4 * same_origin + 2 * same_type + (wanted.seq == found.seq)
+    points = (
+        2 * same_agent
+        + (wanted.agent == found.agent)
+        + 4 * same_origin
+        + 2 * same_type
+        + (wanted.seq == found.seq)
+    )
     if wanted.text == found.text:
         points += 6
     elif wanted.text and found.text and (wanted.text[:8] in found.text or found.text[:8] in wanted.text):
@@ -99,9 +110,9 @@ def _likeness(expectation: Expectation, line: Line, wanted: _Traits, found: _Tra
 
 def _aligned(
     expectations: Sequence[Expectation], lines: Sequence[Line], wanted: list[_Traits], found: list[_Traits]
-) -> list[tuple[int, int]]:
-    """The best alignment of a window at a time, of which the first half is kept. -1 stands for none."""
-    steps: list[tuple[int, int]] = []
+) -> _Steps:
+    """The best alignment of a window at a time, of which the first half is kept."""
+    steps: _Steps = []
     i = j = 0
     while i < len(wanted) and j < len(found):
         if expectations[i].need is REQUIRED and wanted[i] == found[j]:
@@ -136,20 +147,16 @@ def _best_moves(likeness: list[list[int]]) -> list[tuple[bool, bool]]:
     return moves
 
 
-def _reunite(
-    steps: list[tuple[int, int]],
-    expectations: Sequence[Expectation],
-    wanted: list[_Traits],
-    found: list[_Traits],
-) -> tuple[list[tuple[int, int]], list[int]]:
-    """Pair a record that was left without a line and a line that is just like it, but elsewhere."""
-    strays: dict[object, list[int]] = {}
-    for i, j in reversed(steps):
-        if i < 0:
-            strays.setdefault(found[j][:3], []).append(j)
-    late = {}
-    for i, j in steps:
-        if j < 0 and expectations[i].need is not FORBIDDEN and (alike := strays.get(wanted[i][:3])):
-            late[i] = alike.pop()
-    taken = set(late.values())
-    return [(i, late.get(i, j)) for i, j in steps if i >= 0 or j not in taken], sorted(taken)
+def _shuffled(needs: list[Need], wanted: list[_Traits], found: list[_Traits]) -> _Steps | None:
+    """The right lines in the wrong order, if that is all that is wrong."""
+    waiting: dict[object, list[int]] = {}
+    for j, traits in enumerate(found):
+        waiting.setdefault(traits[:3], []).append(j)
+    chosen = {}
+    for i in sorted(range(len(needs)), key=lambda i: -needs[i]):
+        if needs[i] is not FORBIDDEN and (alike := waiting.get(wanted[i][:3])):
+            chosen[i] = min(alike[:_WINDOW], key=lambda j: found[j].seq != wanted[i].seq)
+            alike.remove(chosen[i])
+        elif needs[i] is REQUIRED:
+            return None
+    return [(i, chosen.get(i, -1)) for i in range(len(needs))] if len(chosen) == len(found) else None

@@ -1,6 +1,7 @@
 """Segments on disk, and a boot's records against its lines."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Iterator
 from itertools import groupby, islice
@@ -14,6 +15,7 @@ from buscheck.aotx.drain.saved_lines import SavedFile, lines_of_boot
 from buscheck.aotx.drain.shortcut import is_as_rendered
 from buscheck.aotx.drain.verdicts import Place, Verdicts
 from busspec.aotx.drain import journal, ring, selections
+from busspec.aotx.drain.renderer import clock_sample
 from busspec.aotx.records import (
     FRAME_HEADER,
     BlockHeader,
@@ -25,6 +27,8 @@ from busspec.aotx.records import (
 )
 from busspec.refusal import Refused
 from busspec.rules import Rule
+
+_PART, _AHEAD = 2048, 128
 
 
 def segment_paths(directory: str) -> list[str]:
@@ -66,6 +70,8 @@ class SavedBoot:
         self._is_whole = True
         self._repeats = False
         self._ticks_rise = True
+        self._restarts: set[int] = set()
+        self._tick_place = Place(segments[0])
 
     def is_flawless(self, boot: str, files: list[SavedFile], selected: frozenset[str] | None) -> bool:
         """If so, there is no need to `check` or `audit`."""
@@ -105,57 +111,65 @@ class SavedBoot:
         audit.excuse_missing = self._repeats
         audit.targets.complete = self._is_whole and not any(each.file.unreadable for each in files)
         stream = _Ticks(lines_of_boot(files, boot), look_ahead=self._ticks_rise)
-        places: dict[int, Place] = {}
-        restarts: set[int] = set()
         spare: dict[int, list[Line]] = {}
 
         def set_aside(lines: list[Line]) -> None:
             for line in lines:
                 spare.setdefault(tick_of(line), []).append(line)
 
-        for tick, group in groupby(self._records(int(boot, 16), places, restarts), attrgetter("tick")):
-            records, lines = list(group), stream.up_to(tick)
-            if not self._ticks_rise:
-                set_aside(lines)
-                lines = spare.pop(tick, [])
-            _, strays = audit.judge(
-                records,
-                lines,
-                places.pop(tick),
-                before=(lambda record: audit.restart() if record.seq in restarts else None)
-                if restarts
-                else None,
-            )
-            if self._ticks_rise and not self._repeats:
-                audit.blame_strays(strays)
-            else:
-                # A crash may make a drain store blocks twice, so the records of these may yet come.
-                set_aside(strays)
-            yield
+        def notice_restart(record: Record) -> None:
+            if record.seq in self._restarts:
+                audit.restart()
+
+        lines: list[Line] = []
+        for tick, group in groupby(self._records(int(boot, 16)), attrgetter("tick")):
+            place = self._tick_place
+            for records, ahead in _parts(group):
+                if self._ticks_rise:
+                    lines += stream.up_to(tick, len(records) + len(ahead) + _AHEAD - len(lines))
+                else:
+                    set_aside(stream.up_to(tick, sys.maxsize))
+                    lines += spare.pop(tick, [])
+                _, strays, lines = audit.judge(records, lines, place, before=notice_restart, ahead=ahead)
+                if self._ticks_rise and not self._repeats:
+                    audit.blame_strays(strays)
+                else:
+                    # A crash may make a drain store blocks twice, so the records of these may yet come.
+                    set_aside(strays)
+                yield
         for strays in spare.values():
             audit.blame_strays(strays)
         for line in stream.rest():
             audit.blame_strays([line])
             yield
 
-    def _records(self, boot: int, places: dict[int, Place], restarts: set[int]) -> Iterator[Record]:
-        """Fills in where each tick starts, and the records with which a new run may have begun."""
-        tick = None
-        for number, path in enumerate(self._segments):
-            is_first = number > 0
+    def _records(self, boot: int) -> Iterator[Record]:
+        """Also notes where the current tick starts, and the records with which a new run may have begun."""
+        tick, size = None, None
+        for path in self._segments:
             for place, header, records in read_blocks(path, Verdicts()):
-                if is_first and records:
-                    is_first = False
-                    if journal.fits(
-                        FRAME_HEADER.size + header.length, os.path.getsize(self._segments[number - 1])
-                    ):
-                        restarts.add(records[0].seq)
+                if size is not None and records:
+                    if journal.fits(FRAME_HEADER.size + header.length, size):
+                        self._restarts.add(records[0].seq)
+                    size = None
                 for record in records:
-                    if record.boot != boot and record.type in selections.SELECTED_BY:
-                        continue  # its line would be among another boot's
+                    # A record of another boot has its line among that boot's.
+                    gives_line = record.type in selections.SELECTED_BY and record.boot == boot
+                    if not gives_line and clock_sample(record) is None:
+                        continue
                     if record.tick != tick:
-                        tick, places[record.tick] = record.tick, place
+                        tick, self._tick_place = record.tick, place
                     yield record
+            size = os.path.getsize(path)
+
+
+def _parts(tick: Iterator[Record]) -> Iterator[tuple[list[Record], list[Record]]]:
+    """A huge tick is judged in parts, each with a sight of the next, so that memory stays small."""
+    part = list(islice(tick, _PART))
+    while part:
+        following = list(islice(tick, _PART))
+        yield part, following[:_AHEAD]
+        part = following
 
 
 class _Flaws(Verdicts):
@@ -170,12 +184,13 @@ class _Ticks:
         self._lines, self._look_ahead = lines, look_ahead
         self._next = deque(islice(lines, 2))
 
-    def up_to(self, tick: int) -> list[Line]:
+    def up_to(self, tick: int, most: int) -> list[Line]:
         """Looking ahead keeps one line with a wrong tick from holding up all those behind it."""
-        taken, waiting = [], self._next
-        while waiting and (
-            tick_of(waiting[0]) <= tick or (self._look_ahead and tick_of(waiting[-1]) <= tick)
-        ):
+        taken: list[Line] = []
+        waiting = self._next
+        while waiting and len(taken) < most:
+            if tick_of(waiting[0]) > tick and not (self._look_ahead and tick_of(waiting[-1]) <= tick):
+                break
             taken.append(waiting.popleft())
             if following := next(self._lines, None):
                 waiting.append(following)

@@ -48,10 +48,12 @@ class _Findings(Verdicts):
 
 
 def recognises(path: Path) -> bool:
-    """Any file but one of an `.agent-bus`, so that damage or a strange name gets a finding."""
+    """A file is known by its name, so that damage gets a finding, or else by how it starts."""
     if path.is_dir():
         return bool(_boots(str(path)) or _bus_files(str(path)))
-    return path.is_file() and ".agent-bus" not in path.resolve().parts
+    if not path.is_file() or ".agent-bus" in path.resolve().parts:
+        return False
+    return path.suffix == ".jsonl" or _is_segment(path) or b'"aotx"' in _start(path)
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
@@ -87,9 +89,13 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
     yield from found.taken()
 
 
-def _is_segment(path: Path) -> bool:
+def _start(path: Path) -> bytes:
     with open(path, "rb") as file:
-        return path.suffix == ".seg" or file.read(FRAME_HEADER.size + 4).endswith(BLOCK_MAGIC)
+        return file.read(4096)
+
+
+def _is_segment(path: Path) -> bool:
+    return path.suffix == ".seg" or _start(path).startswith(BLOCK_MAGIC, FRAME_HEADER.size)
 
 
 def _boots(directory: str) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ A line's *id* is its writer's name and its `seq`, here `agent-1-1`.
 """
 
 from datetime import datetime, timedelta, timezone
+from functools import lru_cache
 from typing import NamedTuple
 
 from busspec.aotx.drain.sources import bus_schema, journal_format
@@ -90,6 +91,7 @@ class Content(NamedTuple):
     """Whether a reader needs to understand corrections."""
 
 
+@lru_cache(maxsize=1)
 def timestamp(now: Instant) -> str:
     """Milliseconds are cut, never rounded. So are the seconds of an offset, which ISO 8601 cannot hold."""
     zone = timezone(timedelta(minutes=int(now.utc_offset_s / 60)))
