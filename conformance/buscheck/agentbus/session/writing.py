@@ -31,11 +31,14 @@ def write(world: World, step: Step) -> None:
     text = (step.get("text", "hello") * min(step.get("times", 1), keyboard.MAX_CHARACTERS)).strip("\n")
     trial.say(f"Write {shown(text, 60)} to {session}{'' if submit else ', with `submit` false'}.")
     reply = world.call("write", session, input=text, submit=None if submit else False)
+    is_long = len(text.encode()) > SHORT_BYTES
     if not session.live:
-        world.expect_refusal(keyboard.ENDED, reply, "SESSION_NOT_HEALTHY")
+        world.expect_refusal(
+            keyboard.ENDED, reply, "SESSION_NOT_HEALTHY", *["SESSION_WRITE_FAILED"] * is_long
+        )
         return
     heard = newly_heard(world, session)
-    if len(text.encode()) > SHORT_BYTES:
+    if is_long:
         held = heard.rstrip("\n") == (text if reply.ok else "")
         observed = (
             f"{len(heard.rstrip(chr(10))):,} arrived, and the write {'succeeded' if reply.ok else reply}"

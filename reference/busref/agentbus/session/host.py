@@ -137,18 +137,23 @@ class Host:
 
     def _upkeep(self) -> None:
         self.upkeep_at = time.monotonic() + UPKEEP_SECONDS
-        if not self.store.exists(record.path(self.session["id"])):
-            self.close({})  # the bus was deleted, and nobody could ever find this agent again
+        if self._is_disowned():
+            self.close({})
         elif not os.path.lexists(self.session["endpoint"]):  # a cleaner of temporary files took it
             with suppress(OSError):
                 self.listener, former = sockets.listen(self.session["endpoint"]), self.listener
                 former.close()
 
+    def _is_disowned(self) -> bool:
+        """Whether the record is gone, or says that this Host is: nobody could ever reach the agent again."""
+        path = record.path(self.session["id"])
+        return not self.store.exists(path) or (self.store.record(path) or {}).get("state") in record.ENDED
+
     def finish(self) -> None:
         closing = self.closing is not None
         self.session |= lifecycle.ended(*self.terminal.finish(), closing=closing)
         self.session["lastActivityAt"] = instants.iso(self.store.now())
-        if self.store.exists(record.path(self.session["id"])):
+        if not self._is_disowned():
             with suppress(OSError):
                 files.save_output(self.store, self.session["id"], self.terminal.kept)
             # The record goes last, so that nothing changes in the bus once a Session is seen to have ended.
@@ -178,6 +183,7 @@ def main() -> None:
     orders = json.load(sys.stdin.buffer)
     if os.fork():  # the Manager waits for this parent, and so is left with no child
         os._exit(0)
+    os.chdir("/")
     store, session = Store(Repository(*orders["repository"])), orders["session"]
     # A fresh descriptor is a low one, as `select` needs.
     with socket.socket(fileno=orders["listener"]) as inherited:

@@ -77,7 +77,12 @@ def status(store: Store, session_id: str) -> Record:
 
 def listing(store: Store) -> list[Record]:
     """Every Session whose record can be read, oldest first."""
-    sessions = [_ask(store, session, STATUS)[0] for session in _readable(store)]
+    sessions = []
+    for session in _readable(store):
+        try:
+            sessions.append(_ask(store, session, STATUS)[0])
+        except Failure as failure:  # one paused Host must not hide the rest
+            sessions.append(record.public(session) | {"error": str(failure)})
     return sorted(sessions, key=lambda session: str(session.get("createdAt")))
 
 
