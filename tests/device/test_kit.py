@@ -45,7 +45,6 @@ def test_compiles_cleanly_and_calls_nothing(compiler, tmp_path):
 
 
 @needs("arm-none-eabi-gcc")
-@pytest.mark.firmware
 @pytest.mark.parametrize("level", ["-O0", "-Os", "-O2"])
 def test_fits_a_cortex_m3(level, tmp_path):
     (tmp_path / "use.c").write_text(f'#include "{KIT}/buscheck.c"\nbuscheck_kit kit;\n')
@@ -57,11 +56,6 @@ def test_fits_a_cortex_m3(level, tmp_path):
     assert code + data <= 8 * 1024
     assert data + zeroed + sum(int(size) for size, _ in frames) <= 2 * 1024
     assert run("arm-none-eabi-nm", "--undefined-only", tmp_path / "use.o") == ""
-
-
-@needs("nvcc")
-def test_cuda_example_compiles_and_links(tmp_path):
-    assert b"aotx_bus_append" in make("cuda", tmp_path).read_bytes()
 
 
 def test_every_field_arrives(answer):

@@ -16,9 +16,11 @@ import pytest
 
 from buscheck.engine.plan import Plan
 from buscheck.errors import NoVerdict, UsageError
+from buscheck.targets import stream
 from buscheck.targets.kinds import make_target
 from busref.harness import Harness
 from tests.device.builds import make, needs
+from tests.device.variations import FAULTS
 from tests.support import assert_passes, caught, command, run_suite
 
 STARTED = b'{"event":"started"}\r\n'
@@ -235,6 +237,20 @@ def test_what_cannot_be_reached_is_named(tmp_path):
 def test_bad_flags_are_usage_errors(flags):
     with pytest.raises(UsageError):
         make_target(flags)
+
+
+@needs("cc", "make")
+def test_a_server_that_crashes_and_stays_down_is_reported_with_the_request(tmp_path, monkeypatch):
+    monkeypatch.setattr(stream, "COMEBACK_SECONDS", 0.1)
+    crashes = make("host", tmp_path, FAULTS["dies-on-a-cost"].edits)
+    with subprocess.Popen([crashes, "0"], stdout=subprocess.PIPE, text=True) as host:
+        try:
+            report = run_suite({"tcp": host.stdout.readline().strip()}, profiles=["device"], timeout=30)
+        finally:
+            host.kill()
+    assert report["verdict"] == "no-verdict"
+    assert '"kind": 6' in report["problems"][0]
+    assert "--reset-command" in report["problems"][0]
 
 
 @needs("cc", "make")

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import pytest
 
@@ -9,8 +10,8 @@ from buscheck import schemas
 from buscheck.aotx.device.profile import RULES
 from buscheck.engine.plan import Plan
 from buscheck.targets.connection import Connection
-from tests.device.builds import make, needs
-from tests.device.variations import CHOICES, FAULTS
+from tests.device.builds import KIT, make, needs
+from tests.device.variations import CHOICES, FAULTS, START
 from tests.support import assert_passes, command, rows, run_suite
 
 needs_c = needs("cc", "make")
@@ -58,6 +59,18 @@ def test_the_example_passes_with_any_slot_count(slots, tmp_path):
 @pytest.mark.parametrize("choice", CHOICES)
 def test_a_legal_choice_is_not_blamed(choice, tmp_path):
     assert_passes(check(harness(make("host", tmp_path, CHOICES[choice]))))
+
+
+@needs_c
+def test_records_of_other_types_between_messages_are_not_blamed(tmp_path):
+    another = "ring[TAKE_NEXT(last_seq) % BUS_RING_RECORDS][45] = 7;"
+    examples = shutil.copytree(KIT, tmp_path / "kit") / "examples"
+    (examples / "host.c").write_text(
+        (examples / "host.c").read_text().replace("bus_only = 1", "bus_only = 0")
+    )
+    report = check(harness(make("host", tmp_path, [(START, another + START)], examples)))
+    assert_passes(report)
+    assert "bus-only" in rows(report, "skipped")["device.seq.contiguous"]["reason"]
 
 
 def test_every_rule_has_a_fault():

@@ -134,6 +134,7 @@ CHOICES = {
         ("i < RECORD_BYTES; i++) record[i] = 0;", "i < RECORD_BYTES; i++) record[i] = i < 64 ? 0 : 0xA5;"),
         ("32 + length", "192"),
     ],
+    "makes-an-unknown-kind-a-note": [(START, f"if (kind - 1 >= 7) kind = 7, provenance = 0; {START}")],
     "takes-seq-and-count-out-of-step": [
         (TOP, TOP + "\nint usleep(unsigned);"),
         (COUNT, f"{COUNT} if (count % 2) usleep(100);"),

@@ -88,7 +88,7 @@ class StreamLink(Link):
                 if "ok" in value and value.get("id") == request["id"]:
                     self.last_output = heard.decode(errors="replace")
                     return value
-                if value != request:
+                if value != request and value.get("id") != 1:  # a repeated greeting is answered each time
                     self._noise.append(clipped(heard.decode(errors="replace")))
                 if value.get("event") == harness.STARTED:
                     if request["op"] not in ("hello", "open"):

@@ -87,6 +87,8 @@ class Written:
 
     def _text(self, call: spec.Call) -> Iterator[Judgement]:
         observed = told_text(self.text) if self.length <= TEXT_BYTES else f"a text length of {self.length}"
+        if changed := [at for at, byte in enumerate(self.text) if call.text[at : at + 1] != bytes([byte])]:
+            observed += f", first wrong at offset {changed[0]}"
         if len(call.text) <= TEXT_BYTES:
             whole = (self.length, self.text) == (len(call.text), call.text)
             yield Judgement(spec.TEXT_WHOLE, whole, told_text(call.text), observed)

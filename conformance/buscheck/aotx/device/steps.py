@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from buscheck.engine.outcome import Step
-from buscheck.text import plural, shown
+from buscheck.text import shown
 from busspec.aotx.device import wire
 from busspec.aotx.device.append import KINDS, Call
 from busspec.aotx.messages import FIRST_AGENT, TEXT_BYTES, Kind
@@ -119,4 +119,4 @@ def told(call: Call) -> str:
 
 
 def told_text(text: bytes) -> str:
-    return shown(text) if len(text) < 24 else f"{plural(len(text), 'byte')} {shown(text, 60)}"
+    return shown(text) if len(text) < 24 else f"{len(text)} bytes, {shown(text[:10])} to {shown(text[-10:])}"

@@ -3,6 +3,7 @@ OUT = build
 SLOTS = 256
 BUS = bus.c
 CUDA_BUS = cuda_bus.cu
+NVCCFLAGS = -Werror all-warnings
 ARM_CC = arm-none-eabi-gcc
 NVCC = nvcc
 CFLAGS = -Os
@@ -21,7 +22,7 @@ firmware: | $(OUT)
 		-T firmware.ld -o $(OUT)/firmware.elf firmware.c $(BUS) $(KIT)
 
 cuda: | $(OUT)
-	$(NVCC) $(NVCCFLAGS) -rdc=true -Werror all-warnings -I. -I.. -DAOTX_SLOTS=$(SLOTS) \
+	$(NVCC) $(NVCCFLAGS) -rdc=true -I. -I.. -DAOTX_SLOTS=$(SLOTS) \
 		-o $(OUT)/cuda cuda_harness.cu $(CUDA_BUS) $(KIT)
 
 # Needs ../buscheck_vectors.h, which `buscheck export` writes.
