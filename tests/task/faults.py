@@ -71,7 +71,9 @@ def overwrite(tasks, task, **changes):
 
 def start_agent(tasks, task, prompt=""):
     config = tasks._prepare()
-    manager.open_session(tasks.store, executables.resolve(tasks.store.root, config, task["implementer"]), prompt)
+    manager.open_session(
+        tasks.store, executables.resolve(tasks.store.root, config, task["implementer"]), prompt
+    )
 
 
 # Records and roles.
@@ -172,7 +174,10 @@ def trusts_any_role():
 
 @breaks("workflow.steady")
 def plans_on_status():
-    after("status", lambda tasks, task: task["status"] == "CREATED" and overwrite(tasks, task, status="PLANNING"))
+    after(
+        "status",
+        lambda tasks, task: task["status"] == "CREATED" and overwrite(tasks, task, status="PLANNING"),
+    )
 
 
 @breaks("workflow.final")
@@ -211,7 +216,11 @@ def dispatches_on_resume():
 
 @breaks("dispatch.needs-spec")
 def dispatches_the_title():
-    around(dispatch, "admitted", lambda original, task, spec, config: original(task, spec or task["title"], config))
+    around(
+        dispatch,
+        "admitted",
+        lambda original, task, spec, config: original(task, spec or task["title"], config),
+    )
 
 
 @breaks("dispatch.needs-resume")
@@ -289,7 +298,9 @@ def times_out_at_once():
 
 @breaks("dispatch.failure")
 def hides_a_failure():
-    result(manager, "status", lambda found: found | {"state": "exited"} if found["state"] == "failed" else found)
+    result(
+        manager, "status", lambda found: found | {"state": "exited"} if found["state"] == "failed" else found
+    )
 
 
 @breaks("dispatch.no-retry")
@@ -389,7 +400,11 @@ def approves_by_default():
 
 @breaks("review.needs-feedback")
 def takes_empty_feedback():
-    review.checked_feedback = lambda decision, feedback, evidence=None: feedback
+    around(
+        review,
+        "checked_feedback",
+        lambda check, decision, feedback, *rest: check(decision, feedback or "none", *rest),
+    )
 
 
 @breaks("review.announced")
@@ -406,7 +421,9 @@ def speaks_for_the_planner():
 
 
 def _on_approval(*arguments):
-    after("review", lambda tasks, task: task["status"] == "APPROVED" and git.run(tasks.store.root, *arguments))
+    after(
+        "review", lambda tasks, task: task["status"] == "APPROVED" and git.run(tasks.store.root, *arguments)
+    )
 
 
 @breaks("release.no-action")
@@ -488,7 +505,9 @@ def replays_on_inspection():
 
 @breaks("inspect.facts")
 def hides_the_error():
-    result(Tasks, "recover_inspect", lambda facts: json.loads(json.dumps(facts).replace("lastError", "other")))
+    result(
+        Tasks, "recover_inspect", lambda facts: json.loads(json.dumps(facts).replace("lastError", "other"))
+    )
 
 
 @breaks("inspect.session")
@@ -539,6 +558,10 @@ def strict():
         answer = original(tasks, task_id)
         bad = any(each["reason"] in ("no-commit", "unknown-commit") for each in answer["ignoredCompletions"])
         ended = answer["session"] and answer["session"]["state"] in ("exited", "failed")
-        return tasks.error(task_id) if answer["task"]["status"] in workflow.RUNNING and (bad or ended) else answer
+        return (
+            tasks.error(task_id)
+            if answer["task"]["status"] in workflow.RUNNING and (bad or ended)
+            else answer
+        )
 
     around(Tasks, "status", watch)

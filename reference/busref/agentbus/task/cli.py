@@ -110,7 +110,7 @@ def main(words: list[str]) -> int:
         name = f"{group}.{word}"
         tasks = Tasks(given.root or ".")
         if vars(given).get("id", "") is None and name != "task.create":
-            given.id = record.default_choice(storage.read_all(tasks.store)[0])["id"]
+            given.id = storage.default_id(tasks.store)
         if name in ALSO_FOR_GRAPHS and storage.is_graph(tasks.store, given.id):
             return _graph([f"graph-{word}", *rest])
         result = {"root": tasks.store.root, **COMMANDS[name].perform(tasks, given)}

@@ -35,6 +35,13 @@ def read_all(store: Store) -> tuple[list[Record], list[Record]]:
     return record.latest_first(tasks), damaged
 
 
+def default_id(store: Store) -> str:
+    tasks, damaged = read_all(store)
+    if damaged:  # it may be the one that is meant
+        raise record.conflict(f"name a Task with --id, since {damaged[0]['message']}")
+    return str(record.default_choice(tasks)["id"])
+
+
 def is_graph(store: Store, task_id: str) -> bool:
     return store.exists(record.path(task_id, record.GRAPH_FOLDER))
 

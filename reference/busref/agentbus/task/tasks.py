@@ -18,6 +18,8 @@ from busspec.refusal import Refused
 
 __all__ = ["Tasks"]
 
+MAX_WAIT_MS = 24 * 3600 * 1000
+
 
 class Tasks:
     """The Tasks of the git work tree that holds `directory`. It keeps nothing in memory.
@@ -42,7 +44,7 @@ class Tasks:
         implementer: str | None = None,
         reviewer: str | None = None,
     ) -> Record:
-        task_id = task_id or f"task-{new_uuid()}"
+        task_id = f"task-{new_uuid()}" if task_id is None else task_id
         path = record.path(task_id)
         given = zip(record.ROLES, (planner, implementer, reviewer), strict=True)
         named = {role: agent for role, agent in given if agent}
@@ -57,8 +59,8 @@ class Tasks:
 
     def dispatch(self, task_id: str, *, spec: str = "", wait_ms: int = DEFAULT_GRACE_MS) -> Record:
         """Hand the Task to its implementer, and wait up to `wait_ms` for the completion."""
-        if wait_ms < 0:
-            raise Refused("usage", "the wait cannot be negative")
+        if not 0 <= wait_ms <= MAX_WAIT_MS:
+            raise Refused("usage", f"the wait is from 0 to {MAX_WAIT_MS} ms")
         return dispatching.dispatch(self.store, self._prepare(), task_id, spec, wait_ms, self._home)
 
     def status(self, task_id: str) -> Record:

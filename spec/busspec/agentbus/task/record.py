@@ -67,9 +67,13 @@ MAX_BYTES = {"title": 4 * 1024, "specification": 192 * 1024, "feedback": 32 * 10
 
 
 def text(kind: str, given: str) -> str:
-    if len(given.encode(errors="replace")) > MAX_BYTES[kind]:
+    try:
+        size = len(given.encode())
+    except UnicodeEncodeError as error:
+        raise conflict(f"the {kind} is not UTF-8 (character {error.start})") from None
+    if size > MAX_BYTES[kind]:
         raise conflict(f"the {kind} is over {MAX_BYTES[kind] >> 10} KiB")
-    return given.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+    return re.sub("\r\n?", "\n", given.removeprefix("\ufeff")).strip()
 
 
 # Roles.

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+from buscheck.agentbus.task.project import Project
+from busref.agentbus.task.tasks import Tasks
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A repository whose agents codex, impl and other are all the suite's fake agent."""
+    project = Project(tmp_path.resolve(), 60)
+    for name in [name for name in os.environ if name.startswith("GIT_")]:
+        monkeypatch.delenv(name)
+    for name in ("HOME", "COORDINATE_AGENTS_HOME"):
+        monkeypatch.setenv(name, str(project.home))
+    monkeypatch.chdir(project.root)
+    yield project
+    project.agents.end_all()
+
+
+@pytest.fixture
+def tasks(project):
+    return Tasks(project.root)
