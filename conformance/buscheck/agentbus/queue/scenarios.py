@@ -257,7 +257,7 @@ SCENARIOS: dict[str, Scenario] = {
     ),
     "blocked-wait": (
         [claiming.WAKES, claiming.LAST_LOOK, claiming.INNOCENT],
-        [[step("interrupt", event=event) for event in ("message", "late message", "damage")]],
+        [[step("interrupt", event=event)] for event in ("message", "late message", "damage")],
     ),
     "failed-agent": (
         [states.ERROR_ENDS_WAIT, states.UNAFFECTED],

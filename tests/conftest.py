@@ -1,0 +1,27 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from tests.support import ROOT
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+# Planted faults are imported by child processes, from any directory.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+
+
+@pytest.fixture
+def git_repository(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path / "repo"], check=True)
+    return (tmp_path / "repo").resolve()
+
+
+@pytest.fixture
+def upstream_bus():
+    """The words that run coordinate-agents' agent-bus.mjs."""
+    if not (checkout := os.environ.get("BUSSPEC_COORDINATE_AGENTS")):
+        pytest.skip("set BUSSPEC_COORDINATE_AGENTS to a checkout of hogancv/coordinate-agents at f15fd3d")
+    return ["node", f"{checkout}/skills/coordinate-agents/scripts/agent-bus.mjs"]

@@ -1,0 +1,79 @@
+"""The queue profile blames each planted fault on its rule, and blames nothing else."""
+
+import shlex
+import shutil
+import sys
+
+import pytest
+
+from buscheck.agentbus.queue.profile import SEQUENTIAL_RULES
+from tests.queue.faults import FAULTS
+from tests.support import ROOT, assert_passes, caught, rows, run_suite
+
+SEQUENTIAL = {"profiles": ["queue"], "kinds": ["vectors", "model"]}
+
+
+def planted(name):
+    return {"python": f"tests.queue.faults:{name}"}
+
+
+def test_the_reference_passes_every_rule():
+    report = run_suite(strict=True, **SEQUENTIAL)
+    assert_passes(report)
+    assert set(rows(report, "passed")) >= {rule.id for rule in SEQUENTIAL_RULES}
+
+
+def test_the_reference_passes_through_its_command_line():
+    target = {"agent-bus-cli": shlex.join([sys.executable, "-m", "busref"])}
+    assert_passes(run_suite(target, strict=True, **SEQUENTIAL))
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_the_node_example_passes():
+    target = {"harness": shlex.join(["node", str(ROOT / "conformance/harnesses/node/harness.mjs")])}
+    assert_passes(run_suite(target, strict=True, **SEQUENTIAL))
+
+
+def test_every_rule_has_a_planted_fault():
+    assert set(FAULTS.values()) >= {rule.id for rule in SEQUENTIAL_RULES}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_blamed_on_its_rule(fault):
+    failure = caught(planted(fault), FAULTS[fault], shrink=False, **SEQUENTIAL)
+    assert failure["expected"] != failure["observed"]
+
+
+@pytest.mark.parametrize("name", ["lenient", "fussy"])
+def test_an_unusual_but_legal_implementation_breaks_no_must(name):
+    report = run_suite(planted(name), shrink=False, **SEQUENTIAL)
+    assert {
+        rule: row["failure"] for rule, row in rows(report, "failed").items() if row["level"] == "must"
+    } == {}
+    assert report["verdict"] == "conforms"
+
+
+@pytest.mark.parametrize(
+    ("fault", "ops"),
+    [
+        ("recovered_name_not_followed", ["send", "wait", "recover", "send"]),
+        ("second_complete_refused", ["send", "wait", "complete", "complete"]),
+        ("throws_on_status", ["status"]),
+    ],
+)
+def test_a_failure_is_shrunk_to_its_fewest_steps(fault, ops):
+    failure = caught(planted(fault), FAULTS[fault], **SEQUENTIAL)
+    assert [step["op"] for step in failure["steps"]] == ops
+
+
+def test_one_broken_rule_hides_no_other():
+    report = run_suite(planted("queue_lock_never_released"), shrink=False, **SEQUENTIAL)
+    assert "queue.lock.released" in rows(report, "failed")
+    assert rows(report, "untested") == {}
+
+
+def test_coordinate_agents_breaks_these_musts_and_no_other(upstream_bus):
+    report = run_suite({"agent-bus-cli": shlex.join(upstream_bus)}, shrink=False, **SEQUENTIAL)
+    broken = {rule for rule, row in rows(report, "failed").items() if row["level"] == "must"}
+    assert broken == {"queue.dedupe.once", "queue.recover.repeatable", "queue.send.deliverable"}
+    assert rows(report, "untested") == {}
