@@ -121,7 +121,7 @@ def test_clean_ends_a_blocked_wait_and_stays_clean(root):
 
 def test_a_message_is_synced_before_it_is_visible_and_its_directory_after(root, monkeypatch):
     bus, steps = Bus(), []
-    bus.init()
+    send(bus)
     real = disk.rename
     monkeypatch.setattr(disk, "sync", lambda descriptor: steps.append(os.fstat(descriptor).st_ino))
     monkeypatch.setattr(disk, "rename", lambda *paths: (steps.append("rename"), real(*paths)))

@@ -8,9 +8,11 @@ things by position ("the second claim"), and the model passes over a step that d
 from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
+from unittest.mock import patch
 
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import providers
 
 from buscheck.engine.outcome import Step
 
@@ -54,5 +56,8 @@ def _examples(strategy: st.SearchStrategy[Any], salt: str) -> list[Any]:
     def draw(example: Any) -> None:
         drawn.append(example)
 
-    draw()
+    # Hypothesis mixes in constants from whichever local modules happen to be loaded, and has no setting against
+    # it. A seed would then give other steps in a worker than in a run with one job.
+    with patch.object(providers, "_get_local_constants", getattr(providers, "Constants", None), create=True):
+        draw()
     return drawn

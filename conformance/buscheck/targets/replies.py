@@ -37,7 +37,8 @@ class Reply:
         if self.ok:
             return f"ok {shown({k: v for k, v in self.fields.items() if k not in ('id', 'ok')})}"
         detail = f" ({shown(self.fields['detail'])})" if self.get("detail") else ""
-        return f"{'broken' if self.error == harness.BROKEN else f'refused with {self.error}'}{detail}"
+        unexplained = self.error in (harness.BROKEN, harness.REFUSED)
+        return f"{self.error if unexplained else f'refused with {self.error}'}{detail}"
 
 
 def problem(op: str, reply: Json) -> str | None:

@@ -24,7 +24,8 @@ def stamp(instant: int) -> str:
 def read(value: object) -> int | None:
     """The instant that an ISO 8601 date names, if it is one. A date with no offset is in UTC.
 
-    A reader may take more spellings than this. A writer uses `iso` alone.
+    A reader needs only `YYYY-MM-DDTHH:MM:SS`, an optional fraction, and `Z` or `+HH:MM`; it may take any other
+    spelling too. A writer uses `iso` alone.
     """
     if not isinstance(value, str) or value[4:5] != "-":
         return None

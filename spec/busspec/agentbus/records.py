@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 Record = dict[str, Any]
 
 MAX_BYTES = 4 * 1024 * 1024
+"""A larger record counts as damaged, so a writer refuses it with `too-large`."""
 MAX_NESTING = 64
 
 

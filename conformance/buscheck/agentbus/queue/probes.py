@@ -26,6 +26,7 @@ def prepare(scene: Scene, name: str) -> Probe:
     leases = [recovery.expiry(scene.view.lease(path)) for path in claims]
     if any(map(scene.history.strain, scene.view.messages.values())):
         raise NotApplicable  # a failure could then have another cause
+    scene.outlast([expires for expires in leases if expires])
     match name:
         case "send":
             return Probe(f"send to {AGENT}", "send", send.PLAIN)

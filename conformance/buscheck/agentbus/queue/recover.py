@@ -1,7 +1,6 @@
 """Judging `recover`, and letting time pass."""
 
 import os
-import time
 from typing import NamedTuple
 
 from buscheck.agentbus.queue import wait
@@ -44,8 +43,7 @@ def recover(scene: Scene, step: Step) -> None:
         scene.refuses(registry.KNOWN, scene.perform("recover", fields), "unknown-agent", "bad-value")
         return
     claims = [_held(scene, path) for path in scene.view.staged(PROCESSING) if agent_of(path) in scene.agents]
-    if claims and 0 < (too_young := max(each.youngest for each in claims) + 2 - scene.now()) < 5:
-        time.sleep(too_young / 1000)  # lets a lease of one millisecond end
+    scene.outlast(each.youngest for each in claims)
     strains = [rule for each in claims if (rule := scene.history.strain(scene.view.files[each.path]))]
     effect = scene.perform("recover", fields, hostile=bool(strains))
     if strains and not scene.check(strains[0], effect.reply.ok, "a recovery", effect):

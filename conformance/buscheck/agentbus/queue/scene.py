@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from buscheck.agentbus.queue.view import View
 from buscheck.agentbus.workspace import File
 from buscheck.engine.trial import NotApplicable, Trial, Words
 from buscheck.targets.replies import Reply
+from buscheck.text import clipped
 from busspec.agentbus import records
 from busspec.agentbus.queue import layout, registry
 from busspec.rules import Rule
@@ -51,7 +52,10 @@ class Effect:
 
     def __str__(self) -> str:
         before, after = self.before.files, self.after.files
-        marks = (f"{'+' if p not in before else '-' if p not in after else '~'} {p}" for p in self.changed())
+        marks = (
+            f"{'+' if p not in before else '-' if p not in after else '~'} {clipped(p, 120)}"
+            for p in self.changed()
+        )
         return "\n".join([str(self.reply), *(list(marks)[:8] or ["no file changed"])])
 
 
@@ -76,6 +80,11 @@ class Scene:
 
     def now(self) -> int:
         return time.time_ns() // 1_000_000 + self.offset_ms
+
+    def outlast(self, instants: Iterable[int]) -> None:
+        """Let those that are all but here go by, so that a lease of one millisecond has surely ended."""
+        waits = (instant + 3 - self.now() for instant in instants)
+        time.sleep(max((wait for wait in waits if 0 < wait < 10), default=0) / 1000)
 
     @property
     def agents(self) -> list[str]:

@@ -123,7 +123,7 @@ class _Bus:
             yield Finding(str(path), 1, message.HEADER, fault)
         if instants.stamped(path.name) is None:
             yield Finding(str(path), None, sending.NAME, "its name does not start with a stamp", "should")
-        if parsed and parsed.get("id"):
+        if parsed and not fault:
             yield from self._identity(path, parsed)
 
     def _identity(self, path: Path, parsed: message.Parsed) -> Iterator[Finding]:

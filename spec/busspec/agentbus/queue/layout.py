@@ -85,7 +85,7 @@ def exclude_addition(existing: bytes) -> bytes:
 
 PLAIN = must(
     "queue.link.plain",
-    "Every file that an operation leaves in the bus is a regular file with one name.",
+    "Every file that an operation creates in the bus is a regular file with one name.",
     SHARING,
 )
 CONTAINED = must(

@@ -28,6 +28,7 @@ from busspec.rules import SHARING, must, should
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 MAX_HEADER_BYTES = 1024 * 1024
+"""A reader may stop here: a header that has not ended by then is no header."""
 
 REQUIRED = ("id", "from", "to", "type", "created_at", "subject")
 
