@@ -3,6 +3,7 @@
 A fault is planted in the harness and again in each Host that the harness starts.
 """
 
+import json
 import os
 import re
 import signal
@@ -47,6 +48,10 @@ def forgiving(real, *args, **named):
         return {"id": args[1], "state": "exited"}
 
 
+replaced(
+    "harness.answers", files, "load", lambda store, session: json.loads(store.read(record.path(session)))
+)
+
 # Executables and adapters.
 
 around("executable.precedence", choosing, "choose")(
@@ -83,7 +88,7 @@ changed("record.written", record, "new", lambda made: made | {"command": os.path
 changed("record.private", record, "new", lambda made: made | {"context": dict(os.environ)})
 replaced("record.redacted", record, "redact_arguments", list)
 changed("record.read", record, "parse", lambda stored: stored | {"exitCode": None})
-around("record.damaged", manager, "status")(forgiving)
+replaced("record.damaged", manager, "status", lambda store, session: store.record(record.path(session)))
 around("id.known", manager, "close")(forgiving)
 replaced(
     "record.isolated",

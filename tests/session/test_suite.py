@@ -14,7 +14,7 @@ from buscheck.engine.plan import Plan
 from tests.session import faults
 from tests.support import ROOT, assert_passes, caught, rows, run_suite
 
-RULES = [rule.id for rule in PROFILE.rules if rule.id != "session.harness.answers"]
+RULES = [rule.id for rule in PROFILE.rules]
 
 
 @pytest.fixture(autouse=True)

@@ -51,12 +51,13 @@ def plant_record(world: World, step: Step) -> None:
     data = step["text"].encode() if "text" in step else records.pretty(value)
     trial.say(f"Put in the record {shown(step.get('text', step.get('value')), 160)}, and ask for its status.")
     _plant(world, session_id, data)
-    reply = world.call("status", session_id)
     if step.get("valid") and isinstance(value, dict):
+        reply = world.call("status", session_id)
         expected = {key: value.get(key) for key in ("state", "agent", "exitCode")}
         observed = {key: reply["session"].get(key) for key in expected} if reply.ok else str(reply)
         trial.equal(record.READ, "a Session with", expected, observed)
         return
+    reply = trial.call("session.status", {"session": session_id})  # whatever it repeats of the record
     world.expect_refusal(record.DAMAGED, reply, "SESSION_STATE_CONFLICT")
     setup = world.setups["ann"]
     if step.get("then_open") and setup.program not in (*BROKEN, *ORDINARY) and not setup.args:

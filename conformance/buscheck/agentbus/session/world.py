@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from buscheck import schemas
 from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import FakeAgents, Run
 from buscheck.engine.outcome import Step
@@ -145,7 +146,16 @@ class World:
     def call(self, verb: str, session: Session | str, patience: float = 0, **fields: object) -> Reply:
         given = {name: value for name, value in fields.items() if value is not None}
         session_id = session if isinstance(session, str) else session.id
-        return self.trial.call(f"session.{verb}", {"session": session_id, **given}, patience=patience)
+        reply = self.trial.call(f"session.{verb}", {"session": session_id, **given}, patience=patience)
+        if (
+            reply.ok
+            and verb == "status"
+            and (problem := schemas.problem("harness/session#session", reply["session"]))
+        ):
+            raise self.trial.connection.link.trouble(
+                f"gave a Session that does not fit the harness protocol, {problem}"
+            )
+        return reply
 
     def wait(self, condition: Callable[[], object]) -> bool:
         return self.agents.wait(condition, self.patience)
