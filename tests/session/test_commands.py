@@ -16,6 +16,21 @@ from buscheck.agentbus.fake_agent import eventually
 from buscheck.agentbus.workspace import git
 from busref.agentbus.session import files
 from tests.support import ROOT, command
+from tests.transcript import run_page
+
+
+def test_the_manual(tmp_path):
+    run_page("session.md", tmp_path)
+
+
+def test_a_prompt_is_utf8_in_any_locale(project, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")
+    monkeypatch.setenv("PYTHONUTF8", "0")
+    project.add("parrot", "echo", "{prompt}")
+    (project.root / "prompt").write_bytes("café".encode())
+    flags = ("--agent", "parrot", "--prompt-file", "prompt")
+    assert project.busref("launch", *flags).stdout == "café\n"
+    assert project.shows(project.busref("session", "open", *flags).stdout.strip(), "café")
 
 
 def test_output_cannot_steer_the_terminal(project):

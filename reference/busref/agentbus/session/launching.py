@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from busref.agentbus.queue import states
 from busref.agentbus.session.executables import Executable
-from busref.agentbus.session.terminal import exit_facts
+from busref.agentbus.session.terminal import command_line, exit_facts
 from busref.agentbus.store import Store
 from busspec.agentbus import envelope, instants, records
 from busspec.agentbus.envelope import Failure
@@ -53,7 +53,7 @@ class Launch:
 
     def _activate(self, arguments: list[str]) -> None:
         try:
-            command = [self._executable.path, *arguments]
+            command = command_line(self._executable.path, *arguments)
             self._child = child = subprocess.Popen(command, cwd=self._store.root, stdout=self._stdout)
         except (OSError, ValueError) as error:
             why = error.strerror if isinstance(error, OSError) else error

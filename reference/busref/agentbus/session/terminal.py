@@ -36,7 +36,7 @@ class Terminal:
         os.set_blocking(self.descriptor, False)
         # The far end stays open here too, so that a process which closes its streams does not hang up.
         self._process = subprocess.Popen(
-            argv,
+            command_line(*argv),
             cwd=directory,
             env={**environment, "TERM": "xterm-256color", "PWD": directory},
             stdin=self._far_end,
@@ -107,6 +107,11 @@ class Terminal:
         for _ in range(8):  # bounded, because a process that left the group may print for ever
             self.receive()
         return exit_facts(status)
+
+
+def command_line(program: str, *arguments: str) -> list[bytes]:
+    """Arguments are UTF-8 in any locale, as typed input is."""
+    return [os.fsencode(program), *(word.encode(errors="surrogateescape") for word in arguments)]
 
 
 def exit_facts(status: int) -> tuple[int | None, str | None]:
