@@ -1,5 +1,6 @@
 """`busref` against recorded runs of coordinate-agents: the same exit codes, output and files."""
 
+import json
 import os
 import re
 import time

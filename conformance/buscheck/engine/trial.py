@@ -3,11 +3,12 @@
 Scenarios, vectors, generated runs, shrinking and replay are all trials, so all are judged alike.
 """
 
+import os
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -65,6 +66,17 @@ class Model(ABC):
                 yield {**step, name: value}
 
 
+@cache
+def _memory_directory() -> str | None:
+    """Where a durable target's syncs cost nothing, unless the user has chosen a place with TMPDIR."""
+    if "TMPDIR" in os.environ or not os.access("/dev/shm", os.W_OK):
+        return None
+    facts = os.statvfs("/dev/shm")
+    # Containers make it small, and forbid running the programs that some trials write.
+    usable = facts.f_bavail * facts.f_frsize >= 2**30 and not facts.f_flag & getattr(os, "ST_NOEXEC", 0)
+    return "/dev/shm" if usable else None
+
+
 Words = str | Callable[[], str]
 """Text, or a function for text that is costly to make and only needed on a failure."""
 
@@ -87,7 +99,8 @@ class Trial:
 
     @cached_property
     def root(self) -> Path:
-        return Path(self._scratch.enter_context(tempfile.TemporaryDirectory(prefix="buscheck-"))).resolve()
+        scratch = tempfile.TemporaryDirectory(prefix="buscheck-", dir=_memory_directory())
+        return Path(self._scratch.enter_context(scratch)).resolve()
 
     def open(self, **fields: object) -> None:
         self._opening = fields
