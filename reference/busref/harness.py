@@ -32,6 +32,7 @@ CAPABILITIES = [
     "task-error",
     "resize",
     "interrupt",
+    "journal",
     "batch",
     "bus-only",
 ]

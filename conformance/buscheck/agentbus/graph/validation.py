@@ -53,7 +53,9 @@ def _contradictions(graph: Record) -> Iterator[tuple[Rule, str]]:
         decided, made = graph["review"] or {}, graph["integration"] or {}
         if decided.get("decision") != "REVIEW_APPROVED":
             yield review.ONLY_REVIEW, "the graph is APPROVED, and its review does not approve it"
+        elif not made:
+            yield review.NEEDS_AGGREGATE, "the graph is APPROVED, and was never integrated"
         elif decided["integrationCommit"] != made.get("aggregateCommit") or {*now.values()} != {
             states.SUCCEEDED
         }:
-            yield review.NEEDS_AGGREGATE, "what was approved is not an aggregate of every subtask"
+            yield review.CURRENT, "what was approved is not the aggregate of every subtask"

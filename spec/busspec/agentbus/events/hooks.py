@@ -18,6 +18,8 @@ BUS = must(
 TASK = must(
     "events.hook.task", "Creating, stopping and resuming a Task appends at least one event.", OVERVIEW
 )
+REVIEW = must("events.hook.review", "A review appends at least one event.", OVERVIEW)
+SESSION = must("events.hook.session", "Opening and closing a Session appends at least one event.", OVERVIEW)
 NAMED = should(
     "events.hook.named", "Each hook appends the event of its usual type, naming its Task or its message."
 )

@@ -25,7 +25,7 @@ LOCK = "events/.append.lock"
 MODE = 0o600
 
 APPEND_ONLY = must(
-    "events.journal.append-only", "No operation changes or drops a byte that the journal holds.", OVERVIEW
+    "events.journal.append-only", "No operation changes or drops an event that the journal holds.", OVERVIEW
 )
 SEQUENCE = must(
     "events.journal.sequence",
@@ -102,3 +102,7 @@ class Query(NamedTuple):
             and (not self.types or event["type"] in self.types)
             and all(event.get(name) == wanted for name, wanted in self.ids.items())
         )
+
+    def select(self, events: Sequence[Record]) -> list[Record]:
+        found = list(filter(self.matches, events))
+        return found[: self.limit] if self.after is not None else found[-(self.limit or len(found)) :]

@@ -1,0 +1,106 @@
+"""The `events` profile."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from buscheck.agentbus.events import validation
+from buscheck.agentbus.events.model import BIG_DATA, TASK, TEXTS, EventsModel
+from buscheck.agentbus.events.watch import BLOCKS, DAMAGE
+from buscheck.engine.outcome import Step
+from buscheck.engine.profile import Check, Profile, Validator, rules_in, scripted
+from buscheck.targets.connection import Connection
+from busspec.agentbus import events
+
+if TYPE_CHECKING:
+    from buscheck.engine.explorer import Explorer
+
+RULES = rules_in(events)
+
+
+def _steps(ops: str, **fields: object) -> list[Step]:
+    return [{"op": op, **fields} for op in ops.split()]
+
+
+def _after(how: str) -> list[Step]:
+    """Every kind of operation meets the damage, with a message and a Task there to be lost."""
+    return [
+        *_steps("create send send claim"),
+        *_steps("damage", how=how),
+        *_steps("status send claim complete stop"),
+    ]
+
+
+def _saying(text: str) -> list[Step]:
+    return [
+        *_steps("create"),
+        *_steps("send claim complete stop resume review", text=text),
+        *_steps("append", type="NOTE", text=text),
+    ]
+
+
+_LIVES = [_steps("send claim complete"), _steps("create stop resume review session")]
+_HISTORY = [
+    *map(_after, DAMAGE | BLOCKS),
+    [*_steps("damage", how="tear"), *_steps("send send")],
+    [
+        *_steps("create send forge restart claim"),
+        *_steps("damage", how="delete"),
+        *_steps("restart complete"),
+    ],
+]
+_DATA = [
+    *_steps("append", type="NOTE", data={"text": 'é€😀 "x"\n', "list": [1, None, True, {"a": 1.5}]}),
+    *(
+        step
+        for key in ("password", "apiKey", "X-Auth-Token")
+        for step in _steps("append", type="NOTE", key=key)
+    ),
+    *(step for big in BIG_DATA for step in _steps("append", type="NOTE", big=big)),
+]
+_READS = [
+    *_steps("read create send"),
+    *_steps("append append", type="NOTE", task=f"{TASK}0"),
+    *_steps("damage", how="tear"),
+    # Enough wide characters that one falls across the end of any reader's buffer.
+    *_steps("read" + " forge" * 9 + " read"),
+    *(
+        step
+        for query in ({"limit": 2}, {"after": 1, "limit": 2}, {"taskId": TASK}, {"types": ["NOTE"]})
+        for step in _steps("read", **query)
+    ),
+]
+
+
+def _without_queue(connection: Connection) -> str | None:
+    return None if "queue" in connection.hello.profiles else "the target does not declare the queue profile"
+
+
+def _scenario(name: str, globs: str, *trials: Sequence[Step]) -> Check:
+    rules = [rule for rule in RULES if any(fnmatchcase(rule.id, f"events.{glob}") for glob in globs.split())]
+    return replace(scripted(f"events.model.{name}", EventsModel, rules, *trials), obstacle=_without_queue)
+
+
+def _search(explorer: "Explorer") -> None:
+    from buscheck.agentbus.events.moves import MOVES
+
+    explorer.search(MOVES, explorer.budget(6, 40, 1000), 30)
+
+
+PROFILE = Profile(
+    "events",
+    RULES,
+    [
+        _scenario(
+            "hooks",
+            "harness.* hook.* record.schema record.id journal.append-only journal.private journal.no-gap",
+            *_LIVES,
+        ),
+        _scenario("secrets", "sanitize.text sanitize.cut", *map(_saying, TEXTS)),
+        _scenario("history", "history.* lock.* journal.sequence journal.torn journal.link", *_HISTORY),
+        _scenario("data", "sanitize.keys sanitize.plain record.bounded read.*", _DATA, _READS),
+        Check("events.model.generated", EventsModel, RULES, _search, _without_queue),
+    ],
+    Validator(validation.recognises, validation.findings),
+)

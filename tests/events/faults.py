@@ -1,0 +1,138 @@
+"""Faults planted in the reference journal, each under the rule that it breaks."""
+
+import os
+from itertools import count, takewhile
+
+from busref import disk
+from busref.agentbus.events import journal, lines, reading
+from busref.agentbus.queue import claiming
+from busref.agentbus.queue.bus import Bus
+from busref.agentbus.session import manager
+from busspec.agentbus.events import hooks, record, sanitizing
+from busspec.agentbus.events import journal as rules
+from tests.planting import put, serve, together, wrap
+
+
+def silent(*prefixes):
+    def write(original, store, drafted):
+        return None if drafted["type"].startswith(prefixes) else original(store, drafted)
+
+    return wrap(journal, "write", write)
+
+
+def numbered(change):
+    return wrap(record, "numbered", lambda original, *given: change(original(*given)))
+
+
+def keeps_only_the_last(write, store, drafted):
+    event = write(store, drafted)
+    with open(store.path(rules.JOURNAL), "rb") as file:
+        kept = file.readlines()[-1]
+    store.publish(rules.JOURNAL, kept, 0o600)
+    return event
+
+
+def replays_the_journal(status, bus):
+    for event in reading.recent(bus.store, 100):
+        for name in bus.store.names("inbox/impl/new"):
+            if event["type"] == hooks.PROCESSED and event["messageId"][:12] in name:
+                bus.store.move(f"inbox/impl/new/{name}", f"inbox/impl/processed/{name}")
+    return status(bus)
+
+
+def forgets_claims(status, bus):
+    for name in [] if bus.store.exists(rules.JOURNAL) else bus.store.names("inbox/impl/processing"):
+        bus.store.remove(f"inbox/impl/processing/{name}")
+    return status(bus)
+
+
+def unrecorded_session():
+    """The Host is another process, out of a patch's reach, so what it appends is taken back."""
+
+    def perform(original, store, *given, **named):
+        result = original(store, *given, **named)
+        if store.exists(rules.JOURNAL):
+            with open(store.path(rules.JOURNAL), "r+b") as file:
+                file.truncate(sum(len(line) for line in file if b'"SESSION_' not in line))
+        return result
+
+    wrap(manager, "close", perform)()
+
+
+def reads_and_notes(read, store, query):
+    journal.append(store, "READ")
+    return read(store, query)
+
+
+def tells_too_soon(claim, store, agent, lease_ms):
+    path = claim(store, agent, lease_ms)
+    journal.message_at(store, hooks.PROCESSED, agent, path.removeprefix(store.path("")))
+    return path
+
+
+_counter = count(1)
+
+FAULTS = {
+    "events.harness.answers": {"breaks_on_append": wrap(journal, "write", lambda *_: 1 / 0)},
+    "events.hook.bus": {"no_bus_hooks": silent("BUS_")},
+    "events.hook.task": {"no_task_hooks": silent("TASK_")},
+    "events.hook.review": {"no_review_hook": silent("CHANGES_", "BUS_", "TASK_STATUS")},
+    "events.hook.session": {"no_session_hooks": unrecorded_session},
+    "events.hook.named": {"no_claim_hook": silent(hooks.PROCESSING)},
+    "events.hook.truthful": {"tells_too_soon": wrap(claiming, "_claim", tells_too_soon)},
+    "events.record.schema": {"time_as_a_number": numbered(lambda event: {**event, "timestamp": 1})},
+    "events.record.bounded": {"no_total_bound": put(sanitizing, "MAX_DATA_BYTES", 10**9)},
+    "events.record.id": {"one_id": put(journal, "new_uuid", lambda: "0" * 36)},
+    "events.sanitize.text": {"no_redaction": put(sanitizing, "redact", lambda text: text)},
+    "events.sanitize.cut": {
+        "cuts_first": wrap(sanitizing, "redact", lambda redact, text: redact(text[-8192:]))
+    },
+    "events.sanitize.keys": {"only_passwords": put(sanitizing, "SECRET_KEY", "password")},
+    "events.sanitize.plain": {"too_shallow": put(sanitizing, "MAX_DEPTH", 1)},
+    "events.journal.append-only": {"keeps_only_the_last": wrap(journal, "write", keeps_only_the_last)},
+    "events.journal.sequence": {
+        "counts_in_memory": put(rules, "next_sequence", lambda last: next(_counter) % 9 + 1)
+    },
+    "events.journal.no-gap": {
+        "skips": wrap(rules, "next_sequence", lambda original, last: original(last) + 1)
+    },
+    "events.journal.torn": {
+        "glues_lines": wrap(disk, "write", lambda write, to, data: write(to, data.lstrip(b"\n")))
+    },
+    "events.journal.private": {"readable_by_all": together(put(rules, "MODE", 0o644), lambda: os.umask(0))},
+    "events.journal.link": {
+        "follows_links": put(
+            disk,
+            "open_to_append",
+            lambda path, mode=0o666: os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, mode),
+        )
+    },
+    "events.lock.respected": {"breaks_any_lock": put(rules, "abandoned", lambda *_: True)},
+    "events.lock.abandoned": {"breaks_no_lock": put(rules, "abandoned", lambda *_: False)},
+    "events.history.no-state": {
+        "replays_the_journal": wrap(Bus, "status", replays_the_journal),
+        "forgets_claims": wrap(Bus, "status", forgets_claims),
+    },
+    "events.history.no-failure": {
+        "passes_failures_on": put(
+            journal,
+            "append",
+            lambda store, kind, data=None, **ids: journal.write(store, record.draft(kind, data, ids)),
+        )
+    },
+    "events.read.selects": {
+        "decodes_blocks_apart": wrap(
+            record,
+            "read",
+            lambda read, line: read(
+                (line[:4000].decode(errors="replace") + line[4000:].decode(errors="replace")).encode()
+            ),
+        ),
+        "stops_at_damage": wrap(
+            lines, "forwards", lambda walk, *given: takewhile(lambda line: line[1], walk(*given))
+        ),
+    },
+    "events.read.read-only": {"reads_and_notes": wrap(reading, "read", reads_and_notes)},
+}
+
+__getattr__ = serve(FAULTS)

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+import busvectors
+from buscheck.agentbus.events.profile import RULES
+from tests.events.faults import FAULTS
+from tests.support import ROOT, assert_passes, caught, command, run_suite
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+def test_the_reference_passes():
+    assert_passes(run_suite(profiles=["events"], strict=True))
+
+
+def test_every_rule_has_a_fault():
+    assert set(FAULTS) == {rule.id for rule in RULES}
+
+
+@pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])
+def test_a_fault_is_caught(rule, fault):
+    caught({"python": f"tests.events.faults:{fault}"}, rule, shrink=False)
+
+
+def test_a_secret_that_a_cut_reveals_is_shown_in_two_steps():
+    assert len(caught({"python": "tests.events.faults:cuts_first"}, "events.sanitize.cut")["steps"]) <= 2
+
+
+def test_validate_reads_a_journal_line_by_line(tmp_path):
+    recorded = next(
+        case for case in busvectors.load("events/journal")["cases"] if case["id"] == "recorded-torn"
+    )
+    path = tmp_path / ".agent-bus/events/runtime.jsonl"
+    path.parent.mkdir(parents=True)
+    path.write_text(recorded["journal"])
+    assert command("buscheck", "validate", "--strict", path).returncode == 0
+
+    first = json.loads(recorded["journal"].partition("\n")[0])
+    added = [
+        first,
+        {**first, "eventId": f"evt_{'1' * 36}", "sequence": 3, "data": {"log": ["token=abc"]}},
+        {**first, "type": "lower"},
+        {**first, "data": {"log": "x" * 200_000}},
+    ]
+    path.write_text(recorded["journal"] + "".join(json.dumps(event) + "\n" for event in added))
+    assert command("buscheck", "validate", path, "--json", tmp_path / "found.json").returncode == 1
+    found = json.loads((tmp_path / "found.json").read_text())["findings"]
+    assert [(each["line"], each["rule"], each["level"]) for each in found] == [
+        (6, None, "note"),
+        (9, "events.journal.sequence", "must"),
+        (9, "events.record.id", "should"),
+        (10, "events.journal.no-gap", "should"),
+        (10, "events.sanitize.text", "should"),
+        (11, "events.record.schema", "must"),
+        (12, "events.record.bounded", "must"),
+    ]

@@ -1,0 +1,219 @@
+"""Faults planted in the reference's graphs, each under the rule that it breaks."""
+
+from busref.agentbus import git
+from busref.agentbus.graph import completing, dispatching, integrating, merging, storage, verbs, worktrees
+from busref.agentbus.graph.graphs import Graphs
+from busref.agentbus.queue import setup
+from busref.agentbus.task import gate
+from busspec.agentbus.graph import completion, definition, dispatch, integration, recovery, review, states
+from busspec.refusal import Refused
+from tests.planting import put, serve, together, wrap
+
+
+def after(operation, *arguments):
+    """Run git in the user's checkout once an operation has succeeded. `AGGREGATE` stands for that commit."""
+
+    def perform(original, graphs, *given, **named):
+        result = original(graphs, *given, **named)
+        commit = (result["integration"] or {}).get("aggregateCommit")
+        git.attempt(graphs.store.root, *(word.replace("AGGREGATE", str(commit)) for word in arguments))
+        return result
+
+    return wrap(Graphs, operation, perform)
+
+
+def answering(operation, change):
+    return wrap(Graphs, operation, lambda original, *given, **named: change(original(*given, **named)))
+
+
+def accepts(words):
+    """Pass over one kind of fault in a definition."""
+
+    def validate(original, graphs, given):
+        try:
+            return original(graphs, given)
+        except Refused as refusal:
+            if words not in str(refusal):
+                raise
+            return {}
+
+    return wrap(verbs.Verbs, "validate", validate)
+
+
+def picks(whole_range):
+    """Integrate by applying patches to the base, as a cherry-picking implementation does."""
+
+    def merge_all(original, root, tip, commits):
+        commits, base, heads = list(commits), tip, []
+        index = {"GIT_INDEX_FILE": f"{root}/.git/picking"}
+        for name, commit in commits:
+            since = git.run(root, "merge-base", base, commit) if whole_range else f"{commit}^"
+            git.run(root, "read-tree", tip, environment=index)
+            git.run(root, "read-tree", "-i", "-m", "--aggressive", since, tip, commit, environment=index)
+            tree = git.attempt(root, "write-tree", environment=index)
+            if tree.status:
+                return merging.Merged(tip, heads, merging.Conflict(name, commit, ["shared.txt"]))
+            heads.append(tip := git.run(root, "commit-tree", tree.output, "-p", tip, "-m", name))
+        return merging.Merged(tip, heads, None)
+
+    return together(wrap(merging, "merge_all", merge_all), put(dispatch, "inputs", lambda graph, name: []))
+
+
+def takes_every_branch(original, graph):
+    tips = {
+        each["id"]: {"state": states.SUCCEEDED, "implementationCommit": each["ref"]}
+        for each in graph["subtasks"]
+    }
+    return original(states.change(graph, 0, tips))
+
+
+def resolves_refs(original, root, tip, commits):
+    return original(root, tip, [(name, git.resolve(root, commit)) for name, commit in commits])
+
+
+def skips_a_conflict(original, *given):
+    return original(*given)._replace(conflict=None)
+
+
+def in_a_subtasks_worktree(original, graph, path, *rest):
+    return original(graph, graph["subtasks"][0]["worktreePath"], *rest)
+
+
+def approves_anything(original, held, config, decision, *rest):
+    if decision == "REVIEW_APPROVED" and not integration.current_commit(held.graph):
+        verdict = {"decision": decision, "integrationCommit": held.graph.get("baseCommit")}
+        return held.save(states.change(held.graph, 0, state=states.APPROVED, review=verdict))
+    return original(held, config, decision, *rest)
+
+
+def approves_when_built(original, held, config):
+    original(held, config)
+    held.save(states.change(held.graph, 0, state=states.APPROVED))
+
+
+def opens_the_gate(original, graphs, graph_id, decision, **named):
+    result = original(graphs, graph_id, decision, **named)
+    if "RELEASE_APPROVED" in named["feedback"] and result["state"] == states.APPROVED:
+        gate.approve(graphs.store, graph_id, "RELEASE_APPROVED")
+    return result
+
+
+def keeps_reviews_in_memory():
+    reviews = {}
+
+    def publish(original, store, graph):
+        reviews[store.root] = graph["review"]
+        original(store, {**graph, "review": None})
+
+    wrap(storage, "publish", publish)()
+    wrap(
+        storage, "read", lambda read, store, name: {**read(store, name), "review": reviews.get(store.root)}
+    )()
+
+
+def leaves_a_merge(original, held, sources, worktree):
+    try:
+        original(held, sources, worktree)
+    except Refused:
+        git.attempt(worktree.path, "merge", held.graph["integration"]["conflict"]["commit"])
+        raise
+
+
+def works_in_the_checkout(deliver, bus, *given, **named):
+    bus.root = bus.root.partition("/.agent-bus/")[0]
+    return deliver(bus, *given, **named)
+
+
+def never_twice(original, graph):
+    if (graph["integration"] or {}).get("state") == states.FAILED:
+        raise Refused("WORKTREE_CONFLICT", "it has failed before")
+    return original(graph)
+
+
+def trusts(examine, store, letter, *rest):
+    return examine(store, letter, *rest) or completion.Commit(letter.related_commit, False, True, True)
+
+
+FAULTS = {
+    "graph.harness.answers": {"breaks_on_review": wrap(Graphs, "review", lambda *_, **__: 1 / 0)},
+    "graph.checkout.integrate": {
+        "stashes_first": after("integrate", "stash"),
+        "stages_everything": after("integrate", "add", "--all"),
+        "cleans_up": after("integrate", "clean", "--force"),
+        "drops_the_stash": after("integrate", "stash", "drop"),
+    },
+    "graph.checkout.review": {
+        "merges_on_approval": after("review", "merge", "--ff-only", "AGGREGATE"),
+        "switches_branch": after("review", "switch", "--create", "reviewed"),
+    },
+    "graph.checkout.others": {"resets_on_stop": after("stop", "reset", "--hard")},
+    "graph.release.no-action": {
+        "tags": after("review", "tag", "v1", "AGGREGATE"),
+        "pushes": after("review", "push", "origin", "AGGREGATE:refs/heads/main"),
+        "moves_main": after("integrate", "branch", "--force", "main", "AGGREGATE"),
+    },
+    "graph.release.shut": {
+        "says_authorized": answering("review", lambda result: {**result, "release": {"authorized": True}}),
+        "opens_the_gate": wrap(Graphs, "review", opens_the_gate),
+    },
+    "graph.restart.survives": {"keeps_reviews_in_memory": keeps_reviews_in_memory},
+    "graph.completion.exists": {"trusts_any_hash": wrap(completing, "_examine", trusts)},
+    "graph.completion.own-work": {"any_commit_will_do": put(completion, "objection", lambda commit: None)},
+    "graph.completion.own-subtask": {
+        "any_completion": put(completion, "counting", lambda graph, each, mail: list(mail))
+    },
+    "graph.completion.counts": {"no_completion": put(completion, "counting", lambda *_: [])},
+    "graph.integrate.whole": {
+        "picks_the_last_commit": picks(whole_range=False),
+        "skips_a_conflict": wrap(merging, "merge_all", skips_a_conflict),
+    },
+    "graph.integrate.verified": {
+        "takes_every_branch": together(
+            wrap(integration, "sources", takes_every_branch),
+            wrap(merging, "merge_all", resolves_refs),
+            put(review, "aggregate", lambda graph: graph["integration"]["aggregateCommit"]),
+        )
+    },
+    "graph.integrate.separate": {
+        "in_a_subtasks_worktree": wrap(integration, "begin", in_a_subtasks_worktree)
+    },
+    "graph.integrate.clean": {"picks_in_dependency_order": picks(whole_range=True)},
+    "graph.integrate.usable": {"leaves_a_merge": wrap(integrating, "_build", leaves_a_merge)},
+    "graph.integrate.conflict": {"names_no_file": put(integration, "MAX_CONFLICT_FILES", 0)},
+    "graph.integrate.again": {"never_twice": wrap(integration, "sources", never_twice)},
+    "graph.review.needs-aggregate": {"approves_anything": wrap(integrating, "decide", approves_anything)},
+    "graph.review.only": {"approves_when_built": wrap(integrating, "integrate", approves_when_built)},
+    "graph.review.approves": {
+        "names_the_base": answering(
+            "review", lambda result: result["review"].update(integrationCommit=result["baseCommit"]) or result
+        )
+    },
+    "graph.review.untouched": {"reviews_dirty": put(worktrees.Worktree, "require_clean", lambda self: None)},
+    "graph.review.announced": {"tells_nobody": put(integrating, "announce", lambda *_: None)},
+    "graph.dispatch.inherits": {"starts_at_the_base": put(dispatch, "inputs", lambda graph, name: [])},
+    "graph.dispatch.isolated": {"works_in_the_checkout": wrap(dispatching, "deliver", works_in_the_checkout)},
+    "graph.dispatch.bound": {
+        "one_more": wrap(states, "frontier", lambda old, subtasks, bound: old(subtasks, bound + 1))
+    },
+    "graph.state.derived": {"never_blocks": put(states, "LIVE", (*states.LIVE, states.FAILED))},
+    "graph.resume.rework": {"never_reopens": put(recovery, "rework_of", lambda *_: None)},
+    "graph.cleanup.work": {
+        "always_forces": wrap(worktrees.Worktree, "remove", lambda old, self, force: old(self, True))
+    },
+    "graph.cleanup.evidence": {
+        "evidence_in_the_worktree": put(completing, "_keep", lambda *given: given[-1].path)
+    },
+    "graph.definition.acyclic": {"accepts_cycles": accepts("cycle")},
+    "graph.definition.agents": {"accepts_strangers": accepts("not registered")},
+    "graph.definition.ids": {"accepts_repeats": accepts("two subtasks")},
+    "graph.definition.shape": {"accepts_any_key": accepts("has the key")},
+    "graph.definition.limits": {"one_too_many": put(definition, "MAX_SUBTASKS", 257)},
+    "graph.definition.accepted": {"one_too_few": put(definition, "MAX_SUBTASKS", 255)},
+    "graph.definition.no-effect": {
+        "makes_a_bus": wrap(
+            Graphs, "validate", lambda old, self, given: setup.prepare(self.store) and old(self, given)
+        )
+    },
+}
+
+__getattr__ = serve(FAULTS)

@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from buscheck.agentbus.graph import validation
+from buscheck.agentbus.graph.model import defined
+from buscheck.agentbus.graph.profile import RULES
+from buscheck.engine.profile import Inspection
+from busspec.agentbus.graph import definition, record, states
+from tests.graph.faults import FAULTS
+from tests.support import ROOT, assert_passes, caught, rows, run_suite
+
+MUSTS = {rule.id for rule in RULES if rule.level == "must"}
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+def planted(fault):
+    return {"python": f"tests.graph.faults:{fault}"}
+
+
+def test_the_reference_passes():
+    assert_passes(run_suite(profiles=["graph"], strict=True))
+
+
+def test_every_must_has_a_fault():
+    assert set(FAULTS) >= MUSTS
+
+
+@pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])
+def test_a_fault_is_caught(rule, fault):
+    caught(planted(fault), rule, shrink=False)
+
+
+def test_a_dropped_commit_is_shrunk_to_one_subtask():
+    steps = caught(planted("picks_the_last_commit"), "graph.integrate.whole")["steps"]
+    assert [step["op"] for step in steps if step["op"] != "recover"] == ["create", "run", "work", "integrate"]
+    assert steps[0]["needs"] == {"a": []}
+
+
+def test_squashing_each_subtask_onto_the_base_breaks_no_must():
+    report = run_suite(planted("picks_in_dependency_order"), profiles=["graph"], shrink=False)
+    assert report["verdict"] == "conforms", report["problems"]
+    assert set(rows(report, "passed")) >= MUSTS
+
+
+GRAPH = record.create(definition.validate(defined({"a": [], "b": [], "c": ["a"]}, 1), ["codex", "impl"]), 0)
+RUNNING = {"state": "RUNNING"}
+
+
+@pytest.mark.parametrize(
+    ("stored", "rules"),
+    [
+        (GRAPH, []),
+        ("{", ["graph.record.stored"]),
+        ({**GRAPH, "id": "task-other"}, ["graph.record.stored"]),
+        ({**GRAPH, "maxConcurrency": 0}, ["graph.record.schema"]),
+        ({**GRAPH, "state": "APPROVED"}, ["graph.review.only"]),
+        (states.change(GRAPH, 0, {"a": RUNNING, "b": RUNNING}), ["graph.dispatch.bound"]),
+        (
+            {**GRAPH, "subtasks": [{**each, "state": "READY"} for each in GRAPH["subtasks"]]},
+            ["graph.state.derived", "graph.state.frontier"],
+        ),
+    ],
+)
+def test_validate(stored, rules, tmp_path):
+    path = tmp_path / ".agent-bus" / record.path(GRAPH["id"])
+    path.parent.mkdir(parents=True)
+    path.write_text(stored if isinstance(stored, str) else json.dumps(stored))
+    assert sorted({finding.rule.id for finding in validation.findings(Inspection(tmp_path))}) == rules
