@@ -1,4 +1,4 @@
-"""Planting faults in the reference. A module of faults serves each as `--python MODULE:NAME`."""
+"""Planting faults in the reference. A module of faults serves each as `--python MODULE:with_NAME`."""
 
 from busref import harness
 
@@ -23,7 +23,7 @@ def together(*plants):
 
 def serve(faults):
     """A module's `__getattr__`, for a table of plants by rule and then by name."""
-    plants = {name: plant for named in faults.values() for name, plant in named.items()}
+    plants = {f"with_{name}": plant for named in faults.values() for name, plant in named.items()}
 
     def find(name):
         if name not in plants:

@@ -5,12 +5,7 @@ import pytest
 import busvectors
 from buscheck.agentbus.events.profile import RULES
 from tests.events.faults import FAULTS
-from tests.support import ROOT, assert_passes, caught, command, run_suite
-
-
-@pytest.fixture(autouse=True)
-def importable(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+from tests.support import assert_passes, caught, command, run_suite
 
 
 def test_the_reference_passes():
@@ -23,11 +18,11 @@ def test_every_rule_has_a_fault():
 
 @pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])
 def test_a_fault_is_caught(rule, fault):
-    caught({"python": f"tests.events.faults:{fault}"}, rule, shrink=False)
+    caught({"python": f"tests.events.faults:with_{fault}"}, rule, shrink=False)
 
 
 def test_a_secret_that_a_cut_reveals_is_shown_in_two_steps():
-    assert len(caught({"python": "tests.events.faults:cuts_first"}, "events.sanitize.cut")["steps"]) <= 2
+    assert len(caught({"python": "tests.events.faults:with_cuts_first"}, "events.sanitize.cut")["steps"]) <= 2
 
 
 def test_validate_reads_a_journal_line_by_line(tmp_path):

@@ -1,5 +1,7 @@
 """Faults planted in the reference's graphs, each under the rule that it breaks."""
 
+from types import SimpleNamespace
+
 from busref.agentbus import git
 from busref.agentbus.graph import completing, dispatching, integrating, merging, storage, verbs, worktrees
 from busref.agentbus.graph.graphs import Graphs
@@ -43,8 +45,8 @@ def accepts(words):
 def picks(whole_range):
     """Integrate by applying patches to the base, as a cherry-picking implementation does."""
 
-    def merge_all(original, root, tip, commits):
-        commits, base, heads = list(commits), tip, []
+    def merge_all(root, tip, commits):
+        base, heads = tip, []
         index = {"GIT_INDEX_FILE": f"{root}/.git/picking"}
         for name, commit in commits:
             since = git.run(root, "merge-base", base, commit) if whole_range else f"{commit}^"
@@ -56,7 +58,7 @@ def picks(whole_range):
             heads.append(tip := git.run(root, "commit-tree", tree.output, "-p", tip, "-m", name))
         return merging.Merged(tip, heads, None)
 
-    return together(wrap(merging, "merge_all", merge_all), put(dispatch, "inputs", lambda graph, name: []))
+    return put(integrating, "merging", SimpleNamespace(merge_all=merge_all))
 
 
 def takes_every_branch(original, graph):
@@ -119,8 +121,8 @@ def leaves_a_merge(original, held, sources, worktree):
         raise
 
 
-def works_in_the_checkout(deliver, bus, *given, **named):
-    bus.root = bus.root.partition("/.agent-bus/")[0]
+def works_on_no_branch(deliver, bus, *given, **named):
+    git.run(bus.root, "checkout", "--detach")
     return deliver(bus, *given, **named)
 
 
@@ -177,7 +179,7 @@ FAULTS = {
     "graph.integrate.separate": {
         "in_a_subtasks_worktree": wrap(integration, "begin", in_a_subtasks_worktree)
     },
-    "graph.integrate.clean": {"picks_in_dependency_order": picks(whole_range=True)},
+    "graph.integrate.clean": {"squashes": picks(whole_range=True)},
     "graph.integrate.usable": {"leaves_a_merge": wrap(integrating, "_build", leaves_a_merge)},
     "graph.integrate.conflict": {"names_no_file": put(integration, "MAX_CONFLICT_FILES", 0)},
     "graph.integrate.again": {"never_twice": wrap(integration, "sources", never_twice)},
@@ -191,7 +193,7 @@ FAULTS = {
     "graph.review.untouched": {"reviews_dirty": put(worktrees.Worktree, "require_clean", lambda self: None)},
     "graph.review.announced": {"tells_nobody": put(integrating, "announce", lambda *_: None)},
     "graph.dispatch.inherits": {"starts_at_the_base": put(dispatch, "inputs", lambda graph, name: [])},
-    "graph.dispatch.isolated": {"works_in_the_checkout": wrap(dispatching, "deliver", works_in_the_checkout)},
+    "graph.dispatch.isolated": {"works_on_no_branch": wrap(dispatching, "deliver", works_on_no_branch)},
     "graph.dispatch.bound": {
         "one_more": wrap(states, "frontier", lambda old, subtasks, bound: old(subtasks, bound + 1))
     },

@@ -8,18 +8,13 @@ from buscheck.agentbus.graph.profile import RULES
 from buscheck.engine.profile import Inspection
 from busspec.agentbus.graph import definition, record, states
 from tests.graph.faults import FAULTS
-from tests.support import ROOT, assert_passes, caught, rows, run_suite
+from tests.support import assert_passes, caught, rows, run_suite
 
 MUSTS = {rule.id for rule in RULES if rule.level == "must"}
 
 
-@pytest.fixture(autouse=True)
-def importable(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-
-
 def planted(fault):
-    return {"python": f"tests.graph.faults:{fault}"}
+    return {"python": f"tests.graph.faults:with_{fault}"}
 
 
 def test_the_reference_passes():
@@ -35,14 +30,14 @@ def test_a_fault_is_caught(rule, fault):
     caught(planted(fault), rule, shrink=False)
 
 
-def test_a_dropped_commit_is_shrunk_to_one_subtask():
-    steps = caught(planted("picks_the_last_commit"), "graph.integrate.whole")["steps"]
-    assert [step["op"] for step in steps if step["op"] != "recover"] == ["create", "run", "work", "integrate"]
-    assert steps[0]["needs"] == {"a": []}
+def test_a_failure_is_shrunk_to_the_steps_that_matter():
+    steps = caught(planted("trusts_any_hash"), "graph.completion.exists")["steps"]
+    assert [step["op"] for step in steps][:3] == ["create", "run", "work"]
+    assert len(steps) == 4
 
 
 def test_squashing_each_subtask_onto_the_base_breaks_no_must():
-    report = run_suite(planted("picks_in_dependency_order"), profiles=["graph"], shrink=False)
+    report = run_suite(planted("squashes"), profiles=["graph"], shrink=False)
     assert report["verdict"] == "conforms", report["problems"]
     assert set(rows(report, "passed")) >= MUSTS
 

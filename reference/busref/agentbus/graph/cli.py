@@ -31,7 +31,7 @@ def _run(graphs: Graphs, given: Namespace) -> Record:
     width = max(map(len, shown))
 
     def progress(graph: Record) -> None:
-        done = f"{len(graph['frontier']['succeeded'])}/{len(shown)}"
+        done = f"{sum(each['state'] == 'SUCCEEDED' for each in graph['subtasks'])}/{len(shown)}"
         for subtask in graph["subtasks"]:
             if shown[subtask["id"]] != subtask["state"] != "READY" and not given.json:
                 line = f"[{done}] {subtask['id']:<{width}}  {display.describe(subtask)}"

@@ -37,6 +37,8 @@ DIRECTORY = task_record.GRAPH_FOLDER
 AGGREGATE = "__integration__"  # no subtask's id starts with `_`
 BRANCHES = "coordinate-agents"
 
+INTEGRATION_STATES = (states.PENDING, states.RUNNING, states.SUCCEEDED, states.FAILED)
+
 MAX_BYTES = 4 * definition.MAX_FILE_BYTES
 MAX_REASON_BYTES = 8192
 MAX_HISTORY = 64
@@ -134,6 +136,7 @@ _SUBTASK_MAY = {
     **dict.fromkeys(("dispatch", "conflict", "rework", "lastError", "cleanup"), _OBJECT),
     "round": int | None,
 }
+_INTEGRATION = {"appliedCommits": list | None, "conflict": _OBJECT}
 
 
 def _check(graph: Record, parent: str) -> None:
@@ -141,6 +144,10 @@ def _check(graph: Record, parent: str) -> None:
         raise ValueError(f"it is not version 1 of the graph {parent}")
     _require(graph, "the graph", {**_GRAPH, **_GRAPH_MAY}, states.GRAPH_STATES)
     _require(graph["parentTask"], "parentTask", _PARENT, states.GRAPH_STATES)
+    if graph["integration"] is not None:
+        _require(
+            {"reason": None, **graph["integration"]}, "the integration", _INTEGRATION, INTEGRATION_STATES
+        )
     for each in graph["subtasks"]:
         _require(each, "a subtask", {**_SUBTASK, **_SUBTASK_MAY}, states.SUBTASK_STATES)
         if not is_portable_id(each["id"]) or not set(map(type, each["dependsOn"])) <= {str}:

@@ -76,9 +76,13 @@ def rework_of(graph: Record, name: str) -> Record | None:
             name,
             commit,
         ):
-            return {"merge": conflict.get("into"), "files": conflict.get("files")}
+            return {"merge": conflict.get("into"), "files": conflict.get("files") or []}
     judged = review.get("integrationCommit") == made.get("aggregateCommit")
-    if review.get("decision") == "CHANGES_REQUESTED" and judged and commit in made.get("appliedCommits", ()):
+    if (
+        review.get("decision") == "CHANGES_REQUESTED"
+        and judged
+        and commit in (made.get("appliedCommits") or ())
+    ):
         return {"feedback": review.get("feedback")}
     return None
 
