@@ -13,6 +13,7 @@ from busspec import VERSION
 COMMANDS = {
     "run": "check an implementation, or the reference if none is named",
     "replay": "play a saved failure again",
+    "report": "turn saved reports into one page, side by side",
     "validate": "check the files that an implementation left behind",
     "rules": "list the rules, or explain one",
     "export": "write the schemas, vectors and kits for use without Python",

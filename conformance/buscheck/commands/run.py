@@ -14,7 +14,7 @@ from buscheck.engine.plan import BUDGETS, Plan, make_plan, new_seed
 from buscheck.engine.profile import KINDS
 from buscheck.engine.verdict import Report
 from buscheck.errors import NoVerdict, UsageError
-from buscheck.reports import junit, replay_file, terminal
+from buscheck.reports import html, junit, replay_file, terminal
 from buscheck.reports.progress import Bar
 from buscheck.targets.connection import Connection
 from buscheck.text import printable
@@ -22,6 +22,7 @@ from buscheck.text import printable
 FORMATS: dict[str, Callable[[Report], str]] = {
     "json": lambda report: json.dumps(report, indent=2) + "\n",
     "junit": junit.render,
+    "html": html.render,
 }
 MAX_DEFAULT_JOBS = 4
 

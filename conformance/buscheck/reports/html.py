@@ -1,0 +1,60 @@
+"""One self-contained page: a single report, or several side by side. It has no script and loads nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from buscheck.engine.verdict import Report
+from buscheck.reports.terminal import VERDICTS
+from buscheck.text import printable
+
+STATUSES = ("passed", "failed", "expected", "untested", "skipped")
+
+
+def render(*reports: Report) -> str:
+    import jinja2  # only a run that asks for HTML pays for it
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("buscheck.reports", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["printable"] = printable
+    return environment.get_template("page.html").render(
+        runs=[_run(number, report) for number, report in enumerate(reports, 1)],
+        profiles=_profiles(reports),
+        statuses=STATUSES,
+    )
+
+
+def _run(number: int, report: Report) -> dict[str, Any]:
+    target = report["target"]
+    failed = [row for row in report["rules"] if "failure" in row]
+    return {
+        **report,
+        "number": number,
+        "name": f"{target.get('name', 'A target that did not answer')} {target.get('version', '')}".strip(),
+        "heading": VERDICTS[report["verdict"]][0],
+        "counts": Counter(row["status"] for row in report["rules"]),
+        "failed": sorted(failed, key=lambda row: (row["status"] != "failed", row["level"])),
+    }
+
+
+def _profiles(reports: Sequence[Report]) -> dict[str, list[dict[str, Any]]]:
+    """For each profile that any run looked at, its rules, each with a cell for every run."""
+    by_id = [{row["id"]: row for row in report["rules"]} for report in reports]
+    profiles: dict[str, list[dict[str, Any]]] = {}
+    for rule_id, rule in {key: row for rows in by_id for key, row in rows.items()}.items():
+        # A report from an earlier version may lack the rule.
+        cells = [
+            rows.get(rule_id, {"status": "skipped", "checks": 0, "reason": "not in its report"})
+            for rows in by_id
+        ]
+        profiles.setdefault(rule_id.partition(".")[0], []).append({**rule, "cells": cells})
+    return {
+        name: rules
+        for name, rules in profiles.items()
+        if any(cell["status"] != "skipped" for rule in rules for cell in rule["cells"])
+    }
