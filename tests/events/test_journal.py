@@ -11,6 +11,7 @@ import busschemas
 import busvectors
 from busref.agentbus import Bus, Refused
 from busref.agentbus.events import journal, lines, reading
+from busref.agentbus.task.tasks import Tasks
 from busspec.agentbus import records
 from busspec.agentbus.events import record, sanitizing
 from busspec.agentbus.events.journal import JOURNAL, LOCK, Query
@@ -185,6 +186,21 @@ def test_the_bus_hooks(bus, tmp_path):
         ("task-a1", events[0]["messageId"])
     }
     assert "the body" not in json.dumps(events)
+
+
+def test_recover_inspect_gives_the_tasks_own_events(bus):
+    tasks = Tasks(bus.store.root)
+    for task in ("task-a1", "task-a10"):
+        tasks.create("A Task", task_id=task)
+    assert [event["taskId"] for event in tasks.recover_inspect("task-a1")["recentEvents"]] == ["task-a1"]
+
+
+def test_the_command_counts_the_lines_that_it_skips(bus, file):
+    line = json.dumps({**journal.append(bus.store, "XX"), "sequence": 2.0})
+    file.write_text(f"\ufeff{line}\r\n\r\nnot JSON\n{line[:50]}")
+    shown = busref(bus)
+    assert (shown.stdout.split()[0], shown.returncode) == ("2", 0)
+    assert "skipped: 2;" in shown.stderr
 
 
 def test_the_command_filters_and_lets_no_text_steer_the_terminal(bus):

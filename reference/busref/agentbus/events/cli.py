@@ -1,6 +1,8 @@
 """`busref events`: print the journal, or follow it."""
 
 import json
+import sys
+from itertools import count
 
 from busref.agentbus import repository
 from busref.agentbus.events import reading
@@ -35,14 +37,19 @@ def main(words: list[str]) -> int:
     ids = {key: getattr(given, key) for key in FILTERS.values() if getattr(given, key) is not None}
     query = journal.Query(ids, given.type, given.after, given.limit)
     store = Store(repository.locate(given.root))
-    for event in (reading.follow if given.follow else reading.read)(store, query):
+    skipped = count()
+    for event in (
+        reading.follow(store, query) if given.follow else reading.read(store, query, skipped.__next__)
+    ):
         print(json.dumps(event, separators=(",", ":")) if given.json else _row(event), flush=given.follow)
+    if damaged := next(skipped):
+        print(f"busref: damaged lines skipped: {damaged}; `buscheck validate` shows them", file=sys.stderr)
     return 0
 
 
 def _row(event: Record) -> str:
     about = [str(event[key]) for key in record.IDS if key in event and key != "messageId"]
     data = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in event["data"].items()]
-    row = " ".join([f"{event['sequence']:>5}", event["timestamp"], f"{event['type']:<23}", *about, *data])
+    row = " ".join([f"{event['sequence']:>5.0f}", event["timestamp"], f"{event['type']:<23}", *about, *data])
     # Agents wrote this text, and it must not steer the terminal.
     return printable(row.rstrip())

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
@@ -17,12 +17,25 @@ from busspec.refusal import Refused
 GLANCE_SECONDS = 0.05
 
 
-def read(store: Store, query: Query) -> Iterator[Record]:
+def read(store: Store, query: Query, on_damage: Callable[[], object] = lambda: None) -> Iterator[Record]:
+    """`on_damage` is called for each line that is skipped on the way."""
     query.check()
     with _opened(store) as descriptor:
         if descriptor is not None:
-            events = (event for _, event in lines.forwards(descriptor, _start(store, descriptor, query)))
-            yield from islice((event for event in events if event and query.matches(event)), query.limit)
+            events = _sound(descriptor, _start(store, descriptor, query), on_damage)
+            yield from islice(filter(query.matches, events), query.limit)
+
+
+def _sound(descriptor: int, offset: int, on_damage: Callable[[], object]) -> Iterator[Record]:
+    size = os.fstat(descriptor).st_size
+    for end, event in lines.forwards(descriptor, offset):
+        if event:
+            yield event
+        elif os.pread(descriptor, min(end - offset, 8), offset).strip():
+            on_damage()
+        offset = end
+    if offset < size:
+        on_damage()
 
 
 def recent(store: Store, limit: int, **ids: str) -> list[Record]:

@@ -1,5 +1,6 @@
 """`recover inspect`. Nothing here creates the bus, takes a lock or appends an event."""
 
+from busref.agentbus.events import reading
 from busref.agentbus.queue import setup, states
 from busref.agentbus.session import executables, manager
 from busref.agentbus.store import Store
@@ -44,6 +45,7 @@ def inspect(store: Store, task_id: str, stale_after_ms: int, home: str | None) -
         "ignoredCompletions": verdict.ignored,
         "staleClaims": list(claims.stale(store, config, task, stale_after_ms)),
         "recommendedRecovery": recovery.recommendation(task, step),
+        "recentEvents": reading.recent(store, 50, taskId=task_id),
     }
 
 

@@ -66,12 +66,16 @@ def read(line: bytes) -> Record | None:
         return None
     version, sequence = event.get("schemaVersion"), event.get("sequence")
     sound = (
-        (type(version), version) == (int, 1)
+        _is_whole(version, 1)
         and re.fullmatch("evt_[0-9a-f-]{36}", str(event.get("eventId")))
-        and type(sequence) is int
-        and 1 <= sequence <= MAX_SEQUENCE
+        and _is_whole(sequence, MAX_SEQUENCE)
         and instants.read(event.get("timestamp")) is not None
         and is_type(event.get("type"))
         and isinstance(event.get("data"), dict)
     )
     return event if sound else None
+
+
+def _is_whole(number: object, most: int) -> bool:
+    """In JSON, 2.0 is 2, and true is not 1."""
+    return isinstance(number, int | float) and number is not True and 1 <= number <= most and number % 1 == 0

@@ -135,7 +135,7 @@ def _object(given: object, where: str, required: Sequence[str], optional: Sequen
     for key in required:
         if key not in given:
             _refuse(f"{where} has no {key}")
-    return given
+    return {key: given[key] for key in (*required, *optional) if key in given}
 
 
 def _agent(name: object, where: str, agents: Collection[str]) -> None:
