@@ -57,7 +57,7 @@ def dom(page):
 
 def test_a_targets_text_stays_text(dom):
     assert "<img" not in dom and "<script" not in dom and "\x1b" not in dom
-    assert re.search(r"<title>buscheck: busref", dom)
+    assert re.search(r"<title>buscheck: 1\. busref", dom)
     assert html.unescape(dom).count(HOSTILE.replace("\x1b", "\\x1b")) >= 7
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
-from buscheck.engine.outcome import Outcome, Step
+from buscheck.engine.outcome import UNDECLARED, Outcome, Step
 from buscheck.engine.plan import BUDGETS, Plan
 from buscheck.engine.profile import Check
 from buscheck.engine.trial import Trial
@@ -61,7 +61,7 @@ def run_check(check: Check, plan: Plan, connection: Connection) -> Outcome:
     try:
         if check.profile not in connection.hello.profiles:
             # If the user asked for the profile by name, its rules are untested instead.
-            outcome.skipped = None if plan.profiles else "the target does not declare their profile"
+            outcome.skipped = None if plan.profiles else UNDECLARED
         elif obstacle := check.obstacle(connection):
             outcome.skipped = obstacle
         else:

@@ -6,6 +6,10 @@ from typing import Any, Self
 Step = dict[str, Any]
 """One thing that a trial does, as JSON with an `op`."""
 
+# The two reasons for skipping a rule that are not a lack of anything.
+LEFT_OUT = "left out of this run"
+UNDECLARED = "the target does not declare their profile"
+
 
 @dataclass
 class Failure:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from buscheck.engine import catalog
-from buscheck.engine.outcome import Outcome
+from buscheck.engine.outcome import LEFT_OUT, UNDECLARED, Outcome
 from buscheck.engine.plan import Plan, aims
 from buscheck.engine.shrink import shrink
 from buscheck.targets.connection import Connection, Hello
@@ -16,7 +16,6 @@ Report = dict[str, Any]
 """Fits the schema `suite/report`. Every other form of report is drawn from it."""
 
 EXIT_CODES = {"conforms": 0, "fails": 1, "incomplete": 3, "no-verdict": 3}
-LEFT_OUT = "left out of this run"
 
 
 def shrink_failure(outcome: Outcome, rule: str, connection: Connection) -> None:
@@ -83,7 +82,7 @@ def _idle_reasons(
     reasons: dict[str, str | None] = {}
     for check in plan.checks():
         if hello and check.profile not in hello.profiles and not plan.profiles:
-            reason: str | None = "the target does not declare their profile"
+            reason: str | None = UNDECLARED
         elif check.name in ran or cut_short:
             reason = ran.get(check.name)
         else:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from buscheck.engine.outcome import LEFT_OUT, UNDECLARED
 from buscheck.engine.verdict import Report
 from buscheck.reports.terminal import VERDICTS
 from buscheck.text import printable
@@ -23,19 +24,20 @@ def render(*reports: Report) -> str:
     )
     environment.filters["printable"] = printable
     return environment.get_template("page.html").render(
-        runs=[_run(number, report) for number, report in enumerate(reports, 1)],
+        runs=[_run(number, report, len(reports) > 1) for number, report in enumerate(reports, 1)],
         profiles=_profiles(reports),
         statuses=STATUSES,
     )
 
 
-def _run(number: int, report: Report) -> dict[str, Any]:
+def _run(number: int, report: Report, numbered: bool) -> dict[str, Any]:
     target = report["target"]
+    name = f"{target.get('name', 'A target that did not answer')} {target.get('version', '')}".strip()
     failed = [row for row in report["rules"] if "failure" in row]
     return {
         **report,
         "number": number,
-        "name": f"{target.get('name', 'A target that did not answer')} {target.get('version', '')}".strip(),
+        "name": f"{number}. {name}" if numbered else name,
         "heading": VERDICTS[report["verdict"]][0],
         "counts": Counter(row["status"] for row in report["rules"]),
         "failed": sorted(failed, key=lambda row: (row["status"] != "failed", row["level"])),
@@ -43,7 +45,7 @@ def _run(number: int, report: Report) -> dict[str, Any]:
 
 
 def _profiles(reports: Sequence[Report]) -> dict[str, list[dict[str, Any]]]:
-    """For each profile that any run looked at, its rules, each with a cell for every run."""
+    """By profile, the rules that any run took up, each with a cell for every run."""
     by_id = [{row["id"]: row for row in report["rules"]} for report in reports]
     profiles: dict[str, list[dict[str, Any]]] = {}
     for rule_id, rule in {key: row for rows in by_id for key, row in rows.items()}.items():
@@ -52,9 +54,6 @@ def _profiles(reports: Sequence[Report]) -> dict[str, list[dict[str, Any]]]:
             rows.get(rule_id, {"status": "skipped", "checks": 0, "reason": "not in its report"})
             for rows in by_id
         ]
-        profiles.setdefault(rule_id.partition(".")[0], []).append({**rule, "cells": cells})
-    return {
-        name: rules
-        for name, rules in profiles.items()
-        if any(cell["status"] != "skipped" for rule in rules for cell in rule["cells"])
-    }
+        if any(cell.get("reason") not in (LEFT_OUT, UNDECLARED) for cell in cells):
+            profiles.setdefault(rule_id.partition(".")[0], []).append({**rule, "cells": cells})
+    return profiles

@@ -85,6 +85,10 @@ SCENARIOS: dict[str, Scenario] = {
             [step("save", age_seconds=-60), SEND, WAIT],
         ],
     ),
+    "format": (
+        [message.HEADER, message.BODY, message.YAML],
+        [[step("send", subject='a "b": \\c', body=" é\r\n\n", related_commit="0123456", dedupe_key="1:30")]],
+    ),
     "line-breaks": (
         [message.ONE_LINE],
         [
@@ -156,6 +160,7 @@ SCENARIOS: dict[str, Scenario] = {
             [step("save", dedupe_key=KEYED["dedupe_key"]), KEYED],
         ],
     ),
+    "lost-record": ([sending.REBUILT], [[KEYED, step("damage-dedupe"), KEYED]]),
     "dedupe-scope": (
         [sending.SCOPE],
         [
@@ -285,6 +290,8 @@ SCENARIOS: dict[str, Scenario] = {
             [step("save-state", state="ERROR", ahead_seconds=60), IDLE, STATUS],
         ],
     ),
+    "damaged-state": ([states.SKIPS_DAMAGE], [[IDLE, *[step("save-state", text="{")] * 2, STATUS]]),
+    "bad-id": ([registry.AGENT_ID], [[step("agent-add", agent="../up", command="run")]]),
     "unknown-agent": (
         [registry.KNOWN],
         [
