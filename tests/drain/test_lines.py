@@ -63,6 +63,16 @@ def test_faults_that_a_schema_cannot_state(old, new, rule):
     assert [fault.rule.id for fault in check_line(QUESTION.replace(old, new))[1]] == [rule]
 
 
+def test_a_whole_number_may_be_written_with_a_point():
+    value, faults = check_line(json.dumps({**CASES[0]["value"], "seq": 1.0}).encode() + b"\n")
+    assert (repr(value["seq"]), faults) == ("1", [])
+
+
+def test_a_field_given_twice_in_an_otherwise_valid_line():
+    [fault] = check_line(QUESTION.replace(b'{"v"', b'{"agent":"system","v"') + b"\n")[1]
+    assert "given twice" in fault.observed
+
+
 def test_a_finding_carries_its_own_id():
     finding = json.dumps({**CASES[0]["value"], "seq": 2}).encode()
     assert [fault.rule.id for fault in check_line(finding)[1]] == ["drain.message.finding"]

@@ -259,12 +259,15 @@ class Audit(Verdicts):
             follows = seq == 1 or was_taken(seq - 1) or seq - 1 in file.doubtful
             rule = numbering.KEPT if could_keep else numbering.NEXT_FREE
             holds = follows and not (could_keep and seq < wanted and wanted not in file.doubtful)
-        if after_refusal and seq >= wanted:
-            self._check(numbering.REFUSAL, holds, source, line, "seq", "the first free one")
-        if holds or not (after_refusal and seq >= wanted):
-            self._check(
-                rule, holds, source, line, "seq", wanted if rule is numbering.KEPT else "the next free"
-            )
+        may_be_burnt = after_refusal and seq >= wanted
+        if holds:
+            self.held(rule)
+            if may_be_burnt:
+                self.held(numbering.REFUSAL)
+        else:
+            want = wanted if rule is numbering.KEPT else "to be the next free number"
+            expected = f"`seq` {want} for {source.describe()}"
+            self.broken(numbering.REFUSAL if may_be_burnt else rule, line.place, expected, f"`seq` {seq}")
 
 
 def _content(message: Message, text: str, own_id: str, about: str | None) -> Content | None:

@@ -128,7 +128,7 @@ def describe(record: Record) -> str:
     """A record as a step of a story."""
     who = WRITER_NAMES.get(record.writer, f"writer {record.writer}")
     names = {type.value: type.name.lower().replace("_", " ") for type in RecordType}
-    what = f"a {names.get(record.type, f'type {record.type}')} record"
+    what = f"the {names.get(record.type, f'type {record.type}')} record"
     try:
         if record.type == RecordType.BUS:
             what = _describe_message(record.body)
@@ -143,7 +143,7 @@ def describe(record: Record) -> str:
 
 def _describe_message(body: bytes) -> str:
     message = unpack_message(body)
-    kind = {kind.value: kind.name.lower() for kind in Kind}.get(message.kind, f"kind {message.kind}")
+    kind = {kind.value: kind.name.lower() for kind in Kind}.get(message.kind, f"kind-{message.kind} message")
     length = FIXED.unpack_from(body)[-1]
     details = [
         (True, f"writer sequence {message.writer_seq}"),
@@ -153,7 +153,8 @@ def _describe_message(body: bytes) -> str:
         (message.corrects_seq, f"correcting record {message.corrects_seq}"),
         (length != len(message.text), f"text length {length}"),
     ]
-    return f"the {kind} {_quoted(message.text)} ({', '.join(words for applies, words in details if applies)})"
+    listed = ", ".join(words for applies, words in details if applies)
+    return f"the {kind} {_quoted(message.text)} ({listed})"
 
 
 def _quoted(text: bytes) -> str:

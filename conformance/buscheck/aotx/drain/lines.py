@@ -47,7 +47,8 @@ def _plainly_valid(raw: bytes) -> Json | None:
         value: Json
         value, end = _PLAIN_DECODER.raw_decode(text)
         if end + 1 == len(text) <= 4096 and text[end] == "\n" and _validator().is_valid(value):
-            return value if text.count('":') == len(value) + len(value["body"]) else None
+            is_plain = type(value["seq"]) is int and type(value["body"]["tick"]) is int
+            return value if is_plain and text.count('":') == len(value) + len(value["body"]) else None
     except (ValueError, RecursionError):
         pass
     return None
@@ -72,6 +73,14 @@ def parse(raw: bytes) -> Json:
         raise ValueError(f"nesting over {envelope.MAX_NESTING}")
     if not isinstance(value, dict):
         raise ValueError("JSON, but no object")
+    for holder, field in ((value, "seq"), (value.get("body"), "tick")):
+        # To JSON, 7.0 is the integer 7.
+        if (
+            isinstance(holder, dict)
+            and isinstance(number := holder.get(field), float)
+            and number.is_integer()
+        ):
+            holder[field] = int(number)
     return value
 
 

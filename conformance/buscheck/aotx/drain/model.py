@@ -5,8 +5,7 @@ until a step that is not a record, and a drain is started when the first record 
 """
 
 import struct
-from collections.abc import Callable, Iterator, Mapping
-from typing import ClassVar
+from collections.abc import Callable, Iterator
 
 from buscheck.aotx.drain.audit import Audit
 from buscheck.aotx.drain.bus_directory import BusDirectory
@@ -44,30 +43,45 @@ class _TrialVerdicts(Verdicts):
 
 class DrainModel(Model):
     name = "drain"
-    plain: ClassVar[Mapping[str, Step]] = {"message": {"text": "text", "kind": 7}, "record": {"text": "text"}}
 
     def start(self) -> None:
         super().start()
         self._verdicts = _TrialVerdicts(self.trial)
-        self._watch = Watch(self.trial)
+        self._watch = Watch(self.trial, self._tell)
         self._watch.tell_target()
         self._bus = BusDirectory(self.trial.root, self._verdicts, 0 if self._watch.is_set else 1)
+        self._has_told = False
         self._boots = 0
         self._run: Run | None = None
         self._new_boot({})
 
     @classmethod
     def simpler(cls, step: Step) -> Iterator[Step]:
+        if step["op"] in ("start", "append", "zone", "invalid"):
+            yield {"op": "stop"}
         if step["op"] in ("message", "start"):
             for name in sorted(step.keys() - {"op"}):
                 yield {key: value for key, value in step.items() if key != name}
-        yield from super().simpler(step)
+        if step["op"] in ("message", "record"):
+            text, rest = text_of(step), {key: value for key, value in step.items() if key != "hex"}
+            for plain, applies in (("text", True), ("a\nb", b"\n" in text), (" ", text.isspace())):
+                if applies and len(plain) < len(text):
+                    yield {**rest, "text": plain}
 
     def apply(self, step: Step) -> None:
+        self._has_told = False
         action: Callable[[Step], None] | None = getattr(self, f"_do_{step['op']}", None)
         if action is None:
             raise NotApplicable
-        action(step)
+        try:
+            action(step)
+        except NotApplicable:
+            if not self._has_told:  # otherwise it got as far as ending a tick or a run
+                raise
+
+    def _tell(self, words: str) -> None:
+        self.trial.say(f"and then {words}" if self._has_told else words)
+        self._has_told = True
 
     def finish(self) -> None:
         self._stop()
@@ -89,19 +103,19 @@ class DrainModel(Model):
         self._running()
         sample = self._watch.now().wall_ns - step["ago_us"] * 1000
         record = self._device.add(RecordType.TICK_START, struct.pack("<Q", sample), writer=1)
-        self.trial.say(f"record {record.seq}: the feeder's clock is {step['ago_us'] / 1000:.3f} ms behind")
+        self._tell(f"record {record.seq}: the feeder's clock is {step['ago_us'] / 1000:.3f} ms behind")
 
     def _add(self, make: Callable[[], Record]) -> None:
         self._running()
         if self._device.is_full:
-            self._publish()
-        self.trial.say(describe(make()))
+            self._send(self._running())
+        self._tell(describe(make()))
 
     def _do_tick(self, step: Step) -> None:
         commit = step.get("commit", True)
         if self._run is None or (commit and not self._device.pending):
             raise NotApplicable
-        self.trial.say("the tick ends" if commit else "the block ends, with no commit record")
+        self._tell("the tick ends" if commit else "the block ends, with no commit record")
         self._send(self._run, commit=commit)
 
     def _do_skip(self, step: Step) -> None:
@@ -111,21 +125,21 @@ class DrainModel(Model):
         target = device.pick(step.get("back", 1))
         if not 0 < target <= device.record_seq < target + step["distance"] - 1:
             raise NotApplicable
-        self.trial.say(f"records {device.record_seq + 1} to {target + step['distance'] - 1} are lost")
+        self._tell(f"records {device.record_seq + 1} to {target + step['distance'] - 1} are lost")
         device.record_seq = target + step["distance"] - 1
 
     def _do_flood(self, step: Step) -> None:
         self._running()
-        self.trial.say(f"agent-9 writes {step['count']:,} notes")
+        self._tell(f"agent-9 writes {step['count']:,} notes")
         for number in range(min(step["count"], MAX_FLOOD)):
             if self._device.is_full:
-                self._publish()
+                self._send(self._running())
             self._device.add_message({"writer": 1033, "text": f"note {number}"})
 
     def _do_fill(self, step: Step) -> None:
         self._publish()
         run, device = self._running(), self._device
-        self.trial.say("the device writes over 64 MiB of pad records")
+        self._tell("the device writes over 64 MiB of pad records")
         while sum(map(len, run.blocks)) <= journal.SEGMENT_BYTES:
             device.add_pads()
             self._send(run, judged=False)
@@ -135,7 +149,7 @@ class DrainModel(Model):
     def _do_gap(self, step: Step) -> None:
         self._publish()
         run = self._running()
-        self.trial.say(f"block {self._device.block_seq + 1} is lost")
+        self._tell(f"block {self._device.block_seq + 1} is lost")
         self._device.block_seq += 1
         run.gaps += 1
         self._send(run)
@@ -143,7 +157,7 @@ class DrainModel(Model):
     def _do_invalid(self, step: Step) -> None:
         self._publish()
         run, device = self._running(), self._device
-        self.trial.say(f"a block with a message has a wrong {step['field']}, and the run ends")
+        self._tell(f"a block with a message has a wrong {step['field']}")
         device.add_message({"text": "in an invalid block"})
         device.commit()
         records, (*pad, block) = device.end_tick()
@@ -155,6 +169,7 @@ class DrainModel(Model):
 
     def _publish(self) -> None:
         if self._run and self._device.pending:
+            self._tell("the tick ends")
             self._send(self._run)
 
     def _send(self, run: Run, *, commit: bool = True, judged: bool = True) -> None:
@@ -204,7 +219,7 @@ class DrainModel(Model):
         if not journal.BUS_NAME.fullmatch(name):
             raise NotApplicable
         self._stop()
-        self.trial.say(f"with no drain running, {shown(text_of(step))} is added to bus/{name}")
+        self._tell(f"with no drain running, {shown(text_of(step))} is added to bus/{name}")
         self._bus.append(name, text_of(step))
 
     # Runs.
@@ -221,21 +236,22 @@ class DrainModel(Model):
         self._stop()
         if not (step.get("same_boot") and self._device.block_seq):
             self._new_boot(step)
-        self._start(step)
         how = f" with --derive {step['derive']}" if step.get("derive") is not None else ""
         how += " and a ring of 4 KiB" if step.get("small_ring") and not self._device.block_seq else ""
         how += ", once the ring has been closed" if step.get("late") else ""
-        self.trial.say(f"a drain starts on {'the same' if self._device.block_seq else 'a new'} boot{how}")
+        self._tell(f"a drain starts on {'the same' if self._device.block_seq else 'a new'} boot{how}")
+        self._start(step)
 
     def _do_stop(self, step: Step) -> None:
-        self.trial.say("the drain stops")
+        if self._run is None:
+            raise NotApplicable
         self._stop()
 
     def _do_layout(self, step: Step) -> None:
         if not self.trial.can("ring", ring.LAYOUT_VERSION):
             raise NotApplicable
         self._stop()
-        self.trial.say("a drain starts on a ring of layout 2")
+        self._tell("a drain starts on a ring of layout 2")
         self.trial.call("drain.start", {"boot": "f" * 16, "tz": "UTC", "ring_bytes": 4096, "layout": 2})
         self.trial.equal(ring.LAYOUT_VERSION, "exit status", 2, self.trial.call("drain.stop").get("exit"))
         self._new_boot({})
@@ -268,10 +284,12 @@ class DrainModel(Model):
         return self._run
 
     def _stop(self) -> None:
-        self._publish()
         run, self._run = self._run, None
         if run is None:
             return
+        self._tell("the drain stops")
+        if self._device.pending:
+            self._send(run)
         reply = self.trial.call("drain.stop")
         self._read_lines(run, is_final=True)
         self._stored = run.judge_segments(self._verdicts)

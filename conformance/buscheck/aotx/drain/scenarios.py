@@ -217,10 +217,10 @@ CLOCK = [
 
 MIDNIGHT = [
     {"op": "start", "dusk": True},
-    message(FINDING, "yesterday"),
     agent(1),
+    message(FINDING, "yesterday"),
     {"op": "midnight"},
-    message(RANK, re=2, writer=1026),
+    message(RANK, re=1, writer=1026),
     agent(2),
     message(),
     {"op": "clock", "by_us": -1},

@@ -3,6 +3,7 @@
 import os
 import time
 import zoneinfo
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from buscheck.engine.trial import NotApplicable, Trial
@@ -25,8 +26,8 @@ DUSK_S = 2
 
 
 class Watch:
-    def __init__(self, trial: Trial) -> None:
-        self._trial = trial
+    def __init__(self, trial: Trial, tell: Callable[[str], None]) -> None:
+        self._trial, self._tell = trial, tell
         self.is_set = "clock" in trial.connection.hello.capabilities
         self._instant = MORNING
         self._zone = "UTC"
@@ -48,7 +49,7 @@ class Watch:
         if not self.is_set or not 0 < instant.wall_ns < 2**63:
             raise NotApplicable
         self._instant = instant
-        self._trial.say(f"the clock reads {envelope.timestamp(instant)}")
+        self._tell(f"the clock reads {envelope.timestamp(instant)}")
         self.tell_target()
 
     def tell_target(self) -> None:
@@ -64,7 +65,7 @@ class Watch:
             os.path.exists(os.path.join(directory, zone)) for directory in zoneinfo.TZPATH if zone in ZONES
         ):
             self._zone = zone
-            self._trial.say(f"the time zone is {zone}")
+            self._tell(f"the time zone is {zone}")
         else:
             raise NotApplicable
 
@@ -76,7 +77,7 @@ class Watch:
         elif self._midnight_s is None:
             raise NotApplicable
         else:
-            self._trial.say("midnight passes")
+            self._tell("midnight passes")
             time.sleep(max(0, self._midnight_s + 0.05 - time.time()))
 
     def zone_for_run(self, dusk: bool) -> str:
