@@ -114,6 +114,12 @@ def test_a_renamed_message_fits_and_stops_growing(stem):
     assert sending.renamed(once, "0" * 8) == once
 
 
+def test_a_message_as_an_editor_saves_it_reads_the_same():
+    clean = message.render(message.Draft("codex", "codex", "STOP", "Hello", ""), "a1", 0)
+    saved = b"\xef\xbb\xbf" + clean.replace(b"\n", b"  \r\n")
+    assert message.parse(saved).fields == message.parse(clean).fields
+
+
 def test_a_lease_ends_at_its_instant():
     claim = recovery.Claim(expires_at=1000, since=0)
     assert [recovery.is_stale(claim, now, 10**9) for now in (999, 1000)] == [False, True]

@@ -9,7 +9,7 @@ from buscheck.engine.plan import Plan, checked_timeout
 from buscheck.engine.trial import Trial
 from buscheck.errors import NoVerdict, UsageError
 from buscheck.reports import replay_file, terminal
-from buscheck.text import plural
+from buscheck.text import plural, shown
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -32,7 +32,8 @@ def main(arguments: Namespace) -> int:
         try:
             failures = trial.play(saved["steps"]).outcome.failures
         except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
-            raise UsageError(f"a step of {arguments.file} cannot be played: {error!r}") from None
+            which = f"step {shown(trial.steps[-1])}" if trial.steps else "the first step"
+            raise UsageError(f"{arguments.file}: {which} cannot be played: {error!r}") from None
     for failure in sorted(failures.values(), key=lambda each: each.rule == rule.id):
         terminal.print_failure(asdict(failure), None, plan.target)
     if rule.id not in failures:

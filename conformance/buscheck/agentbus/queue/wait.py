@@ -1,5 +1,6 @@
 """Judging `wait`: which message is claimed, its lease, what is quarantined, and failed agents."""
 
+import re
 from typing import NamedTuple
 
 from buscheck.agentbus.queue.scene import Effect, Scene
@@ -36,7 +37,7 @@ def _classify(scene: Scene, agent: str, path: str, file: File) -> tuple[bool, Ru
     if not file.plain:
         return False, layout.NO_SYMLINK if scene.path(path).is_symlink() else layout.NO_HARD_LINK
     parsed = message.parse(file.data)
-    if file.data.startswith(b"\xef\xbb\xbf") or (parsed is None and file.data.count(b"---") > 1):
+    if file.data.count(b"---") > 1 and not re.match(rb"---\r?\n(?:(?!---).*\n)*---\r?\n", file.data):
         return False, None  # a forgiving reader could find a header in it
     if message.fault(parsed, agent, scene.agents):
         return False, claiming.INVALID if parsed else claiming.UNPARSABLE

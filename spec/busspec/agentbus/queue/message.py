@@ -175,10 +175,13 @@ class Parsed(NamedTuple):
 
 
 def parse(data: bytes) -> Parsed | None:
-    """Split a message, or return None if it has no header. Skipping a byte order mark is optional."""
+    """Split a message, or return None if it has no header.
+
+    Editors add byte order marks, and spaces after `---`. Forgiving them, as this does, is optional.
+    """
     text = data.decode("utf-8-sig", errors="replace")
-    closing = re.search("\n---\r?\n", text)
-    if closing is None or not text.startswith(("---\n", "---\r\n")):
+    closing = re.search("\n---[ \t]*\r?\n", text)
+    if closing is None or text.partition("\n")[0].rstrip() != "---":
         return None
     lines = (line.partition(":") for line in text[: closing.start()].split("\n")[1:])
     return Parsed(
