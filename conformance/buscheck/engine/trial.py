@@ -92,7 +92,7 @@ class Trial:
         self.model = model(self)
         self._answers = harness.answers(model.name.partition(".")[0])
         self._story: list[str] = []
-        self._opening: dict[str, object] = {}
+        self.opening: dict[str, object] = {}
         self._scratch = ExitStack()
 
     # The target.
@@ -103,7 +103,7 @@ class Trial:
         return Path(self._scratch.enter_context(scratch)).resolve()
 
     def open(self, **fields: object) -> None:
-        self._opening = fields
+        self.opening = fields
         try:
             reply = self.connection.call("open", fields)
         except TargetDied as death:
@@ -115,7 +115,7 @@ class Trial:
         """Open the same directory again, in a new process if the suite owns the target."""
         if self.connection.target.owned:
             self.connection.drop()
-        self.open(**self._opening)
+        self.open(**self.opening)
 
     def call(
         self,
@@ -150,7 +150,7 @@ class Trial:
         """A second conversation on the same directory. Its replies are not judged, and it ends with the trial."""
         link, _ = self.connection.greet(prefix)
         self.cleanup.callback(link.kill)
-        if not link.call("open", self._opening, self.connection.timeout).ok:
+        if not link.call("open", self.opening, self.connection.timeout).ok:
             raise link.trouble("would not open a directory")
         return link
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 from buscheck.errors import NoVerdict, TargetDied
 from buscheck.targets.base import Link, Target
@@ -17,12 +17,18 @@ class Hello(NamedTuple):
     capabilities: list[str]
 
 
+class Spare(Protocol):
+    def kill(self) -> None: ...
+
+
 class Connection:
     def __init__(self, target: Target, timeout: float) -> None:
         self.target = target
         self.timeout = timeout
         self.has_worked = False
         """Whether the target has ever answered a profile's verb. One that has not is no implementation yet."""
+        self.spares: list[Spare] = []
+        """Idle conversations that are kept from one trial to the next."""
         self._link: Link | None = None
         self._greeting: Reply | None = None
         self._died = False
@@ -87,6 +93,8 @@ class Connection:
                 self._link.close()
         finally:
             self.drop()
+            while self.spares:
+                self.spares.pop().kill()
             self.target.end_strays()
 
     def __enter__(self) -> Self:
