@@ -1,0 +1,205 @@
+"""One conversation with the target, whose requests advance only when the suite says so."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+import psutil
+
+from buscheck.engine.trial import Trial, Unanswered
+from buscheck.errors import TargetDied
+from buscheck.stepping.calls import Call, is_futile
+from buscheck.stepping.gate import Gate, Held
+from buscheck.targets.connection import Connection
+from buscheck.targets.replies import Reply
+from busspec import harness
+
+CALLS = "system calls"
+GLANCE_SECONDS = 0.001
+QUICK_TO_JUDGE, SLOW_TO_JUDGE = 10, 1500
+"""How many glances have to find a process asleep before it counts as blocked."""
+
+
+class Scope(NamedTuple):
+    root: Path
+    is_step: Callable[[Call], bool]
+    """Other calls run uncounted."""
+    is_shared: Callable[[Call], bool]
+    """Whether another process could notice this step. Syncs and scratch files are not worth a pause."""
+
+
+class Request(NamedTuple):
+    words: str
+    op: str
+    fields: Mapping[str, object] = {}
+    patience: float = 0
+
+
+class Actor:
+    _trial: Trial
+    _scope: Scope
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._gate = Gate()
+        try:
+            self._link, _ = connection.greet(self._gate.prefix)
+        except BaseException:
+            self._gate.close()
+            raise
+        self._events: SimpleQueue[Held | Reply | Exception] = SimpleQueue()
+        self._caller: threading.Thread | None = None
+        self._held: Held | None = None
+        self._last_thread = 0
+        self.alive = True
+        self.died = False
+        """Whether it ended by itself during a request."""
+
+    @classmethod
+    def hire(cls, trial: Trial, scope: Scope) -> "Actor":
+        """An actor for the rest of the trial. Starting one costs more than most trials, so they are kept."""
+        spares = trial.connection.spares
+        actor = spares.pop() if spares else cls(trial.connection)
+        assert isinstance(actor, cls)
+        trial.cleanup.callback(
+            lambda: spares.append(actor) if actor.alive and not actor._caller else actor.kill()
+        )
+        actor._trial, actor._scope = trial, scope
+        try:
+            if not actor._link.call("open", trial.opening, trial.connection.timeout).ok:
+                raise actor._link.trouble("would not open a directory")
+        except BaseException:
+            actor.kill()
+            raise
+        return actor
+
+    def begin(self, request: Request) -> None:
+        def call() -> None:
+            try:
+                timeout = self._connection.timeout + request.patience
+                self._events.put(self._link.call(request.op, request.fields, timeout))
+            except Exception as error:
+                self._events.put(error)
+
+        self._gate.watch(str(self._scope.root), self._events.put)
+        self._caller = threading.Thread(target=call, daemon=True)
+        self._caller.start()
+
+    def settle(self, glances: int | None = None) -> Call | Reply | None:
+        """Let it run up to its next step, or to its reply. None if it is blocked, which needs `glances`.
+
+        A target that dies is taken to have replied `broken`.
+        """
+        while self._held is None:
+            try:
+                event = self._events.get(timeout=None if glances is None else GLANCE_SECONDS)
+            except Empty:
+                assert glances is not None
+                glances -= self._is_asleep()
+                if glances <= 0:
+                    return None
+                continue
+            if not isinstance(event, Held):
+                return self._conclude(event)
+            if event.call.thread != self._last_thread:
+                self._let_last_call_end()
+            if self._scope.is_step(event.call) and not is_futile(event.call, str(self._scope.root)):
+                self._held = event
+                self._trial.tally(CALLS)
+            else:
+                event.answer(0)
+        return self._held.call
+
+    def proceed(self, error: int = 0) -> None:
+        """Let the step that `settle` gave run, or fail it with an errno."""
+        assert self._held
+        held, self._held = self._held, None
+        self._last_thread = held.call.thread
+        held.answer(error)
+
+    def kill(self) -> None:
+        """End its processes where they stand, as SIGKILL does."""
+        if not self.alive:
+            return
+        self.alive = False
+        if self._held:
+            # This one goes first, while its parent lives to reap it: a zombie would keep its locks alive.
+            with suppress(psutil.Error, OSError):
+                _kill_and_await_reaping(self._held.call.thread, self._gate.leader)
+        while self._caller and self._caller.is_alive():
+            with suppress(psutil.Error, OSError):
+                if self._gate.leader and psutil.Process(self._gate.leader).ppid() == os.getpid():
+                    os.killpg(self._gate.leader, signal.SIGKILL)
+            self._caller.join(0.05)
+        self._link.kill()
+        self._gate.close()
+        self._release_the_rest()
+
+    def _conclude(self, event: Reply | Exception) -> Reply:
+        self._gate.stand_open()
+        self._caller, self._last_thread = None, 0
+        self._release_the_rest()
+        if isinstance(event, Exception):
+            self.kill()
+            if not isinstance(event, TargetDied):
+                raise event
+            self.died = True
+            return Reply({"ok": False, "error": harness.BROKEN, "detail": str(event).partition("\n")[0]})
+        if event.error == harness.UNSUPPORTED:
+            raise Unanswered
+        self._trial.tally(CALLS, 0)
+        return event
+
+    def _release_the_rest(self) -> None:
+        while not self._events.empty():
+            if isinstance(late := self._events.get(), Held):
+                late.answer(0)
+
+    def _let_last_call_end(self) -> None:
+        # The kernel does not say when a call returns. The same thread's next call shows it; another's does not.
+        deadline = time.monotonic() + 1
+        while self._last_thread and _state(self._last_thread) in "RD" and time.monotonic() < deadline:
+            time.sleep(0.0001)
+        self._last_thread = 0
+
+    def _is_asleep(self) -> bool:
+        """A process that only waits for a processor is not asleep, so a loaded machine changes no schedule."""
+        assert self._caller
+        theirs = list(_threads(self._gate.leader))
+        ours = [self._caller.native_id or 0, self._gate.thread.native_id or 0]
+        return bool(theirs) and all(_state(each) == "S" for each in theirs + ours) and self._events.empty()
+
+
+def _kill_and_await_reaping(thread: int, leader: int) -> None:
+    status = Path(f"/proc/{thread}/status").read_text()
+    process = psutil.Process(int(status.partition("\nTgid:")[2].split()[0]))
+    if process.pid == leader:
+        return
+    process.kill()  # any step that its parent takes in answer is held at the gate
+    deadline = time.monotonic() + 1
+    while process.is_running() and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+def _threads(pid: int) -> Iterator[int]:
+    """Those of a process and of its descendants."""
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            yield int(thread)
+            with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children") as children:
+                for child in children.read().split():
+                    yield from _threads(int(child))
+
+
+def _state(thread: int) -> str:
+    try:
+        with open(f"/proc/{thread}/task/{thread}/stat", "rb", buffering=0) as file:
+            return chr(file.read(512).rpartition(b") ")[2][0])
+    except (OSError, IndexError):
+        return "X"

@@ -1,0 +1,189 @@
+"""The system calls that change files, read from a thread that is about to make one."""
+
+import os
+import re
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+AT_FDCWD, AT_REMOVEDIR = -100, 0x200
+PATH_MAX = 4096
+CHANGING_FLAGS = (os.O_CREAT, os.O_TRUNC)
+
+Place = tuple[int | None, int | None]
+"""Which arguments name a file: a descriptor, a path, or a directory's descriptor and a path from there."""
+
+
+class Shape(NamedTuple):
+    kind: str
+    path: Place
+    destination: Place | None = None
+    flags: int | None = None
+
+
+SHAPES = {
+    "open": Shape("open", (None, 0), flags=1),
+    "openat": Shape("open", (0, 1), flags=2),
+    "openat2": Shape("open", (0, 1)),
+    "creat": Shape("open", (None, 0)),
+    **dict.fromkeys(
+        ("write", "pwrite64", "writev", "pwritev", "pwritev2", "sendfile", "fallocate"),
+        Shape("write", (0, None)),
+    ),
+    **dict.fromkeys(("copy_file_range", "splice"), Shape("write", (2, None))),
+    "truncate": Shape("truncate", (None, 0)),
+    "ftruncate": Shape("truncate", (0, None)),
+    **dict.fromkeys(("fsync", "fdatasync"), Shape("sync", (0, None))),
+    "syncfs": Shape("syncfs", (0, None)),
+    "rename": Shape("rename", (None, 0), (None, 1)),
+    **dict.fromkeys(("renameat", "renameat2"), Shape("rename", (0, 1), (2, 3))),
+    "link": Shape("link", (None, 0), (None, 1)),
+    "linkat": Shape("link", (0, 1), (2, 3)),
+    "unlink": Shape("unlink", (None, 0)),
+    "unlinkat": Shape("unlink", (0, 1), flags=2),
+    "mkdir": Shape("mkdir", (None, 0)),
+    "mkdirat": Shape("mkdir", (0, 1)),
+    "rmdir": Shape("rmdir", (None, 0)),
+    # These change no file. A process that polls for a lock can be parked at the first, and the second marks
+    # the gaps between the programs that a target runs.
+    "flock": Shape("flock", (0, None)),
+    "execve": Shape("run", (None, 0)),
+}
+
+
+class Call(NamedTuple):
+    kind: str
+    """create, truncate, write, sync, syncfs, rename, link, unlink, mkdir, rmdir, flock or run."""
+    path: str
+    """From the top of the watched directory. For `run`, the command line."""
+    destination: str = ""
+    thread: int = 0
+    name: str = ""
+    arguments: Sequence[int] = ()
+
+    @property
+    def changed(self) -> str:
+        return self.destination or self.path
+
+    def __str__(self) -> str:
+        text = f"{self.kind} {self.path or '.'}" + (f" -> {self.destination}" if self.destination else "")
+        return re.sub("([0-9a-f]{8})[0-9a-f]{24,}", r"\1…", text)
+
+
+def decode(thread: int, name: str, arguments: Sequence[int], root: str) -> Call | None:
+    """None if the call changes nothing under `root`. Raises OSError if the thread cannot be read."""
+    shape = SHAPES[name]
+    kind, path = shape.kind, _locate(thread, arguments, shape.path)
+    if kind == "run":
+        return Call(kind, _command(thread, arguments[1]), "", thread) if os.path.isfile(path) else None
+    destination = _locate(thread, arguments, shape.destination) if shape.destination else ""
+    if not f"{destination or path}/".startswith(f"{root}/"):
+        return None
+    if kind == "open":
+        flags = _open_flags(thread, name, arguments)
+        if not any(flags & each for each in CHANGING_FLAGS):
+            return None
+        kind = (
+            "truncate" if flags & os.O_TRUNC and not flags & os.O_EXCL and os.path.exists(path) else "create"
+        )
+    elif name == "unlinkat" and arguments[2] & AT_REMOVEDIR:
+        kind = "rmdir"
+    inside = (each.removeprefix(f"{root}/") if each != root else "" for each in (path, destination))
+    return Call(kind, next(inside), next(inside), thread, name, arguments)
+
+
+def is_futile(call: Call, root: str) -> bool:
+    """Whether the call, made now, would change nothing, as `mkdir` of a directory that exists."""
+    path, destination = os.path.join(root, call.path), os.path.join(root, call.destination)
+    match call.kind:
+        case "create" | "mkdir":
+            return os.path.lexists(path) or not os.path.isdir(os.path.dirname(path))
+        case "unlink":
+            return not os.path.lexists(path) or (os.path.isdir(path) and not os.path.islink(path))
+        case "rmdir":
+            return not os.path.isdir(path) or _is_occupied(path)
+        case "rename":
+            return not os.path.lexists(path) or _is_occupied(destination)
+        case "link":
+            return os.path.lexists(destination)
+    return call.kind == "flock"
+
+
+def _is_occupied(directory: str) -> bool:
+    try:
+        return bool(os.listdir(directory))
+    except OSError:
+        return False
+
+
+class Writing(NamedTuple):
+    data: bytes
+    offset: int | None
+    """None at the end of the file."""
+
+
+def writing(call: Call) -> Writing | None:
+    """What a held `write` is about to put where. None if the bytes do not come from memory."""
+    _, address, count, offset, *_ = call.arguments
+    if call.name in ("write", "pwrite64"):
+        data = _memory(call.thread, address, count)
+    elif call.name in ("writev", "pwritev", "pwritev2"):
+        pieces = struct.iter_unpack("PN", _memory(call.thread, address, count * struct.calcsize("PN")))
+        data = b"".join(_memory(call.thread, *piece) for piece in pieces)
+    else:
+        return None
+    position, flags = descriptor_state(call)
+    positioned = call.name.startswith("p") and offset < 2**63
+    return Writing(data, None if flags & os.O_APPEND else offset if positioned else position)
+
+
+def descriptor_state(call: Call) -> tuple[int, int]:
+    """The position and the open flags of the descriptor that a held call uses."""
+    descriptor = _signed(call.arguments[SHAPES[call.name].path[0] or 0])
+    with open(f"/proc/{call.thread}/fdinfo/{descriptor}") as file:
+        _, position, _, flags, *_ = file.read().split()
+    return int(position), int(flags, 8)
+
+
+def _locate(thread: int, arguments: Sequence[int], place: Place) -> str:
+    directory, name = place
+    path = "" if name is None else _text(thread, arguments[name])
+    if not path.startswith("/"):
+        descriptor = AT_FDCWD if directory is None else _signed(arguments[directory])
+        base = os.readlink(f"/proc/{thread}/{'cwd' if descriptor == AT_FDCWD else f'fd/{descriptor}'}")
+        path = os.path.join(base, path)
+    return os.path.normpath(path)
+
+
+def _open_flags(thread: int, name: str, arguments: Sequence[int]) -> int:
+    if name == "openat2":
+        return int(struct.unpack("Q", _memory(thread, arguments[2], 8))[0])
+    index = SHAPES[name].flags
+    return os.O_CREAT | os.O_TRUNC if index is None else arguments[index]
+
+
+def _command(thread: int, address: int) -> str:
+    size = struct.calcsize("P")
+    words = []
+    for (pointer,) in struct.iter_unpack("P", _memory(thread, address, 32 * size)):
+        if not pointer:
+            break
+        words.append(_text(thread, pointer))
+    return " ".join(words)
+
+
+def _signed(argument: int) -> int:
+    return (argument & 0xFFFFFFFF ^ 2**31) - 2**31
+
+
+def _text(thread: int, address: int) -> str:
+    return os.fsdecode(_memory(thread, address, PATH_MAX).partition(b"\0")[0])
+
+
+def _memory(thread: int, address: int, size: int) -> bytes:
+    """Fewer bytes come back where the mapping ends."""
+    descriptor = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
+    try:
+        return os.pread(descriptor, size, address & (2**63 - 1))
+    finally:
+        os.close(descriptor)

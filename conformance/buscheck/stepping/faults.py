@@ -1,0 +1,138 @@
+"""One request that is killed at a step, or whose disk fails there.
+
+A trial's step says how and where: `{"op": "kill", "at": 3, ...}` strikes as the fourth step is about to run.
+"""
+
+import errno
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from buscheck.engine.explorer import Explorer
+from buscheck.engine.outcome import Step
+from buscheck.engine.profile import Check
+from buscheck.engine.trial import Model, NotApplicable
+from buscheck.stepping import gate
+from buscheck.stepping.actor import CALLS, Actor, Request, Scope
+from buscheck.stepping.calls import Call, writing
+from buscheck.targets.replies import Reply
+from busspec.rules import Rule
+
+COUNT, KILL, TEAR, FULL, FAIL = "count", "kill", "tear", "full-disk", "io-error"
+KILLS, ERRORS = (KILL, TEAR), (FULL, FAIL)
+NEED_SPACE = ("create", "write", "mkdir", "link")
+
+WORDS = {
+    KILL: "killed just before",
+    TEAR: "killed half way through",
+    FULL: "the disk is full from",
+    FAIL: "an I/O error fails",
+}
+UNSEEN = (
+    "the target's files are changed by a process that the suite did not start; run the suite in its container"
+)
+
+
+class Run(NamedTuple):
+    actor: Actor
+    reply: Reply | None
+    """None if it was killed."""
+
+
+class Stepped(Model):
+    """A model whose last step puts a request under the controller."""
+
+    scope: Scope
+    calls: Sequence[Call] = ()
+    """The steps of that request, up to where it was killed."""
+
+    def strike(
+        self, request: Request, step: Step, look: Callable[[Call | None], object] = lambda _: None
+    ) -> Run:
+        """`look` is called whenever the target stands still, with the step that it will take next."""
+        trial, how, at = self.trial, step["op"], step.get("at", -1)
+        trial.say(request.words)
+        actor, taken = Actor.hire(trial, self.scope), list[Call]()
+        self.calls = taken
+        actor.begin(request)
+        while isinstance(call := actor.settle(), Call):
+            look(call)
+            struck = len(taken) == at
+            if struck:
+                trial.say(f"-> {WORDS[how]} its step {at + 1}, {call}")
+                trial.tally("crash points" if how in KILLS else "disk errors")
+            if struck and how in KILLS:
+                if how == TEAR:
+                    self._write_half(call)
+                actor.kill()
+                return Run(actor, None)
+            full = how == FULL and 0 <= at <= len(taken) and call.kind in NEED_SPACE
+            error = errno.ENOSPC if full else errno.EIO if struck and how == FAIL else 0
+            if error or self.scope.is_shared(call):
+                trial.timeline.append(
+                    [f"step {len(taken) + 1}", f"{call} {errno.errorcode.get(error, '')}".strip()]
+                )
+            taken.append(call)
+            actor.proceed(error)
+        assert call is not None
+        look(None)
+        if how in KILLS:
+            trial.say("-> killed after its last step, and its answer is lost")
+            trial.tally("crash points")
+            actor.kill()
+            return Run(actor, None)
+        trial.say(f"-> {call}")
+        return Run(actor, call)
+
+    def _write_half(self, call: Call) -> None:
+        """Do the part of a write that a kill can leave done."""
+        if call.kind != "write" or not (write := writing(call)):
+            raise NotApplicable
+        with open(self.scope.root / call.path, "r+b") as file:
+            file.seek(0, os.SEEK_END) if write.offset is None else file.seek(write.offset)
+            file.write(write.data[: len(write.data) // 2])
+
+
+def check(
+    name: str, model: type[Stepped], rules: Sequence[Rule], explore: Callable[[Explorer], object]
+) -> Check:
+    """A check that is skipped where the controller cannot work, or where it sees the target take no step."""
+
+    def explore_or_skip(explorer: Explorer) -> None:
+        explore(explorer)
+        if explorer.outcome.figures.get(CALLS) == 0:
+            explorer.outcome.skipped, explorer.outcome.counts, explorer.outcome.failures = UNSEEN, {}, {}
+
+    return Check(name, model, rules, explore_or_skip, gate.obstacle)
+
+
+def points(calls: Sequence[Call], scope: Scope, how: str, *, thorough: bool) -> Iterator[int]:
+    """Where a fault can make a difference. Unless `thorough`, a long run of like steps is only sampled."""
+    for at in range(len(calls) + (how == KILL)):
+        # A kill is told by the step before it. After a sync it leaves the same files as before.
+        index = at - (how == KILL)
+        call = calls[index] if index >= 0 else None
+        if (
+            call is None
+            or not {
+                KILL: call.kind != "sync" and (thorough or scope.is_shared(call)),
+                TEAR: call.kind == "write" and (thorough or scope.is_shared(call)),
+                FULL: call.kind in NEED_SPACE,
+                FAIL: call.kind != "run",
+            }[how]
+        ):
+            continue
+        alike = sum(each.kind == call.kind for each in calls[:index])
+        if thorough or call.kind in ("rename", "write", "create", "run") or alike < 4 or alike % 6 == 0:
+            yield at
+
+
+def at_every_step(
+    explorer: Explorer, before: Sequence[Step], request: Step, hows: Sequence[str] = (*KILLS, *ERRORS)
+) -> None:
+    """Count the request's steps, and then play the trial again for each fault at each of them."""
+    counted = explorer.play([*before, {**request, "op": COUNT}]).model
+    assert isinstance(counted, Stepped)
+    for how in hows if counted.calls else ():
+        for at in points(counted.calls, counted.scope, how, thorough=explorer.budget(False, True, True)):
+            explorer.play([*before, {**request, "op": how, "at": at}])

@@ -1,0 +1,134 @@
+"""What a disk could hold after losing power, worked out from the steps that a request took.
+
+A file's bytes are safe once the file is synced. A change of name is safe once a directory that it touches is
+synced. Any other change may be lost, but a rename is never half done, and the changes to one file's names are
+kept in order. POSIX promises less than this, so whatever fails here can fail on a real file system.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from buscheck.stepping.calls import Call, descriptor_state
+
+Tree = dict[str, bytes | None]
+"""Each path with its bytes, or None for a directory."""
+
+
+@dataclass(eq=False)
+class _Node:
+    data: bytes | None
+    synced: bytes | None
+    entries: dict[str, "_Node"] = field(default_factory=dict)
+    """A directory's names before the request."""
+
+
+@dataclass(eq=False)
+class _Change:
+    call: Call
+    node: _Node
+    removed: tuple[_Node, str] | None
+    added: tuple[_Node, str] | None
+    safe: bool = False
+
+
+class Loss(NamedTuple):
+    tree: Tree
+    words: str
+    of_bytes: bool
+    """Whether a file's sync is missing, and not a directory's."""
+
+
+class Disk:
+    """Follows one request. Call `observe` whenever the target stands still."""
+
+    def __init__(self, root: Path, top: str) -> None:
+        self._root = root
+        self._top = _Node(None, None, {top: _load(root / top)} if (root / top).exists() else {})
+        self._changes: list[_Change] = []
+        self._running: Call | None = None
+        self._writes_through = False
+
+    def observe(self, upcoming: Call | None) -> None:
+        if self._running:
+            self._note(self._running)
+        self._running = upcoming
+        if upcoming and upcoming.kind == "write":
+            self._writes_through = bool(descriptor_state(upcoming)[1] & os.O_DSYNC)
+
+    def losses(self) -> Iterator[Loss]:
+        """What losing power now could leave: all unsynced bytes lost, all unsynced names, or any one name."""
+        unsafe = [change for change in self._changes if not change.safe]
+        yield Loss(self._tree([], synced=True), "the bytes that were not synced", of_bytes=True)
+        for change in unsafe:
+            later = [each for each in unsafe[unsafe.index(change) :] if each.node is change.node]
+            yield Loss(self._tree(later), f"`{change.call}`, whose directory was not synced", of_bytes=False)
+        yield Loss(self._tree(unsafe), "every change to a directory that was not synced", of_bytes=False)
+
+    def _note(self, call: Call) -> None:
+        nodes = dict(self._walk([]))
+        node = nodes.get(call.path)
+
+        def entry(path: str) -> tuple[_Node, str] | None:
+            parent, _, name = path.rpartition("/")
+            return (nodes[parent], name) if parent in nodes else None
+
+        if call.kind in ("create", "mkdir"):
+            empty = b"" if call.kind == "create" else None
+            self._changes.append(_Change(call, _Node(empty, empty), None, entry(call.path)))
+        elif call.kind in ("rename", "link") and os.path.lexists(self._root / call.destination):
+            source = entry(call.path) if call.kind == "rename" else None
+            node = node or _load(self._root / call.destination)
+            self._changes.append(_Change(call, node, source, entry(call.destination)))
+        elif call.kind == "syncfs":
+            for each in nodes.values():
+                self._sync(each)
+        elif node and call.kind in ("unlink", "rmdir"):
+            self._changes.append(_Change(call, node, entry(call.path), None))
+        elif node and call.kind in ("write", "truncate"):
+            node.data = (self._root / call.path).read_bytes()
+            if call.kind == "write" and self._writes_through:
+                self._sync(node)
+        elif node and call.kind == "sync":
+            self._sync(node)
+
+    def _sync(self, node: _Node) -> None:
+        node.synced = node.data
+        settled = set()
+        for change in reversed(self._changes):
+            touches = any(entry and entry[0] is node for entry in (change.removed, change.added))
+            if touches or change.node in settled or (change.node is node and change.call.kind == "create"):
+                change.safe = True
+                settled.add(change.node)
+
+    def _tree(self, lost: list[_Change], *, synced: bool = False) -> Tree:
+        return {path: node.synced if synced else node.data for path, node in self._walk(lost) if path}
+
+    def _walk(self, lost: list[_Change]) -> Iterator[tuple[str, _Node]]:
+        edits: dict[_Node, dict[str, _Node | None]] = {}
+        for change in self._changes:
+            for entry, node in ((change.removed, None), (change.added, change.node)):
+                if entry and change not in lost:
+                    edits.setdefault(entry[0], {})[entry[1]] = node
+        pending = [("", self._top)]
+        while pending:
+            path, parent = pending.pop()
+            yield path, parent
+            for name, child in (parent.entries | edits.get(parent, {})).items():
+                pending += [(f"{path}/{name}".removeprefix("/"), child)] if child else []
+
+
+def _load(path: Path) -> _Node:
+    if path.is_dir():
+        return _Node(None, None, {child.name: _load(child) for child in path.iterdir()})
+    data = path.read_bytes() if path.is_file() else b""
+    return _Node(data, data)
+
+
+def restore(root: Path, top: str, tree: Tree) -> None:
+    shutil.rmtree(root / top, ignore_errors=True)
+    for path, data in sorted(tree.items()):
+        (root / path).mkdir() if data is None else (root / path).write_bytes(data)

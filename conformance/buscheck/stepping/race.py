@@ -1,0 +1,178 @@
+"""Several processes of the target on one directory, of which only one moves at a time.
+
+A schedule is a list of turns. `{"who": 0, "steps": 3}` lets the first process take three steps, and pauses it
+before the next; starting a request is a step too. Without `steps` it runs until it has finished, is blocked,
+or has taken `at_most`. After the last turn the processes take such turns in a ring.
+
+The turns that were really taken are written back into the trial's step, so a saved failure does not depend on
+telling again when a process is blocked.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from string import ascii_uppercase
+from typing import Any
+
+from buscheck.engine.explorer import Explorer
+from buscheck.engine.outcome import Step
+from buscheck.engine.trial import Trial
+from buscheck.stepping.actor import QUICK_TO_JUDGE, SLOW_TO_JUDGE, Actor, Request, Scope
+from buscheck.stepping.calls import Call
+from buscheck.stepping.faults import Stepped
+from buscheck.targets.replies import Reply
+
+MAX_PROCESSES = 8
+LONGEST_TURN = 500
+"""A process may poll for a lock with steps that change files."""
+
+Turn = dict[str, Any]
+
+
+@dataclass
+class Operation:
+    """A request, with its start and end on the race's own clock."""
+
+    who: int
+    request: Request
+    start: int
+    end: int = 0
+    reply: Reply = field(init=False)
+
+
+Script = Callable[[Sequence[Operation]], Request | None]
+"""A process's next request, given its finished ones."""
+
+
+class Race:
+    def __init__(
+        self,
+        trial: Trial,
+        scope: Scope,
+        scripts: Sequence[Script],
+        after_step: Callable[[int, Call], object] = lambda who, call: None,
+    ) -> None:
+        """`after_step` is called once a shared step has run, while every process stands still."""
+        if len(scripts) > MAX_PROCESSES:
+            raise ValueError(f"a race has at most {MAX_PROCESSES} processes")
+        self.history: list[Operation] = []
+        self.turns: list[list[Call | None]] = []
+        """The steps of each turn. None stands for the start of a request."""
+        self._trial, self._scope, self._scripts, self._after_step = trial, scope, scripts, after_step
+        self._actors = [Actor.hire(trial, scope) for _ in scripts]
+        self.running: dict[int, Operation] = {}
+        self._unfinished = set(range(len(scripts)))
+        self._clock = count(1)
+        self._taken: list[Turn] = []
+
+    def run(self, turns: Sequence[Turn]) -> None:
+        self._trial.steps[-1] = {**self._trial.steps[-1], "turns": self._taken}
+        self._trial.tally("schedules")
+        who = -1
+        for turn in turns:
+            who = turn["who"]
+            self._take(who, turn["steps"] if "steps" in turn else turn.get("at_most", LONGEST_TURN), turn)
+        while self._unfinished:
+            who = (who + 1) % len(self._actors)
+            self._take(who, LONGEST_TURN, {})
+
+    def _take(self, who: int, limit: int, asked: Turn) -> None:
+        if who not in self._unfinished:
+            return
+        steps: list[Call | None] = []
+        turn: Turn = {"who": who, "steps": 0}
+        self.turns.append(steps)
+        self._taken.append(turn)
+        last = None
+        while True:
+            may_block = "steps" not in asked or (asked.get("blocks") and len(steps) == limit)
+            upcoming = self._settle(who, last, QUICK_TO_JUDGE if may_block else SLOW_TO_JUDGE)
+            if upcoming is None:
+                break
+            if len(steps) == limit:
+                if isinstance(upcoming, Call) and steps:
+                    self._note(who, f"  paused before {upcoming}")
+                break
+            last = self._step(who, upcoming)
+            steps.append(last)
+            turn["steps"] = len(steps)
+        if upcoming is None and who in self.running:
+            turn["blocks"] = True
+            if steps:
+                self._note(who, "  blocked")
+
+    def _settle(self, who: int, last: Call | None, glances: int) -> Call | Request | None:
+        """What it would do next. None if it is blocked or has finished."""
+        actor = self._actors[who]
+        if who in self.running:
+            event = actor.settle(glances)
+            if last and self._scope.is_shared(last):
+                self._after_step(who, last)
+            if not isinstance(event, Reply):
+                return event
+            operation = self.running.pop(who)
+            operation.reply, operation.end = event, next(self._clock)
+            self._note(who, f"answers {event}".replace(f"{self._scope.root}/", ""))
+        request = (
+            self._scripts[who]([each for each in self.history if each.who == who]) if actor.alive else None
+        )
+        if request is None:
+            self._unfinished.remove(who)
+        return request
+
+    def _step(self, who: int, upcoming: Call | Request) -> Call | None:
+        if isinstance(upcoming, Request):
+            self.running[who] = Operation(who, upcoming, next(self._clock))
+            self.history.append(self.running[who])
+            self._note(who, upcoming.words)
+            self._actors[who].begin(upcoming)
+            return None
+        if self._scope.is_shared(upcoming):
+            self._note(who, f"  {upcoming}")
+        self._actors[who].proceed()
+        return upcoming
+
+    def _note(self, who: int, what: str) -> None:
+        self._trial.timeline.append([name(who), what])
+
+
+def name(who: int) -> str:
+    return ascii_uppercase[who]
+
+
+def once(request: Request) -> Script:
+    return lambda done: None if done else request
+
+
+class Racing(Stepped):
+    race: Race | None = None
+
+
+def with_two_pauses(
+    explorer: Explorer,
+    before: Sequence[Step],
+    step: Step,
+    worth: Callable[[Call], bool] = lambda call: True,
+    *,
+    alike: bool = False,
+) -> None:
+    """Play every schedule of a pair in which each is paused at most once, before a shared step.
+
+    A schedule with two pauses is played only if both are before steps that are `worth` it. `alike` says that
+    the two do the same, so it does not matter which goes first.
+    """
+
+    def pauses(*turns: Turn) -> Iterator[tuple[int, Call]]:
+        """Play these turns, and give the places at which the last could have been paused."""
+        model = explorer.play([*before, {**step, "turns": list(turns)}]).model
+        assert isinstance(model, Racing)
+        taken = model.race.turns[len(turns) - 1 : len(turns)] if model.race else []
+        for steps in taken:
+            yield from ((at, call) for at, call in enumerate(steps) if call and model.scope.is_shared(call))
+
+    for first, second in [(0, 1), (1, 0)][: 1 if alike else 2]:
+        for at, call in pauses({"who": first}):
+            paused = {"who": first, "steps": at}
+            for other_at, other in pauses(paused, {"who": second}):
+                if worth(call) and worth(other):
+                    explorer.play([*before, {**step, "turns": [paused, {"who": second, "steps": other_at}]}])

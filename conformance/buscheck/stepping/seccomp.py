@@ -1,0 +1,95 @@
+"""Linux's seccomp user notification, as seccomp_unotify(2) describes it.
+
+A filter makes chosen system calls wait, in every thread and descendant, until whoever has the filter's
+*listener* lets them go on or gives them an error. libseccomp compiles the filter for this machine.
+"""
+
+import ctypes
+import errno
+import fcntl
+import os
+import struct
+import tempfile
+from functools import cache
+from io import FileIO
+from typing import NamedTuple
+
+from buscheck.stepping.calls import CHANGING_FLAGS, SHAPES
+
+LIBRARY = "libseccomp.so.2"
+
+# From seccomp.h and linux/seccomp.h.
+ALLOW, NOTIFY, ERRNO = 0x7FFF0000, 0x7FC00000, 0x00050000
+BAD_ARCHITECTURE = 2
+GREATER, MASKED_EQUAL = 6, 7
+RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
+NOTIFICATION, RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
+
+
+class Filter(NamedTuple):
+    program: bytes
+    names: dict[int, str]
+    """Of the calls that it holds, by number."""
+    seccomp_call: int
+
+
+@cache
+def compiled() -> Filter:
+    """Raises OSError where there is no libseccomp."""
+    library = ctypes.CDLL(LIBRARY)
+    library.seccomp_init.restype = ctypes.c_void_p
+    context = ctypes.c_void_p(library.seccomp_init(ALLOW))
+
+    def number(name: str) -> int:
+        return int(library.seccomp_syscall_resolve_name(name.encode()))
+
+    def add(action: int, name: str, *condition: int) -> None:
+        packed = struct.pack("IiQQ", *condition) if condition else None
+        if failed := library.seccomp_rule_add_array(context, action, number(name), bool(packed), packed):
+            raise OSError(-failed, f"libseccomp cannot filter {name}: {os.strerror(-failed)}")
+
+    try:
+        library.seccomp_attr_set(context, BAD_ARCHITECTURE, ALLOW)
+        names = {number(name): name for name in SHAPES if number(name) >= 0}
+        for name in names.values():
+            shape = SHAPES[name]
+            if shape.kind == "open" and shape.flags is not None:
+                for flag in CHANGING_FLAGS:
+                    add(NOTIFY, name, shape.flags, MASKED_EQUAL, flag, flag)
+            elif shape.kind == "write":  # but not to the standard streams
+                add(NOTIFY, name, shape.path[0] or 0, GREATER, 2, 0)
+            else:
+                add(NOTIFY, name)
+        # Work that is queued on a ring passes no filter. Runtimes fall back to plain calls without one.
+        add(ERRNO | errno.ENOSYS, "io_uring_setup")
+        with tempfile.TemporaryFile() as file:
+            library.seccomp_export_bpf(context, file.fileno())
+            return Filter(os.pread(file.fileno(), 1 << 16, 0), names, number("seccomp"))
+    finally:
+        library.seccomp_release(context)
+
+
+class Notification(NamedTuple):
+    listener: FileIO
+    id: int
+    thread: int
+    name: str
+    arguments: list[int]
+
+    def answer(self, error: int = 0) -> None:
+        """Let the call go on, or fail it without running it."""
+        try:
+            fcntl.ioctl(self.listener, SEND, RESPONSE.pack(self.id, 0, -error, 0 if error else CONTINUE))
+        except (FileNotFoundError, ValueError):
+            return  # the thread has been killed, and its listener may be closed
+
+
+def receive(listener: FileIO) -> Notification | None:
+    """None if the thread was killed or interrupted in the meantime."""
+    buffer = bytearray(NOTIFICATION.size)
+    try:
+        fcntl.ioctl(listener, RECEIVE, buffer)
+    except (FileNotFoundError, InterruptedError):
+        return None
+    identity, thread, _, number, _, _, *arguments = NOTIFICATION.unpack(buffer)
+    return Notification(listener, identity, thread, compiled().names[number], arguments)
