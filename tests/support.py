@@ -13,8 +13,11 @@ ROOT = Path(__file__).parent.parent
 
 
 def run_suite(target=None, *, shrink=True, **choices):
-    """Run checks in this process, at the quick budget with a fixed seed, and return the JSON report."""
-    plan = replace(Plan(target or {}, budget="quick", seed=1), **choices)
+    """Run checks in this process, at the quick budget with a fixed seed, and return the JSON report.
+
+    Crash and race checks have tests of their own, and run only if `kinds` names them.
+    """
+    plan = replace(Plan(target or {}, kinds=["vectors", "model"], budget="quick", seed=1), **choices)
     outcomes = []
     with plan.connect() as connection:
         for check in plan.checks():

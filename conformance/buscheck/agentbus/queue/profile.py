@@ -3,6 +3,7 @@
 from buscheck.agentbus.queue import validate, vectors
 from buscheck.agentbus.queue.model import QueueModel
 from buscheck.agentbus.queue.scenarios import SCENARIOS
+from buscheck.agentbus.queue.stepped.checks import CHECKS as STEPPED
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.profile import Check, Profile, rules_in, scripted
 from busspec.agentbus import queue
@@ -31,6 +32,7 @@ PROFILE = Profile(
     RULES,
     [
         *FIXED,
+        *STEPPED,
         *(
             Check(f"queue.model.search-{n + 1}", QueueModel, SEQUENTIAL_RULES, _search)
             for n in range(SEARCHES)

@@ -16,6 +16,8 @@ Read the chapters in this order, after `instants` and `records` one level up:
 6. `claiming`: claims, leases, quarantine and completion.
 7. `recovery`: taking back an abandoned claim.
 8. `states`: agent states, and `status`.
+9. `durability`: what a kill, a failing disk or a power cut may leave.
+10. `abstract`: an inbox with the files left out, which operations that overlap have to agree with.
 
 An operation that refuses changes no message and no record. Where several reasons apply, any will do.
 """

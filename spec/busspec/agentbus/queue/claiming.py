@@ -29,6 +29,11 @@ MOVES = must(
     PROTOCOL,
 )
 EMPTY = must("queue.claim.empty", "With no message waiting, `wait` times out and claims nothing.", PROTOCOL)
+EXCLUSIVE = must(
+    "queue.claim.exclusive",
+    "No two claims get the same message, unless it is recovered in between.",
+    OVERVIEW,
+)
 OLDEST = must("queue.claim.oldest", "A claim takes the oldest waiting message.", PROTOCOL)
 AS_SENT = should(
     "queue.claim.as-sent",

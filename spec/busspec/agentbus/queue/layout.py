@@ -42,6 +42,16 @@ def is_message(name: str) -> bool:
     return name.endswith(".md")
 
 
+PUBLISHED_WHOLE = must(
+    "queue.publish.atomic",
+    "At no instant is a message, a state record or the registry there in part.",
+    OVERVIEW,
+)
+ONE_STAGE = must(
+    "queue.message.one-stage",
+    "At every instant each message is in one stage: never in two, and never in none.",
+    OVERVIEW,
+)
 KEPT = must(
     "queue.message.kept",
     "No operation loses, copies, alters or moves a message or a lease, except as its own rules say.",

@@ -65,6 +65,16 @@ STALE = must(
     "A lock that is over 30 seconds old, with no running owner, is taken over.",
     SHARING,
 )
+EXCLUSIVE = must(
+    "queue.lock.exclusive",
+    "No process takes a lock from another that is running, even when both have found the old one stale.",
+    SHARING,
+)
+OWNED = must(
+    "queue.lock.owner",
+    "Before it does the work that a lock guards, its holder has put its pid and host in `owner.json`.",
+    SHARING,
+)
 RELEASED = must("queue.lock.released", "An operation that has answered holds no lock.", SHARING)
 NO_OBSTACLE = should(
     "queue.lock.dead",

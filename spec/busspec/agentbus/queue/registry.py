@@ -134,6 +134,11 @@ ADDED = must(
 UNIQUE = must(
     "queue.agent.unique", "Adding a registered id again is refused with `duplicate-agent`.", PROTOCOL
 )
+LASTS = must(
+    "queue.agent.lasts",
+    "A registration that succeeded stays, whatever runs at the same time, first-time setup included.",
+    PROTOCOL,
+)
 EXTRA_KEYS = should("queue.config.extra-keys", "Keys that the protocol does not name survive `agent-add`.")
 NO_COMMAND = should(
     "queue.agent.command",

@@ -66,6 +66,16 @@ ONCE = must(
     "Sending again with a key adds no message, whichever stage the first has reached and whoever sent it.",
     OVERVIEW,
 )
+ONCE_AFTER_CRASH = must(
+    "queue.dedupe.crash",
+    "A keyed send that is cut short at any point, and then repeated, leaves exactly one message.",
+    OVERVIEW,
+)
+ONCE_IN_RACE = must(
+    "queue.dedupe.race",
+    "Sends with one key leave exactly one message, whatever runs at the same time.",
+    OVERVIEW,
+)
 SCOPE = must(
     "queue.dedupe.scope",
     "A key suppresses only sends with the same sender, the same recipient and the very same key.",

@@ -1,0 +1,41 @@
+"""The locks that a crash leaves in a bus."""
+
+import os
+import socket
+import time
+from pathlib import Path
+
+from busspec.agentbus import records
+from busspec.agentbus.queue import locks
+
+NO_SUCH_PID = 2**22
+"""Linux gives out only lower ones."""
+LONG_AGO_SECONDS = 3600
+
+
+def age(path: Path) -> None:
+    then = time.time() - LONG_AGO_SECONDS
+    os.utime(path, (then, then), follow_symlinks=False)
+
+
+def locks_in(bus: Path) -> list[Path]:
+    return sorted([*bus.glob("locks/*"), *bus.glob("*/.*.lock")])
+
+
+def age_locks(bus: Path) -> None:
+    """As if the crash had been an hour ago."""
+    for lock in locks_in(bus):
+        for path in (*lock.glob("*"), lock):
+            age(path)
+
+
+def plant_lock(bus: Path, name: str, *, owned: bool) -> None:
+    lock = bus / "locks" / name
+    lock.mkdir(parents=True)
+    if owned:
+        then = round((time.time() - LONG_AGO_SECONDS) * 1000)
+        owner = locks.owner_record(
+            "6f1c0a52-7d3e-4b8a-9c41-2e5d8f0b7a13", NO_SUCH_PID, socket.gethostname(), then
+        )
+        (lock / locks.OWNER_FILE).write_bytes(records.compact(owner))
+    age_locks(bus)

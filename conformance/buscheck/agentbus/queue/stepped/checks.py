@@ -1,0 +1,214 @@
+"""The states, requests and schedules that the queue's crash and race checks play."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from buscheck.agentbus.queue.stepped.bench import AGENTS, GIVENS
+from buscheck.agentbus.queue.stepped.crash import HURRY, POWER, CrashModel
+from buscheck.agentbus.queue.stepped.race import RaceModel
+from buscheck.engine.explorer import Explorer
+from buscheck.engine.outcome import Step
+from buscheck.engine.profile import Check
+from buscheck.stepping import faults, race
+from buscheck.stepping.calls import Call
+from busspec.agentbus.queue import abstract, claiming, durability, layout, locks, registry, sending
+from busspec.rules import Rule
+
+
+def _message(given: str, **more: object) -> Step:
+    return {"op": "message", "is": given, **more}
+
+
+def _lock(name: str, **more: object) -> Step:
+    return {"op": "lock", "lock": name, **more}
+
+
+BUS: Step = {"op": "bus"}
+WAITING, UNREADABLE, CLAIMED, EXPIRED = map(_message, ("waiting", "unreadable", "claimed", "expired"))
+
+SEND, WAIT, COMPLETE, RECOVER, STATE, INIT, STATUS, CLEAN = (
+    dict[str, object](verb=verb)
+    for verb in ("send", "wait", "complete", "recover", "state", "init", "status", "clean")
+)
+KEYED = {**SEND, "key": "k"}
+ADD: Step = {"verb": "agent-add", "agent": "third"}
+ADD_ANOTHER = {**ADD, "agent": "fourth"}
+
+# Crashes.
+
+Case = tuple[Sequence[Step], Step]
+CASES: dict[str, list[Case]] = {
+    "send": [([BUS], SEND), ([BUS], KEYED), ([BUS, _message("claimed", key="k", recorded=False)], KEYED)],
+    "claim": [([BUS, WAITING], WAIT), ([BUS, UNREADABLE, WAITING], WAIT)],
+    "settle": [([BUS, CLAIMED], COMPLETE), ([BUS, EXPIRED], RECOVER), ([BUS], STATE)],
+    "setup": [([], INIT), ([BUS, WAITING], ADD), ([BUS, WAITING], CLEAN)],
+}
+AT_ANY_INSTANT = (layout.PUBLISHED_WHOLE, layout.ONE_STAGE)
+AFTER_A_CRASH = (
+    *AT_ANY_INSTANT,
+    *(durability.HARMLESS, durability.RESUMES, durability.SIDECARS, durability.HONEST, durability.EXPLAINED),
+)
+
+
+def _crash(cases: Sequence[Case], explorer: Explorer) -> None:
+    for before, request in cases:
+        faults.at_every_step(explorer, before, request)
+
+
+def _crash_from_generated_states(explorer: Explorer) -> None:
+    from hypothesis import strategies as st
+
+    agents, fields = st.sampled_from(AGENTS), st.fixed_dictionaries
+    message = {
+        "is": st.sampled_from(list(GIVENS)),
+        "key": st.sampled_from(["", "k"]),
+        "recorded": st.booleans(),
+    }
+    lock = {"lock": st.sampled_from(["queue", "dedupe", "config"]), "owned": st.booleans()}
+    moves = [
+        (3, fields({"op": st.just("message"), "agent": agents, **message})),
+        (1, fields({"op": st.just("lock"), "agent": agents, **lock})),
+    ]
+    requests = [
+        (KEYED, []),
+        (WAIT, [WAITING]),
+        (RECOVER, [EXPIRED]),
+        (COMPLETE, [CLAIMED]),
+        (SEND, []),
+        (ADD, []),
+    ]
+    explorer.random.shuffle(requests)
+    for index, state in enumerate(explorer.generate(moves, explorer.budget(1, 3, 120), length=4)):
+        request, needs = requests[index % len(requests)]
+        faults.at_every_step(explorer, [BUS, *state, *needs], request)
+
+
+def _power(explorer: Explorer) -> None:
+    for before, request in (case for cases in CASES.values() for case in cases if case[1] is not CLEAN):
+        explorer.play([*before, {**request, "op": POWER}])
+    explorer.play([{**SEND, "op": POWER}])
+
+
+def _hurry(explorer: Explorer) -> None:
+    """Recover straight after a kill. A target that waits for the lock takes ten seconds, so this is tried once."""
+    counted = explorer.play([BUS, WAITING, {**WAIT, "op": faults.COUNT}]).model
+    assert isinstance(counted, CrashModel)
+    for at in counted.locked_at[:1]:
+        explorer.play([BUS, WAITING, {**WAIT, "op": HURRY, "at": at}])
+
+
+# Races. Each pair has the state that it starts from, and the least budget at which it gets two pauses.
+
+QUICK, DEFAULT, DEEP = range(3)
+Pair = tuple[Sequence[Step], Step, Step, int]
+PAIRS: dict[str, tuple[Sequence[Rule], list[Pair]]] = {
+    "keys": (
+        [sending.ONCE_IN_RACE],
+        [
+            ([BUS], KEYED, KEYED, QUICK),
+            ([BUS, _lock("dedupe")], KEYED, KEYED, QUICK),
+            ([BUS, _message("expired", key="k")], KEYED, RECOVER, QUICK),
+            ([BUS, _message("waiting", key="k", recorded=False)], KEYED, WAIT, DEFAULT),
+            ([BUS, _message("claimed", key="k", recorded=False)], KEYED, COMPLETE, QUICK),
+            ([BUS, _lock("dedupe", owned=False)], KEYED, RECOVER, DEFAULT),
+        ],
+    ),
+    "claims": (
+        [claiming.EXCLUSIVE],
+        [
+            ([BUS, WAITING], WAIT, WAIT, QUICK),
+            ([BUS, WAITING, WAITING, _lock("queue")], WAIT, WAIT, QUICK),
+            ([BUS, UNREADABLE, WAITING, _lock("queue", owned=False)], WAIT, WAIT, DEFAULT),
+            ([BUS], SEND, WAIT, QUICK),
+            ([BUS], SEND, SEND, QUICK),
+        ],
+    ),
+    "recovery": (
+        [claiming.EXCLUSIVE],
+        [
+            ([BUS, EXPIRED], COMPLETE, RECOVER, QUICK),
+            ([BUS, CLAIMED], COMPLETE, COMPLETE, QUICK),
+            ([BUS, EXPIRED], RECOVER, RECOVER, DEFAULT),
+            ([BUS, EXPIRED, WAITING], WAIT, RECOVER, DEFAULT),
+            ([BUS, EXPIRED, _lock("queue")], WAIT, RECOVER, DEEP),
+        ],
+    ),
+    "registry": (
+        [registry.LASTS],
+        [
+            ([], STATUS, ADD, DEFAULT),
+            ([], SEND, SEND, DEEP),
+            ([BUS], ADD, ADD_ANOTHER, DEFAULT),
+            ([BUS], ADD, ADD, DEEP),
+            ([BUS, _lock("config")], ADD, ADD_ANOTHER, DEEP),
+            ([BUS], STATE, STATE, QUICK),
+        ],
+    ),
+}
+IN_ANY_RACE = (*AT_ANY_INSTANT, locks.EXCLUSIVE, locks.OWNED, abstract.LINEARIZABLE, abstract.UNDISTURBED)
+
+
+def _pairs(pairs: Sequence[Pair], explorer: Explorer) -> None:
+    budget = explorer.budget(QUICK, DEFAULT, DEEP)
+
+    def worth(least: int, call: Call) -> bool:
+        # Setting up makes some twenty directories, and pausing at each pair of them is for the deep budget.
+        return budget == DEEP or (budget >= least and (call.kind != "mkdir" or "/locks/" in call.path))
+
+    for before, one, other, least in pairs:
+        step = {"op": "race", "processes": [[one], [other]]}
+        race.with_two_pauses(
+            explorer, before, step, partial(worth, least), alike=one["verb"] == other["verb"]
+        )
+
+
+def _groups(explorer: Explorer) -> None:
+    """Senders, claimers that complete, and a recoverer, switched at random steps."""
+    choose = explorer.random
+    for _ in range(explorer.budget(6, 30, 2000)):
+        agents = choose.choice([AGENTS[1:], AGENTS])
+
+        def sends(agents: Sequence[str] = agents) -> list[Step]:
+            return [
+                {**SEND, "agent": choose.choice(agents), "key": choose.choice(["", "k", "l"])}
+                for _ in range(3)
+            ]
+
+        def work(agents: Sequence[str] = agents) -> list[Step]:
+            waits = [
+                {**WAIT, "agent": choose.choice(agents), "brief": choose.random() < 0.5} for _ in range(2)
+            ]
+            return [each for wait in waits for each in (wait, COMPLETE)]
+
+        processes = [sends(), sends(), work(), work(), [RECOVER] * 3]
+        turns = [
+            {"who": choose.randrange(len(processes)), "at_most": choose.randint(1, 12)} for _ in range(60)
+        ]
+        before = [BUS, WAITING, *choose.sample([EXPIRED, WAITING, _lock("queue"), _lock("dedupe")], 2)]
+        explorer.play([*before, {"op": "race", "processes": processes, "turns": turns}])
+
+
+def _check(name: str, rules: Sequence[Rule], explore: Callable[[Explorer], None]) -> Check:
+    return faults.check(
+        f"queue.{name}", CrashModel if name.startswith("crash") else RaceModel, rules, explore
+    )
+
+
+CHECKS = [
+    *(
+        _check(
+            f"crash.{name}",
+            [*AFTER_A_CRASH, *[sending.ONCE_AFTER_CRASH] * (name == "send")],
+            partial(_crash, cases),
+        )
+        for name, cases in CASES.items()
+    ),
+    _check("crash.generated", AFTER_A_CRASH, _crash_from_generated_states),
+    _check("crash.power", [durability.FILE_SYNCED, durability.DIRECTORY_SYNCED], _power),
+    _check("crash.hurry", [locks.NO_OBSTACLE], _hurry),
+    *(
+        _check(f"race.{name}", [*IN_ANY_RACE, *rules], partial(_pairs, pairs))
+        for name, (rules, pairs) in PAIRS.items()
+    ),
+    _check("race.groups", [*IN_ANY_RACE, sending.ONCE_IN_RACE, claiming.EXCLUSIVE], _groups),
+]
