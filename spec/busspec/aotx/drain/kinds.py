@@ -14,7 +14,7 @@ from busspec.aotx.records import Record
 from busspec.refusal import Refused
 from busspec.rules import must, should
 
-__all__ = ["REFUSALS", "admit", "check", "content", "writer_name"]
+__all__ = ["REFUSALS", "admit", "check", "content", "cost_fields", "handoff_fields", "writer_name"]
 
 # Refusals
 
@@ -127,6 +127,18 @@ NOT_STATED = must(
 )
 
 
+def handoff_fields(text: str) -> tuple[str, str]:
+    """The path and the status."""
+    path, _, second = text.partition("\n")
+    return path, second if second in ("draft", "ready", "blocked") else "draft"
+
+
+def cost_fields(text: str) -> tuple[str, str]:
+    """What was consumed, and what was produced."""
+    consumed, _, produced = text.partition("\n")
+    return consumed, produced or "not stated"
+
+
 def content(message: Message, text: str, own_id: str, about: str | None) -> Content:
     """`about` is the id that a rank or an answer refers to. Without one, they are written as notes."""
     return _CONTENTS[message.kind](message, text, own_id, about)
@@ -154,14 +166,13 @@ def _answer(message: Message, text: str, own_id: str, about: str | None) -> Cont
 
 
 def _handoff(message: Message, text: str, own_id: str, about: str | None) -> Content:
-    path, _, second = text.partition("\n")
-    status = second if second in ("draft", "ready", "blocked") else "draft"
+    path, status = handoff_fields(text)
     return Content("handoff", f'"path":"{escape(path)}","status":"{status}"')
 
 
 def _cost(message: Message, text: str, own_id: str, about: str | None) -> Content:
-    consumed, _, produced = text.partition("\n")
-    return Content("cost", f'"consumed":"{escape(consumed)}","produced":"{escape(produced) or "not stated"}"')
+    consumed, produced = cost_fields(text)
+    return Content("cost", f'"consumed":"{escape(consumed)}","produced":"{escape(produced)}"')
 
 
 def _note(message: Message, text: str, own_id: str, about: str | None) -> Content:
