@@ -1,0 +1,54 @@
+"""The Session's states."""
+
+from busspec.agentbus.session import lifecycle
+
+LIVE = ("starting", "running", "busy", "idle")
+
+
+def running_process_is_live(typed_to: bool, quiet_ms: int) -> bool:
+    """No input and no length of quiet ends a Session.
+
+    post: _
+    """
+    return lifecycle.live_state(typed_to, quiet_ms) in LIVE
+
+
+def exit_decides_the_state(closing: bool) -> bool:
+    """Of the 256 exit codes, only 0 leaves the Session `exited`, unless it was being closed.
+
+    post: _
+    """
+    states = ["exited"] + 255 * ["exited" if closing else "failed"]
+    changes = [lifecycle.ended(code, None, closing=closing) for code in range(256)]
+    return [(change["exitCode"], change["state"]) for change in changes] == list(enumerate(states))
+
+
+def signal_fails_unless_closing(signal: str, closing: bool) -> bool:
+    """A signal leaves the Session `failed`, with an error, unless it was being closed.
+
+    pre: signal != ""
+    post: _
+    """
+    change = lifecycle.ended(None, signal, closing=closing)
+    return change["state"] == ("exited" if closing else "failed") and (change["error"] is None) == closing
+
+
+def reused_only_if_live_and_in_scope(state: str, root: str, agent: str, executable: str) -> bool:
+    """A Session is reused exactly if it is live and has the same root, agent and executable.
+
+    post: _
+    """
+    record = {"state": state, "cwd": "/a", "agent": "codex", "resolvedCommand": "/b"}
+    in_scope = root == "/a" and agent == "codex" and executable == "/b"
+    return lifecycle.matches(record, root, agent, executable) == (state in LIVE and in_scope)
+
+
+def closing_ends_in_a_kill(graceful: bool, timeout_ms: int) -> bool:
+    """Closing interrupts first exactly if it is graceful, ends with SIGKILL, and waits 37 seconds at most.
+
+    post: _
+    """
+    steps = lifecycle.closing_steps(graceful, timeout_ms)
+    waits = [wait_ms for _, wait_ms in steps]
+    in_order = (steps[0][0] == "Ctrl-C") == graceful and steps[-1][0] == "SIGKILL"
+    return in_order and min(waits) > 0 and sum(waits) <= 37_000
