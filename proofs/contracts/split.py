@@ -3,6 +3,11 @@
 from busspec.aotx.drain.kinds import cost_fields, handoff_fields
 
 
+def _is_first_line(line: str, text: str) -> bool:
+    end = len(line)
+    return "\n" not in line and text[:end] == line and (len(text) == end or text[end] == "\n")
+
+
 def cost_loses_nothing(text: str) -> bool:
     """A cost is cut at its first line feed and nothing else is dropped. No second field is `not stated`.
 
@@ -11,9 +16,7 @@ def cost_loses_nothing(text: str) -> bool:
     """
     consumed, produced = cost_fields(text)
     rest = text[len(consumed) :]
-    if "\n" in consumed or text[: len(consumed)] != consumed or (rest and rest[0] != "\n"):
-        return False
-    return produced == (rest[1:] if len(rest) > 1 else "not stated")
+    return _is_first_line(consumed, text) and produced == (rest[1:] if len(rest) > 1 else "not stated")
 
 
 def handoff_has_a_status(text: str) -> bool:
@@ -24,6 +27,5 @@ def handoff_has_a_status(text: str) -> bool:
     """
     path, status = handoff_fields(text)
     rest = text[len(path) :]
-    if "\n" in path or text[: len(path)] != path or (rest and rest[0] != "\n"):
-        return False
-    return status == ("ready" if rest == "\nready" else "blocked" if rest == "\nblocked" else "draft")
+    stated = "ready" if rest == "\nready" else "blocked" if rest == "\nblocked" else "draft"
+    return _is_first_line(path, text) and status == stated
