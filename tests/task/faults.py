@@ -552,7 +552,16 @@ def plain():
 
 @allowed
 def strict():
-    """A bad completion, or any end of the agent, puts the Task in ERROR."""
+    """A bad completion or any end of the agent puts the Task in ERROR, and only `status` takes a completion."""
+    settle = completing.settle
+
+    def refresh(store, config, task_id):
+        with storage.locked(store, task_id) as task:
+            return settle(store, config, task)
+
+    completing.refresh = refresh
+    completing.settle = lambda store, config, task: completion.Verdict(task, None, [])
+    result(dispatching, "_wait", lambda found: found | {"state": "failed"} if found["state"] == "exited" else found)
 
     def watch(original, tasks, task_id):
         answer = original(tasks, task_id)
