@@ -62,6 +62,12 @@ def test_a_file_in_another_encoding_is_refused(busref, tmp_path, encoding):
     assert "save it as UTF-8" in errors
 
 
+def test_an_empty_file_does_not_pass_for_no_specification(busref, project, tmp_path):
+    plant(project, "SPEC_READY")
+    (tmp_path / "spec").write_text("\n")
+    assert "spec is empty" in busref("task", "dispatch", "--spec-file", tmp_path / "spec")[2]
+
+
 def test_a_title_cannot_steer_the_terminal(busref):
     _, output, _ = busref("task", "create", "--id", A, "--title", "a\x1b[2J\nb")
     assert output.startswith(f"{A}  CREATED  round 1  a\\x1b[2J\\nb\n")

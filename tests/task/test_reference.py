@@ -8,8 +8,7 @@ import pytest
 from buscheck.agentbus import workspace
 from buscheck.agentbus.task.project import now
 from busref import disk
-from busref.agentbus import Bus, Refused
-from busref.agentbus.task.tasks import Tasks
+from busref.agentbus import Bus, Refused, Tasks
 from busspec.agentbus.queue.message import Draft
 from tests.task.helpers import COMPLETES, A, approved, complete, plant, sent
 

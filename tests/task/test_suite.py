@@ -5,11 +5,8 @@ import pytest
 
 from buscheck.agentbus.task.profile import RULES
 from tests.support import assert_passes, caught, rows, run_suite
-from tests.task import faults
-
-
-def planted(name):
-    return {"python": f"tests.task.faults:{name}"}
+from tests.task import dispatch_faults, review_faults, variants  # noqa: F401 - they fill the tables
+from tests.task.tampering import FAULTS, VARIANTS
 
 
 def test_the_reference_passes_and_leaves_no_process(monkeypatch):
@@ -20,21 +17,21 @@ def test_the_reference_passes_and_leaves_no_process(monkeypatch):
 
 
 def test_every_rule_has_a_planted_fault():
-    assert set(faults.FAULTS.values()) == {rule.id for rule in RULES}
+    assert set(FAULTS.values()) == {rule.id for rule in RULES}
 
 
-@pytest.mark.parametrize("name", faults.FAULTS)
+@pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_is_blamed_on_its_rule(name):
-    caught(planted(name), faults.FAULTS[name], shrink=False)
+    caught({"python": name}, FAULTS[name], shrink=False)
 
 
 def test_a_failure_shrinks_to_its_cause():
-    failure = caught(planted("revives_a_stopped_task"), "task.completion.ended")
+    failure = caught({"python": "tests.task.review_faults:revives_a_stopped_task"}, "task.completion.ended")
     assert [step["op"] for step in failure["steps"]] == ["plant", "stop", "send", "status"]
 
 
-@pytest.mark.parametrize("name", faults.VARIANTS)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_an_allowed_choice_is_not_blamed(name):
-    report = run_suite(planted(name), profiles=["task"], strict=True, shrink=False)
+    report = run_suite({"python": name}, profiles=["task"], strict=True, shrink=False)
     assert_passes(report)
     assert len(rows(report, "passed")) > 50

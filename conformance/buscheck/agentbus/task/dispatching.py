@@ -46,13 +46,15 @@ class Handover:
 
     @contextmanager
     def playing(self, expected: bool) -> Iterator[None]:
+        sessions = self.scene.project.sessions().keys()
         with ThreadPoolExecutor(1) as pool:
             played = pool.submit(self._play)
             try:
                 yield
                 # An answer can come before the agent has even started.
-                if expected and self._stored().get("status") in (*workflow.RUNNING, "REVIEWING"):
-                    eventually(lambda: self.run or played.done(), PATIENCE_SECONDS)
+                started = self.scene.project.sessions().keys() - sessions
+                if expected and (started or self._stored().get("status") in (*workflow.RUNNING, "REVIEWING")):
+                    eventually(lambda: self.run or played.done(), self.scene.timeout)
             finally:
                 self._stop.set()
             played.result()

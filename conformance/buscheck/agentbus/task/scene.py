@@ -55,7 +55,8 @@ class Act(NamedTuple):
 class Scene:
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
-        self.project = Project(trial.root, max(trial.connection.timeout, PATIENCE_SECONDS))
+        self.timeout = max(trial.connection.timeout, PATIENCE_SECONDS)
+        self.project = Project(trial.root, self.timeout)
         self.ledger = Ledger(trial)
         self.tasks: dict[str, Record] = {}
         self.damaged: dict[str, bytes] = {}

@@ -1,1 +1,1 @@
-"""The reference Tasks. `busref.agentbus.task.tasks.Tasks` is their public face."""
+"""The reference Tasks. `busref.agentbus.Tasks` is their public face."""

@@ -53,6 +53,8 @@ def text(given: Namespace, name: str) -> str:
         raise Refused("bad-value", f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
     if "\0" in decoded:
         raise Refused("bad-value", f"{path} holds NUL bytes, as UTF-16 does; save it as UTF-8")
+    if not decoded.strip():
+        raise Refused("bad-value", f"{path} is empty")
     return decoded
 
 

@@ -25,18 +25,21 @@ def scan(store: Store, agents: Iterable[str], since: int = 0, message_type: str 
 
     `processed/` only grows, so what was completed there long before the instant `since` is not opened.
     """
+    oldest = instants.stamp(min(max(since - CLOCK_SLACK_MS, 0), instants.LAST))
     for agent in agents:
         for stage in layout.STAGES[:3]:
             folder = layout.folder(agent, stage)
-            oldest = since - CLOCK_SLACK_MS if stage == layout.PROCESSED else 0
-            for name in sorted(store.names_if_any(folder)):
-                letter = read(store, f"{folder}/{name}") if _may_be(name, oldest, message_type) else None
+            names = store.names_if_any(folder)
+            if stage == layout.PROCESSED:
+                names = [name for name in names if name >= oldest or not name[:17].isdigit()]
+            for name in sorted(names):
+                letter = read(store, f"{folder}/{name}") if _may_be(name, message_type) else None
                 if letter and letter.recipient == agent and message_type in ("", letter.type):
                     yield letter
 
 
-def _may_be(name: str, oldest: int, message_type: str) -> bool:
+def _may_be(name: str, message_type: str) -> bool:
     usual = re.fullmatch("[0-9]{17}-([A-Z_]+)-[0-9a-f]{12}[.]md", name)
     if usual and message_type not in ("", usual[1]):
         return False
-    return layout.is_message(name) and (instants.stamped(name) or oldest) >= oldest
+    return layout.is_message(name)

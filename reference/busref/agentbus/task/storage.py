@@ -17,7 +17,8 @@ def read(store: Store, task_id: str) -> Record:
     try:
         data = store.read(path)
     except FileNotFoundError:
-        raise Failure("TASK_NOT_FOUND", f"there is no Task {task_id}", taskId=task_id) from None
+        hint = "; that is a Task Graph, so see `busref task graph --help`" if is_graph(store, task_id) else ""
+        raise Failure("TASK_NOT_FOUND", f"there is no Task {task_id}{hint}", taskId=task_id) from None
     if data is None:
         raise record.conflict(f"{store.path(path)} is a link, or not a regular file")
     return record.parse(task_id, data)

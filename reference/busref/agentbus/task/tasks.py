@@ -16,8 +16,6 @@ from busspec.agentbus.task import record, review, workflow
 from busspec.agentbus.task.dispatch import DEFAULT_GRACE_MS
 from busspec.refusal import Refused
 
-__all__ = ["Tasks"]
-
 MAX_WAIT_MS = 24 * 3600 * 1000
 
 

@@ -186,7 +186,8 @@ def parse(task_id: str, data: bytes) -> Record:
         _check(task_id, task)
     except ValueError as error:
         raise conflict(f"{path(task_id)} cannot be used: {error}") from None
-    return task | {key: value for key, value in ABSENT.items() if key not in task}
+    absent = {key: value for key, value in ABSENT.items() if key not in task}
+    return task | absent | {"round": int(task["round"])}  # to JSON, 1.0 is the same number
 
 
 def _check(task_id: str, task: Record) -> None:
@@ -196,7 +197,7 @@ def _check(task_id: str, task: Record) -> None:
         raise ValueError("its id is not its file's name")
     if task.get("status") not in STATUSES:
         raise ValueError(f"its status is not one of {', '.join(STATUSES)}")
-    if type(task.get("round")) is not int or task["round"] < 1:
+    if type(task.get("round")) not in (int, float) or task["round"] < 1 or task["round"] % 1 != 0:
         raise ValueError("its round is not a whole number from 1")
     for key in REQUIRED_TEXT:
         if not isinstance(task.get(key), str) or not task[key]:
