@@ -17,20 +17,7 @@ from busspec.aotx import messages, records
 from busspec.aotx.drain import derived, envelope, journal, kinds, numbering, references, renderer, ring, text
 from busspec.aotx.records import RecordType
 from busspec.refusal import Refused
-
-
-def wrap(owner, name, wrapper):
-    """`wrapper` gets the original, then its arguments."""
-
-    def plant():
-        original = getattr(owner, name)
-        setattr(owner, name, lambda *arguments, **named: wrapper(original, *arguments, **named))
-
-    return plant
-
-
-def put(owner, name, value):
-    return lambda: setattr(owner, name, value)
+from tests.planting import put, wrap
 
 
 def respell(pattern, replacement):

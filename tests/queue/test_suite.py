@@ -6,7 +6,10 @@ import sys
 
 import pytest
 
+from buscheck.agentbus.queue.model import QueueModel
 from buscheck.agentbus.queue.profile import SEQUENTIAL_RULES
+from buscheck.engine.plan import Plan
+from buscheck.engine.trial import Trial
 from tests.queue.faults import FAULTS
 from tests.support import ROOT, assert_passes, caught, rows, run_suite
 
@@ -64,6 +67,13 @@ def test_an_unusual_but_legal_implementation_breaks_no_must(name):
 def test_a_failure_is_shrunk_to_its_fewest_steps(fault, ops):
     failure = caught(planted(fault), FAULTS[fault], **SEQUENTIAL)
     assert [step["op"] for step in failure["steps"]] == ops
+
+
+def test_a_key_that_was_first_sent_with_odd_fields_is_still_remembered():
+    steps = [{"op": "send", "dedupe_key": "other"}, {"op": "send", "dedupe_key": "k", "subject": "a\nb"}]
+    with Plan().connect() as connection:
+        outcome = Trial(connection, QueueModel).play([*steps, {"op": "send", "dedupe_key": "k"}]).outcome
+    assert (outcome.failures, outcome.counts["queue.dedupe.once"]) == ({}, 1)
 
 
 def test_one_broken_rule_hides_no_other():

@@ -53,8 +53,11 @@ def send(scene: Scene, step: Step) -> None:
             scene.check(message.ONE_LINE, effect.left_messages_alone(), "nothing published", effect)
         if len(draft.type) > LONG_TYPE:
             scene.check(sending.DELIVERABLE, effect.left_messages_alone(), "nothing published", effect)
-    else:
+    elif effect.added_messages() or (key not in scene.history.keys and message.is_token(draft.dedupe_key)):
+        # Otherwise the key's message is gone, or the key is one that an implementation may rewrite.
         _judge_publication(scene, effect, draft)
+        if draft.dedupe_key and message.is_token(draft.dedupe_key):
+            scene.history.keys |= {key: file for file in effect.added_messages().values()}
 
 
 def _has_line_break(draft: Draft) -> bool:
@@ -104,7 +107,6 @@ def _judge_publication(scene: Scene, effect: Effect, draft: Draft) -> None:
     )
     parsed = _judge_bytes(scene, effect, draft, file, stamp)
     if parsed and draft.dedupe_key and message.is_token(draft.dedupe_key):
-        scene.history.keys[key] = file
         _judge_record(scene, effect, draft, parsed, name_of(path))
     elif parsed:
         _judge_id(scene, effect.before, parsed)
