@@ -5,7 +5,6 @@ drain's command. Either way it runs in a process of its own, so the model never 
 """
 
 import os
-import re
 import sys
 import zlib
 from datetime import UTC, datetime
@@ -17,38 +16,8 @@ from busspec.aotx import messages, records
 from busspec.aotx.drain import derived, envelope, journal, kinds, numbering, references, renderer, ring, text
 from busspec.aotx.records import RecordType
 from busspec.refusal import Refused
+from tests.drain.planting import alter_message, filter_records, ignore, overlook, respell
 from tests.planting import put, wrap
-
-
-def respell(pattern, replacement):
-    return wrap(envelope, "line", lambda line, *parts: re.sub(pattern, replacement, line(*parts)))
-
-
-def filter_records(change):
-    return wrap(
-        renderer.Renderer, "render", lambda render, self, given, now: render(self, change(list(given)), now)
-    )
-
-
-def ignore(test):
-    return filter_records(lambda given: [record for record in given if not test(record)])
-
-
-def alter_message(change):
-    return wrap(kinds, "unpack_message", lambda unpack, body: change(unpack(body)))
-
-
-def overlook(reason, instead):
-    def check(original, message):
-        try:
-            return original(message)
-        except Refused as refusal:
-            if refusal.reason != reason:
-                raise
-            original(message._replace(text=b"text"))
-            return instead(message)
-
-    return wrap(kinds, "check", check)
 
 
 def keep_first_line(check, message):

@@ -1,8 +1,10 @@
 """`busref drain --ring-fd`, and a drain that takes over from one that was killed."""
 
 import os
+import resource
 import signal
 import subprocess
+import sys
 import time
 from contextlib import closing, suppress
 
@@ -25,9 +27,11 @@ def ring():
         yield producer
 
 
-def drain_closed(ring, root):
+def drain_closed(ring, root, **options):
     ring.set_closed(True)
-    return busref("drain", "--ring-fd", ring.descriptor, "--journal", root, pass_fds=[ring.descriptor])
+    return busref(
+        "drain", "--ring-fd", ring.descriptor, "--journal", root, pass_fds=[ring.descriptor], **options
+    )
 
 
 @needs_memfd
@@ -82,6 +86,45 @@ def test_a_signal_ends_the_run_cleanly(ring, tmp_path, number):
         process.send_signal(number)
         assert b"messages 2," in process.communicate(timeout=60)[1]
     assert process.returncode == 0
+
+
+@needs_memfd
+def test_a_failed_write_is_status_1_and_the_cursor_stays(ring, tmp_path):
+    ring.publish(pack_block(1, [message(1), message(2)]))
+    done = drain_closed(
+        ring, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
+    )
+    assert (done.returncode, ring.cursor) == (1, 0)
+    assert b"seg-000000.seg: File too large [system]\ndrain: blocks to 0," in done.stderr
+    assert b"messages 2," in drain_closed(ring, tmp_path).stderr
+
+
+@needs_memfd
+def test_a_drain_does_not_outlive_the_device(ring, tmp_path):
+    device = (
+        "import os, subprocess, sys, time\n"
+        "drain = subprocess.Popen(sys.argv[1:], close_fds=False)\n"
+        "while not os.path.exists('bus') and drain.poll() is None: time.sleep(0.01)"
+    )
+    command = [
+        sys.executable,
+        "-c",
+        device,
+        *BUSREF,
+        "drain",
+        "--ring-fd",
+        str(ring.descriptor),
+        "--journal",
+        ".",
+    ]
+    try:
+        # The pipes end only when the drain has gone too.
+        done = subprocess.run(
+            command, pass_fds=[ring.descriptor], cwd=tmp_path, capture_output=True, timeout=60
+        )
+    finally:
+        ring.set_closed(True)
+    assert b"drain: blocks to 0," in done.stderr
 
 
 class Killed(BaseException):
