@@ -56,8 +56,8 @@ def send(scene: Scene, step: Step) -> None:
     elif effect.added_messages() or (key not in scene.history.keys and message.is_token(draft.dedupe_key)):
         # Otherwise the key's message is gone, or the key is one that an implementation may rewrite.
         _judge_publication(scene, effect, draft)
-        if draft.dedupe_key and message.is_token(draft.dedupe_key):
-            scene.history.keys |= {key: file for file in effect.added_messages().values()}
+        if draft.dedupe_key and message.is_token(draft.dedupe_key) and (added := effect.added_messages()):
+            scene.history.keys[key] = next(iter(added.values()))
 
 
 def _has_line_break(draft: Draft) -> bool:
