@@ -148,6 +148,8 @@ class FakeAgents:
 
     def end_all(self) -> None:
         """Kill every run, and give whatever hosted one a moment to record that and leave."""
+        # A run reads the script just after it logs its start, so one that is too late for the log ends there.
+        (self.directory / "script.json").unlink(missing_ok=True)
         runs = self.runs()
         for run in runs:
             with suppress(psutil.Error):
