@@ -3,6 +3,7 @@
 import ast
 import difflib
 import hashlib
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -49,7 +50,8 @@ class Mutant:
 
     def is_a_new_program(self) -> bool:
         try:
-            compile(source := self.source(), self.file, "exec")
+            with warnings.catch_warnings(action="ignore"):
+                compile(source := self.source(), self.file, "exec")
         except SyntaxError:
             return False
         return ast.dump(ast.parse(source)) != ast.dump(ast.parse(self.file.read_bytes()))
