@@ -17,7 +17,7 @@ from cosmic_ray.operators.provider import OperatorProvider
 
 from benchmarks.mutation.reach import Definition, Program
 
-# Code that several profiles share belongs to the first of these that reaches it.
+# Code outside every profile's package is run with each that reaches it, and counted under the first.
 PROFILES = ("queue", "events", "session", "task", "graph", "drain", "device")
 
 # Two operators, VariableReplacer and VariableInserter, need to be told which variables to work on.
@@ -122,9 +122,9 @@ class Population:
 
     def _profiles(self, definitions: list[Definition]) -> tuple[str, ...]:
         reaching = [name for name in PROFILES if self._reached[name].intersection(definitions)]
-        if not reaching:
-            return ()
-        home = next((name for name in PROFILES if name in definitions[0].module.split(".")[2:3]), reaching[0])
+        home = next((name for name in PROFILES if name in definitions[0].module.split(".")[2:3]), None)
+        if not (home and reaching):
+            return tuple(reaching)
         return (home,) if home in reaching else (home, reaching[0])
 
 
