@@ -3,7 +3,8 @@ import os
 import pytest
 
 from buscheck.agentbus.task.project import Project
-from busref.agentbus.task.tasks import Tasks
+from busref.agentbus import Tasks
+from busref.agentbus.session import manager
 
 
 @pytest.fixture
@@ -16,6 +17,10 @@ def project(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(project.home))
     monkeypatch.chdir(project.root)
     yield project
+    # A test can end before its agent has started, and only the Session knows of that one.
+    store = Tasks(project.root).store
+    for session in manager.listing(store):
+        manager.close(store, session["id"], graceful=False, timeout_ms=100)
     project.agents.end_all()
 
 

@@ -34,6 +34,11 @@ _SPOILT = st.one_of(
 _DECISIONS = ["CHANGES_REQUESTED"] * 3 + ["REVIEW_APPROVED"] * 2 + ["RELEASE_APPROVED"]
 _AGENTS = ["completes", "completes", "idles", "idles", "fails", "exits"]
 
+# Single steps seldom get a Task through a whole round and into the next.
+_ROUND = _then(_step("dispatch", agent=["completes"]), "status").map(
+    lambda steps: [*steps, {"op": "review", "task": steps[0]["task"], "decision": "CHANGES_REQUESTED"}]
+)
+
 STARTS: Moves = [
     (1, _step("create", task=["task-a1"], spec=[True, True, False], implementer=[None, None, None, "other"])),
     (1, _step("plant", task=["task-a1"], status=list(record.STATUSES), round=[1, 2, 9])),
@@ -43,6 +48,7 @@ MOVES: Moves = [
     (1, _step("create", task=["task-a10"])),
     (1, _step("plant", task=["task-a10"], status=["WAITING_IMPLEMENTER", "REVIEWING"], own_reviewer=[False])),
     (6, _step("dispatch", agent=_AGENTS, spec=[False, False, True], hurry=[False, True])),
+    (4, _ROUND),
     (3, _then(_GOOD, "status")),
     (3, _then(_SPOILT, "status")),
     (2, _GOOD | _SPOILT),

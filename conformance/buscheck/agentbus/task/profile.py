@@ -26,7 +26,7 @@ def _fixed(name: str, trials: Iterable[list[Step]], *rules: Rule) -> Check:
 def _search(explorer: "Explorer") -> None:
     from buscheck.agentbus.task import moves
 
-    trials, length = explorer.budget((1, 20), (9, 30), (90, 45))
+    trials, length = explorer.budget((1, 20), (8, 30), (80, 45))
     starts = explorer.generate(moves.STARTS, trials, 1)
     for start, steps in zip(starts, explorer.generate(moves.MOVES, trials, length), strict=True):
         explorer.play(start + steps)
