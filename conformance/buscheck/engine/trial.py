@@ -168,6 +168,10 @@ class Trial:
         if self._story:
             self._story[-1] = f"{self._story[-1]} {words}".lstrip()
 
+    def restate(self, step: Step) -> None:
+        """Have a failure from here on replay this step in place of the current one, and tell it afresh."""
+        self.steps[-1], self._story[-1], self.timeline = step, "", []
+
     def check(
         self, rule: Rule, held: object, expected: Words, observed: Words, *, died: bool = False
     ) -> bool:

@@ -96,12 +96,18 @@ class Target(ABC):
         # A zone away from UTC shows up a stamp that was written in local time.
         return {"TZ": "XST-5", **inherited, MARK: self._mark}
 
+    def started(self, process: psutil.Process) -> bool:
+        """Whether one of the target's processes started this one, which then inherited our mark."""
+        with suppress(psutil.Error):
+            return process.environ().get(MARK) == self._mark
+        return False
+
     def end_strays(self) -> None:
-        """Kill whatever the target's processes started and left running. They inherited our mark."""
+        """Kill whatever the target's processes started and left running."""
         strays = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get(MARK) == self._mark:
+                if self.started(process):
                     process.kill()
                     strays.append(process)
         psutil.wait_procs(strays, timeout=0.2)
