@@ -14,9 +14,9 @@ def outcome_of(check, target=None, **choices):
     return outcome
 
 
-def replayed(target, failure, times):
+def replayed(target, failure, times, **choices):
     """How often the failure's steps break its rule again."""
-    with Plan(target).connect() as connection:
+    with Plan(target, **choices).connect() as connection:
         trials = (
             Trial(connection, catalog.models()[failure.model]).play(failure.steps) for _ in range(times)
         )

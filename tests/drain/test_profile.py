@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from buscheck.aotx.drain.model import DrainModel
-from buscheck.aotx.drain.profile import PROFILE
+from buscheck.aotx.drain.profile import RULES
 from buscheck.aotx.drain.recordings import steps_of
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
@@ -63,7 +63,7 @@ def test_one_broken_rule_neither_hides_another_nor_spreads():
 
 
 def test_every_rule_has_a_planted_fault():
-    assert {f"drain.{rule}" for rule in FAULTS | RING_FAULTS} == {rule.id for rule in PROFILE.rules}
+    assert {f"drain.{rule}" for rule in FAULTS | RING_FAULTS} == {rule.id for rule in RULES}
 
 
 @pytest.mark.parametrize(("rule", "fault"), planted(FAULTS))

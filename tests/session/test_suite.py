@@ -9,12 +9,12 @@ import tempfile
 import psutil
 import pytest
 
-from buscheck.agentbus.session.profile import PROFILE
+from buscheck.agentbus.session import profile
 from buscheck.engine.plan import Plan
 from tests.session import faults
 from tests.support import ROOT, assert_passes, caught, rows, run_suite
 
-RULES = [rule.id for rule in PROFILE.rules]
+RULES = [rule.id for rule in profile.RULES]
 
 
 @pytest.fixture(autouse=True)

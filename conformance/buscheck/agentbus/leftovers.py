@@ -33,7 +33,7 @@ def plant_lock(bus: Path, name: str, *, owned: bool) -> None:
     lock = bus / "locks" / name
     lock.mkdir(parents=True)
     if owned:
-        then = round((time.time() - LONG_AGO_SECONDS) * 1000)
+        then = time.time_ns() // 10**6 - LONG_AGO_SECONDS * 1000
         owner = locks.owner_record(
             "6f1c0a52-7d3e-4b8a-9c41-2e5d8f0b7a13", NO_SUCH_PID, socket.gethostname(), then
         )

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
@@ -21,8 +22,8 @@ from buscheck.targets.replies import Reply
 from busspec import harness
 
 CALLS = "system calls"
-GLANCE_SECONDS = 0.001
-QUICK_TO_JUDGE, SLOW_TO_JUDGE = 10, 1500
+GLANCE_SECONDS = 0.004
+QUICK_TO_JUDGE, SLOW_TO_JUDGE = 4, 400
 """How many glances have to find a process asleep before it counts as blocked."""
 
 
@@ -90,6 +91,13 @@ class Actor:
         self._gate.watch(str(self._scope.root), self._events.put)
         self._caller = threading.Thread(target=call, daemon=True)
         self._caller.start()
+
+    def perform(self, request: Request) -> Reply:
+        """Make a request and let it run to its end."""
+        self.begin(request)
+        while not isinstance(event := self.settle(), Reply):
+            self.proceed()
+        return event
 
     def settle(self, glances: int | None = None) -> Call | Reply | None:
         """Let it run up to its next step, or to its reply. None if it is blocked, which needs `glances`.
@@ -171,9 +179,11 @@ class Actor:
     def _is_asleep(self) -> bool:
         """A process that only waits for a processor is not asleep, so a loaded machine changes no schedule."""
         assert self._caller
-        theirs = list(_threads(self._gate.leader))
-        ours = [self._caller.native_id or 0, self._gate.thread.native_id or 0]
-        return bool(theirs) and all(_state(each) == "S" for each in theirs + ours) and self._events.empty()
+        leader, ours = self._gate.leader, [self._caller.native_id or 0, self._gate.thread.native_id or 0]
+        return (
+            all(_state(each) == "S" for each in chain([leader], _threads(leader), ours))
+            and self._events.empty()
+        )
 
 
 def _kill_and_await_reaping(thread: int, leader: int) -> None:

@@ -11,15 +11,17 @@ from typing import NamedTuple
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check
-from buscheck.engine.trial import Model, NotApplicable
+from buscheck.engine.trial import Model, NotApplicable, Trial
 from buscheck.stepping import gate
 from buscheck.stepping.actor import CALLS, Actor, Request, Scope
 from buscheck.stepping.calls import Call, writing
+from buscheck.targets.connection import Connection
 from buscheck.targets.replies import Reply
 from busspec.rules import Rule
 
 COUNT, KILL, TEAR, FULL, FAIL = "count", "kill", "tear", "full-disk", "io-error"
 KILLS, ERRORS = (KILL, TEAR), (FULL, FAIL)
+ERROR_NAMES = ("ENOSPC", "EIO")
 NEED_SPACE = ("create", "write", "mkdir", "link")
 
 WORDS = {
@@ -31,6 +33,17 @@ WORDS = {
 UNSEEN = (
     "the target's files are changed by a process that the suite did not start; run the suite in its container"
 )
+
+
+def tell(trial: Trial, who: str, what: str) -> None:
+    """Add to the timeline. Of a run of new directories only the last is shown."""
+    _, previous = trial.timeline[-1] if trial.timeline else ("", "")
+    if not previous.endswith(ERROR_NAMES) and all(
+        each.lstrip().startswith("mkdir ") for each in (previous, what)
+    ):
+        trial.timeline[-1] = [who, f"{what}, after other directories"]
+    else:
+        trial.timeline.append([who, what])
 
 
 class Run(NamedTuple):
@@ -47,12 +60,16 @@ class Stepped(Model):
     """The steps of that request, up to where it was killed."""
 
     def strike(
-        self, request: Request, step: Step, look: Callable[[Call | None], object] = lambda _: None
+        self,
+        request: Request,
+        step: Step,
+        look: Callable[[Call | None], object] = lambda _: None,
+        actor: Actor | None = None,
     ) -> Run:
         """`look` is called whenever the target stands still, with the step that it will take next."""
         trial, how, at = self.trial, step["op"], step.get("at", -1)
         trial.say(request.words)
-        actor, taken = Actor.hire(trial, self.scope), list[Call]()
+        actor, taken = actor or Actor.hire(trial, self.scope), list[Call]()
         self.calls = taken
         actor.begin(request)
         while isinstance(call := actor.settle(), Call):
@@ -69,9 +86,7 @@ class Stepped(Model):
             full = how == FULL and 0 <= at <= len(taken) and call.kind in NEED_SPACE
             error = errno.ENOSPC if full else errno.EIO if struck and how == FAIL else 0
             if error or self.scope.is_shared(call):
-                trial.timeline.append(
-                    [f"step {len(taken) + 1}", f"{call} {errno.errorcode.get(error, '')}".strip()]
-                )
+                tell(trial, f"step {len(taken) + 1}", f"{call} {errno.errorcode.get(error, '')}".strip())
             taken.append(call)
             actor.proceed(error)
         assert call is not None
@@ -94,45 +109,59 @@ class Stepped(Model):
 
 
 def check(
-    name: str, model: type[Stepped], rules: Sequence[Rule], explore: Callable[[Explorer], object]
+    name: str, model: type[Stepped], rules: Sequence[Rule], explore: Callable[[Explorer], object], *needs: str
 ) -> Check:
-    """A check that is skipped where the controller cannot work, or where it sees the target take no step."""
+    """A check that is skipped where the controller cannot work, or where it sees the target take no step.
+
+    `needs` are other profiles whose verbs it uses.
+    """
+
+    def obstacle(connection: Connection) -> str | None:
+        lacking = [each for each in needs if each not in connection.hello.profiles]
+        return (
+            f"the target does not declare the {lacking[0]} profile" if lacking else gate.obstacle(connection)
+        )
 
     def explore_or_skip(explorer: Explorer) -> None:
         explore(explorer)
         if explorer.outcome.figures.get(CALLS) == 0:
             explorer.outcome.skipped, explorer.outcome.counts, explorer.outcome.failures = UNSEEN, {}, {}
 
-    return Check(name, model, rules, explore_or_skip, gate.obstacle)
+    return Check(name, model, rules, explore_or_skip, obstacle)
 
 
-def points(calls: Sequence[Call], scope: Scope, how: str, *, thorough: bool) -> Iterator[int]:
+def points(
+    calls: Sequence[Call], how: str, chosen: Callable[[Call], bool], *, thorough: bool
+) -> Iterator[int]:
     """Where a fault can make a difference. Unless `thorough`, a long run of like steps is only sampled."""
-    for at in range(len(calls) + (how == KILL)):
-        # A kill is told by the step before it. After a sync it leaves the same files as before.
-        index = at - (how == KILL)
-        call = calls[index] if index >= 0 else None
-        if (
-            call is None
-            or not {
-                KILL: call.kind != "sync" and (thorough or scope.is_shared(call)),
-                TEAR: call.kind == "write" and (thorough or scope.is_shared(call)),
-                FULL: call.kind in NEED_SPACE,
-                FAIL: call.kind != "run",
-            }[how]
-        ):
-            continue
+    for index, call in enumerate(calls):
+        matters = {
+            KILL: call.kind != "sync",  # a kill after a sync leaves the same files as one before it
+            TEAR: call.kind == "write",
+            FULL: call.kind in NEED_SPACE,
+            FAIL: call.kind != "run",
+        }[how]
         alike = sum(each.kind == call.kind for each in calls[:index])
-        if thorough or call.kind in ("rename", "write", "create", "run") or alike < 4 or alike % 6 == 0:
-            yield at
+        sampled = call.kind in ("rename", "write", "create") or alike < 4 or alike % 6 == 0
+        if matters and chosen(call) and (thorough or sampled):
+            yield index + (how == KILL)  # a kill is known by the step that it follows
 
 
 def at_every_step(
-    explorer: Explorer, before: Sequence[Step], request: Step, hows: Sequence[str] = (*KILLS, *ERRORS)
+    explorer: Explorer,
+    before: Sequence[Step],
+    request: Step,
+    hows: Sequence[str] = (*KILLS, *ERRORS),
+    where: Callable[[Call], bool] = lambda call: True,
 ) -> None:
     """Count the request's steps, and then play the trial again for each fault at each of them."""
     counted = explorer.play([*before, {**request, "op": COUNT}]).model
     assert isinstance(counted, Stepped)
-    for how in hows if counted.calls else ():
-        for at in points(counted.calls, counted.scope, how, thorough=explorer.budget(False, True, True)):
+    thorough = explorer.budget(False, True, True)
+    for how in hows:
+        # A kill costs a new process, so the quick budget spends none on a step that nobody else can see.
+        def chosen(call: Call, free: bool = thorough or how in ERRORS) -> bool:
+            return where(call) and (free or counted.scope.is_shared(call))
+
+        for at in points(counted.calls, how, chosen, thorough=thorough):
             explorer.play([*before, {**request, "op": how, "at": at}])

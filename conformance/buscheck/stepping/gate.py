@@ -19,6 +19,8 @@ from typing import NamedTuple
 from buscheck.stepping import calls, seccomp
 from buscheck.targets.connection import Connection
 
+NOT_OURS = "the suite can only stop a target that it starts; use --harness"
+
 
 class Held(NamedTuple):
     call: calls.Call
@@ -102,7 +104,7 @@ class Gate:
 def obstacle(connection: Connection) -> str | None:
     """Why this target cannot be stepped here, for `Check.obstacle`."""
     if not connection.target.owned:
-        return "the suite can only stop a target that it starts; use --harness"
+        return NOT_OURS
     return unavailable()
 
 

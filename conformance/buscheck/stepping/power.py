@@ -40,13 +40,15 @@ class Loss(NamedTuple):
     words: str
     of_bytes: bool
     """Whether a file's sync is missing, and not a directory's."""
+    matters: bool
+    """Whether it differs from what a kill would leave."""
 
 
 class Disk:
     """Follows one request. Call `observe` whenever the target stands still."""
 
-    def __init__(self, root: Path, top: str) -> None:
-        self._root = root
+    def __init__(self, root: Path, top: str, leaving_out: tuple[str, ...] = ()) -> None:
+        self._root, self._leaving_out = root, leaving_out
         self._top = _Node(None, None, {top: _load(root / top)} if (root / top).exists() else {})
         self._changes: list[_Change] = []
         self._running: Call | None = None
@@ -62,11 +64,16 @@ class Disk:
     def losses(self) -> Iterator[Loss]:
         """What losing power now could leave: all unsynced bytes lost, all unsynced names, or any one name."""
         unsafe = [change for change in self._changes if not change.safe]
-        yield Loss(self._tree([], synced=True), "the bytes that were not synced", of_bytes=True)
-        for change in unsafe:
-            later = [each for each in unsafe[unsafe.index(change) :] if each.node is change.node]
-            yield Loss(self._tree(later), f"`{change.call}`, whose directory was not synced", of_bytes=False)
-        yield Loss(self._tree(unsafe), "every change to a directory that was not synced", of_bytes=False)
+        whole = self._tree([])
+
+        def loss(tree: Tree, words: str, *, of_bytes: bool = False) -> Loss:
+            return Loss(tree, words, of_bytes, tree != whole)
+
+        yield loss(self._tree([], synced=True), "the bytes that were not synced", of_bytes=True)
+        for index, change in enumerate(unsafe):
+            later = [each for each in unsafe[index:] if each.node is change.node]
+            yield loss(self._tree(later), f"`{change.call}`, whose directory was not synced")
+        yield loss(self._tree(unsafe), "every change to a directory that was not synced")
 
     def _note(self, call: Call) -> None:
         nodes = dict(self._walk([]))
@@ -105,7 +112,10 @@ class Disk:
                 settled.add(change.node)
 
     def _tree(self, lost: list[_Change], *, synced: bool = False) -> Tree:
-        return {path: node.synced if synced else node.data for path, node in self._walk(lost) if path}
+        kept = (
+            (path, node) for path, node in self._walk(lost) if path and not path.startswith(self._leaving_out)
+        )
+        return {path: node.synced if synced else node.data for path, node in kept}
 
     def _walk(self, lost: list[_Change]) -> Iterator[tuple[str, _Node]]:
         edits: dict[_Node, dict[str, _Node | None]] = {}

@@ -19,7 +19,7 @@ from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Trial
 from buscheck.stepping.actor import QUICK_TO_JUDGE, SLOW_TO_JUDGE, Actor, Request, Scope
 from buscheck.stepping.calls import Call
-from buscheck.stepping.faults import Stepped
+from buscheck.stepping.faults import Stepped, tell
 from buscheck.targets.replies import Reply
 
 MAX_PROCESSES = 8
@@ -66,7 +66,8 @@ class Race:
         self._taken: list[Turn] = []
 
     def run(self, turns: Sequence[Turn]) -> None:
-        self._trial.steps[-1] = {**self._trial.steps[-1], "turns": self._taken}
+        self._trial.restate({**self._trial.steps[-1], "turns": self._taken})
+        self._trial.say(f"{len(self._actors)} processes run, one step at a time:")
         self._trial.tally("schedules")
         who = -1
         for turn in turns:
@@ -133,7 +134,7 @@ class Race:
         return upcoming
 
     def _note(self, who: int, what: str) -> None:
-        self._trial.timeline.append([name(who), what])
+        tell(self._trial, name(who), what)
 
 
 def name(who: int) -> str:
@@ -147,19 +148,27 @@ def once(request: Request) -> Script:
 class Racing(Stepped):
     race: Race | None = None
 
+    def run_pair(
+        self, step: Step, *requests: Request, after_step: Callable[[], object] = lambda: None
+    ) -> list[Reply]:
+        self.race = Race(self.trial, self.scope, list(map(once, requests)), lambda who, call: after_step())
+        self.race.run(step["turns"])
+        return [each.reply for each in sorted(self.race.history, key=lambda each: each.who)]
+
 
 def with_two_pauses(
     explorer: Explorer,
     before: Sequence[Step],
     step: Step,
-    worth: Callable[[Call], bool] = lambda call: True,
     *,
+    first_at: Callable[[Call], bool] = lambda call: True,
+    both_at: Callable[[Call], bool] = lambda call: True,
     alike: bool = False,
 ) -> None:
     """Play every schedule of a pair in which each is paused at most once, before a shared step.
 
-    A schedule with two pauses is played only if both are before steps that are `worth` it. `alike` says that
-    the two do the same, so it does not matter which goes first.
+    `first_at` chooses the steps for the first pause, and `both_at` those for schedules with two. `alike` says
+    that the two do the same, so it does not matter which goes first.
     """
 
     def pauses(*turns: Turn) -> Iterator[tuple[int, Call]]:
@@ -173,6 +182,6 @@ def with_two_pauses(
     for first, second in [(0, 1), (1, 0)][: 1 if alike else 2]:
         for at, call in pauses({"who": first}):
             paused = {"who": first, "steps": at}
-            for other_at, other in pauses(paused, {"who": second}):
-                if worth(call) and worth(other):
+            for other_at, other in pauses(paused, {"who": second}) if first_at(call) else ():
+                if both_at(call) and both_at(other):
                     explorer.play([*before, {**step, "turns": [paused, {"who": second, "steps": other_at}]}])

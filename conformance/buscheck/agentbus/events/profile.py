@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from buscheck.agentbus.events import validation
+from buscheck.agentbus.events import stepped, validation
 from buscheck.agentbus.events.model import BIG_DATA, TASK, TEXTS, EventsModel
 from buscheck.agentbus.events.watch import BLOCKS, DAMAGE
 from buscheck.engine.outcome import Step
@@ -16,7 +16,7 @@ from busspec.agentbus import events
 if TYPE_CHECKING:
     from buscheck.engine.explorer import Explorer
 
-RULES = rules_in(events)
+RULES = [rule for rule in rules_in(events) if rule not in stepped.RULES]
 
 
 def _steps(ops: str, **fields: object) -> list[Step]:
@@ -90,8 +90,9 @@ def _search(explorer: "Explorer") -> None:
 
 PROFILE = Profile(
     "events",
-    RULES,
+    rules_in(events),
     [
+        *stepped.CHECKS,
         _scenario(
             "hooks",
             "harness.* hook.* record.schema record.id journal.append-only journal.private journal.no-gap",

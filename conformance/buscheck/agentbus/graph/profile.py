@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from buscheck.agentbus.graph import scenarios, validation
+from buscheck.agentbus.graph import scenarios, stepped, validation
 from buscheck.agentbus.graph.defining import DefinitionModel
 from buscheck.agentbus.graph.model import GraphModel
 from buscheck.engine.outcome import Step
@@ -15,7 +15,7 @@ from busspec.rules import Rule
 if TYPE_CHECKING:
     from buscheck.engine.explorer import Explorer
 
-RULES = rules_in(graph)
+RULES = [rule for rule in rules_in(graph) if rule not in stepped.RULES]
 
 
 def _rules(globs: str) -> list[Rule]:
@@ -47,8 +47,9 @@ _OF_LIVES = [rule for rule in RULES if rule not in _OF_DEFINITIONS]
 
 PROFILE = Profile(
     "graph",
-    RULES,
+    rules_in(graph),
     [
+        *stepped.CHECKS,
         scripted("graph.vectors.definitions", DefinitionModel, _OF_DEFINITIONS, *scenarios.vectors()),
         Check("graph.model.definitions", DefinitionModel, _OF_DEFINITIONS, _search_definitions),
         _scenario(

@@ -1,7 +1,7 @@
 """The `session` profile's checks."""
 
 import busvectors
-from buscheck.agentbus.session import reading, validation
+from buscheck.agentbus.session import reading, stepped, validation
 from buscheck.agentbus.session.model import Sessions
 from buscheck.agentbus.session.opening import SECRET_ARGUMENT
 from buscheck.agentbus.session.world import BROKEN, ORDINARY
@@ -11,6 +11,8 @@ from buscheck.engine.profile import Check, Profile, rules_in, scripted
 from busspec.agentbus import session
 from busspec.agentbus.session import adapters, executables, keyboard, lifecycle, output, record
 from busspec.rules import Rule
+
+RULES = [rule for rule in rules_in(session) if rule not in stepped.RULES]
 
 
 def _do(op: str, **fields: object) -> Step:
@@ -154,7 +156,7 @@ def _search(name: str, moves: str, rules: list[Rule], length: int) -> Check:
         for steps in explorer.generate(getattr(strategies, moves), explorer.budget(2, 12, 150), length):
             explorer.play([OPEN, *steps])
 
-    return Check(f"session.model.{name}", Sessions, rules, explore)
+    return Check(f"session.model.{name}", Sessions, [rule for rule in rules if rule in RULES], explore)
 
 
 PROFILE = Profile(
@@ -163,6 +165,7 @@ PROFILE = Profile(
     [
         Check("session.vectors.record", Sessions, [record.READ, record.DAMAGED, record.ISOLATED], _records),
         *SCENARIOS,
+        *stepped.CHECKS,
         _search("random-lifecycle", "LIFECYCLE", rules_in(lifecycle, executables), 25),
         _search("random-io", "INPUT_AND_OUTPUT", rules_in(keyboard, output), 40),
     ],

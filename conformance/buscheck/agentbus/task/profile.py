@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from buscheck.agentbus.task import scenarios
+from buscheck.agentbus.task import scenarios, stepped
 from buscheck.agentbus.task.model import TaskModel
 from buscheck.agentbus.task.validation import VALIDATOR
 from buscheck.engine.outcome import Step
@@ -15,7 +15,7 @@ from busspec.rules import Rule
 if TYPE_CHECKING:
     from buscheck.engine.explorer import Explorer
 
-RULES = rules_in(task)
+RULES = [rule for rule in rules_in(task) if rule not in stepped.RULES]
 SEARCHES = 4
 
 
@@ -71,7 +71,12 @@ CHECKS = [
         *(completion.ANY_STAGE, completion.NOT_ENDED, completion.NOT_EARLY, completion.REDACTED),
         completion.OWN_TASK,
     ),
-    _fixed("model.reviews", scenarios.REVIEWS, *rules_in(review), workflow.FINAL),
+    _fixed(
+        "model.reviews",
+        scenarios.REVIEWS,
+        *(rule for rule in rules_in(review) if rule in RULES),
+        workflow.FINAL,
+    ),
     _fixed("model.gate", scenarios.GATE, *rules_in(release)),
     _fixed("model.recovery", scenarios.RECOVERY, *rules_in(recovery)),
     _fixed(
@@ -84,4 +89,4 @@ CHECKS = [
     *(Check(f"task.model.search-{number + 1}", TaskModel, RULES, _search) for number in range(SEARCHES)),
 ]
 
-PROFILE = Profile("task", RULES, CHECKS, VALIDATOR)
+PROFILE = Profile("task", rules_in(task), [*CHECKS, *stepped.CHECKS], VALIDATOR)

@@ -29,7 +29,7 @@ FIRST_BOOT = 0xB007_0000_0000_00F9
 MAX_FLOOD = 2 * references.WINDOW
 
 
-class _TrialVerdicts(Verdicts):
+class TrialVerdicts(Verdicts):
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
 
@@ -46,7 +46,7 @@ class DrainModel(Model):
 
     def start(self) -> None:
         super().start()
-        self._verdicts = _TrialVerdicts(self.trial)
+        self._verdicts = TrialVerdicts(self.trial)
         self._watch = Watch(self.trial, self._tell)
         self._watch.tell_target()
         self._bus = BusDirectory(self.trial.root, self._verdicts, 0 if self._watch.is_set else 1)

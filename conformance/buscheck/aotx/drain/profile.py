@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 import busvectors
-from buscheck.aotx.drain import scenarios, validator
+from buscheck.aotx.drain import scenarios, stepped, validator
 from buscheck.aotx.drain.model import DrainModel
 from buscheck.aotx.drain.recordings import a_device_could_write, steps_of
 from buscheck.engine.outcome import Step
@@ -16,7 +16,7 @@ from busspec.rules import Rule
 if TYPE_CHECKING:
     from buscheck.engine.explorer import Explorer
 
-RULES = rules_in(drain)
+RULES = [rule for rule in rules_in(drain) if rule not in stepped.RULES]
 
 
 def _rules(*globs: str) -> list[Rule]:
@@ -66,8 +66,9 @@ _EXAMPLED = _rules("line.bytes", "line.shape", "message.kind", "ref.resolved", "
 
 PROFILE = Profile(
     "drain",
-    RULES,
+    rules_in(drain),
     [
+        *stepped.CHECKS,
         _scenario(
             "kinds",
             "line.json line.shape line.no-extras line.writer line.origin line.order line.bytes message.* "

@@ -49,6 +49,15 @@ def next_sequence(last: Record | None) -> int:
 PATIENCE_MS = 2000
 STALE_MS = 30_000
 
+IN_TURN = must(
+    "events.race.in-turn",
+    "Events that are appended at the same time are on lines of their own, with rising sequences.",
+    SHARING,
+)
+GOES_ON = should(
+    "events.crash.goes-on",
+    "After an append is killed or fails at any point, the next event is appended, and numbered next.",
+)
 LOCKED = should("events.lock.respected", "Nothing is appended while a living writer holds a fresh lock.")
 UNLOCKED = should("events.lock.abandoned", "A lock that is over 30 seconds old stops no append.")
 

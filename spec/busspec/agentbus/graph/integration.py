@@ -55,6 +55,11 @@ IDEMPOTENT = should(
     "graph.integrate.idempotent", "Integrating the same commits again changes nothing.", FORMAT
 )
 
+AFTER_CRASH = should(
+    "graph.crash.integrate", "An integration that is killed at any point can be run again, and succeeds."
+)
+IN_RACE = should("graph.race.integrate", "Two integrations at the same time leave one whole aggregate.")
+
 MAX_CONFLICT_FILES = 64
 
 

@@ -36,6 +36,7 @@ REGISTERED = must(
     "`open` refuses an agent that is not registered with `INVALID_AGENT_CONFIG`.",
     SESSION_RUNTIME,
 )
+ONE_IN_RACE = should("session.race.open", "Two opens for one agent at the same time get the same Session.")
 DETACHED = must(
     "session.host.detached",
     "A Session outlives the process that opened it, and a later one can use it.",
@@ -85,6 +86,12 @@ LOST = must(
     "A Session whose Host is gone is not reported as live, even if its recorded pids are in use.",
     SESSION_RUNTIME,
 )
+HOST_KILLED = must(
+    "session.crash.host",
+    "Once a Session's Host is killed, the Session is reported as ended, and `open` starts another.",
+    SESSION_RUNTIME,
+)
+NO_ORPHAN = should("session.crash.orphan", "A process that heeds SIGHUP does not outlive its killed Host.")
 NO_RETRY = must("session.state.no-retry", "Nothing but `open` starts a process.", OVERVIEW)
 READ_ONLY = must("session.inspect.read-only", "`inspect` changes no record.", SESSION_RUNTIME)
 

@@ -131,6 +131,17 @@ LOST_RECORD = should(
 )
 
 
+RESUMES = must(
+    "task.crash.dispatch",
+    "After a dispatch is cut short, another hands the Task over, if need be after `stop` and `resume`.",
+    OVERVIEW,
+)
+ONCE_AFTER_CRASH = should(
+    "task.crash.once", "A dispatch that is cut short and repeated gives the order only once in a round."
+)
+ONCE_IN_RACE = should("task.race.dispatch", "Two dispatches at the same time give the agent the order once.")
+
+
 def as_typed(body: str) -> str:
     """A terminal acts on control characters, Ctrl-C among them, so the agent is shown their escapes."""
     return "".join(

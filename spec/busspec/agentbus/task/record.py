@@ -123,6 +123,7 @@ SHAPE = must("task.record.shape", "Every stored Task fits the schema `task/recor
 ANSWERED = must(
     "task.record.answered", "An answer gives the Task's status and round as its record has them.", SHARING
 )
+WHOLE = must("task.record.atomic", "At no instant is a Task's record missing, or there in part.", SHARING)
 SURVIVES = must("task.record.survives", "A Task is the same after a restart as before it.", OVERVIEW)
 
 

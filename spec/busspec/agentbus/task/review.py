@@ -37,6 +37,14 @@ ANNOUNCED = must(
 )
 
 
+AGREES_AFTER_CRASH = should(
+    "task.crash.review", "A review that is cut short and repeated is recorded once, and sent once."
+)
+AGREES_IN_RACE = should(
+    "task.race.review", "Of two decisions at the same time, one is recorded and sent, and the other refused."
+)
+
+
 def checked_feedback(decision: str, feedback: str, evidence: Record | None = None) -> str:
     """Check what the reviewer gave, and return the feedback as it will be stored."""
     if decision not in EVENTS:

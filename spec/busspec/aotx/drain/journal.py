@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from busspec.aotx.drain.sources import journal_format
 from busspec.aotx.records import Flag, Record, RecordType
-from busspec.rules import SHARING, must
+from busspec.rules import SHARING, must, should
 
 __all__ = [
     "BOOT_NAME",
@@ -49,6 +49,18 @@ CONSOLE = must(
     "`console.log` has a line for each console record, with fragments joined and control bytes as spaces.",
     journal_format("The derived files"),
 )
+
+# A drain that is killed has not moved the cursor, so the next is offered the same blocks again.
+
+STORED_AFTER_CRASH = must(
+    "drain.crash.stored",
+    "If a drain is killed or its disk fails at any point, and another takes over, each block is in a whole frame.",
+    journal_format("The journal directory"),
+)
+READABLE = should(
+    "drain.crash.readable", "No torn frame is left before those blocks, since a reader stops at a tear."
+)
+ONCE = should("drain.crash.once", "Across such a takeover, each message has exactly one whole line.")
 
 BOOT_NAME = re.compile(r"[0-9a-f]{16}")
 SEGMENT_NAME = re.compile(r"seg-([0-9]{6})\.seg")

@@ -5,15 +5,13 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from buscheck.agentbus import leftovers, workspace
+from buscheck.agentbus import leftovers, scopes, workspace
 from buscheck.agentbus.queue.view import View, agent_of, name_of, stage_of
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable, Trial
-from buscheck.stepping.actor import Request, Scope
-from buscheck.stepping.calls import Call
+from buscheck.stepping.actor import Request
 from buscheck.targets.replies import Json, Reply
 from busspec.agentbus import instants, records
-from busspec.agentbus.events import journal
 from busspec.agentbus.queue import claiming, layout, locks, message, registry, sending, states
 from busspec.agentbus.queue.layout import BUS, NEW, PROCESSED, PROCESSING
 
@@ -38,18 +36,6 @@ class Note(NamedTuple):
     """How the suite planted it, if it did."""
 
 
-def _is_step(call: Call) -> bool:
-    inside = f"{call.changed}/".startswith(f"{BUS}/") and not call.path.startswith(
-        f"{BUS}/{journal.DIRECTORY}"
-    )
-    return call.kind != "run" and (inside or call.kind.startswith("sync"))
-
-
-def is_shared(call: Call) -> bool:
-    scratch = all(not path or path.startswith(f"{BUS}/tmp/") for path in (call.path, call.destination))
-    return not scratch and not call.kind.startswith("sync")
-
-
 def _body(number: int) -> str:
     return f"Note {number}.\n\nEnd of note {number}."
 
@@ -67,7 +53,7 @@ class Bench:
         self.trial = trial
         self.repository = workspace.new_repository(trial.root / "repo")
         self.bus = self.repository / BUS
-        self.scope = Scope(self.repository, _is_step, is_shared)
+        self.scope = scopes.bus(self.repository)
         self.notes: dict[int, Note] = {}
         self.seen: dict[str, int] = {}
         """Every path at which a message has been seen, in the order of seeing."""

@@ -158,7 +158,7 @@ def _pairs(pairs: Sequence[Pair], explorer: Explorer) -> None:
     for before, one, other, least in pairs:
         step = {"op": "race", "processes": [[one], [other]]}
         race.with_two_pauses(
-            explorer, before, step, partial(worth, least), alike=one["verb"] == other["verb"]
+            explorer, before, step, both_at=partial(worth, least), alike=one["verb"] == other["verb"]
         )
 
 

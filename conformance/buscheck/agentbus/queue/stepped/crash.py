@@ -91,20 +91,15 @@ class CrashModel(faults.Stepped):
 
     def _cut_power(self, request: Request, step: Step) -> None:
         bench, trial = self.bench, self.trial
-        disk = power.Disk(bench.repository, BUS)
+        # Locks and scratch files are no concern here: a kill leaves those too.
+        disk = power.Disk(bench.repository, BUS, leaving_out=(f"{BUS}/locks/", f"{BUS}/tmp/"))
         losses: dict[object, tuple[power.Loss, Call | None]] = {}
 
         def look(upcoming: Call | None) -> None:
             disk.observe(upcoming)
             for loss in disk.losses():
-                # Locks and scratch files are no concern here: a kill leaves those too.
-                tree = {
-                    p: d for p, d in loss.tree.items() if not p.startswith((f"{BUS}/locks/", f"{BUS}/tmp/"))
-                }
-                files = frozenset((path, data) for path, data in tree.items() if data is not None)
-                losses.setdefault(
-                    (files, upcoming is None, loss.of_bytes), (loss._replace(tree=tree), upcoming)
-                )
+                files = frozenset((path, data) for path, data in loss.tree.items() if data is not None)
+                losses.setdefault((files, upcoming is None, loss.of_bytes), (loss, upcoming))
 
         _, reply = self.strike(request, {"op": faults.COUNT}, look)
         assert reply
@@ -127,7 +122,12 @@ class CrashModel(faults.Stepped):
                     for number, now in bench.stages().items()
                     if now != finished.get(number, now) and finished[number] != QUARANTINE
                 ]
-            if self._check(self._blame, "nothing in part, and nothing lost", dict.fromkeys(problems)):
+            # Where nothing is lost this is a kill, which has rules of its own.
+            worth_resuming = loss.matters and self._blame.id not in trial.outcome.failures
+            if (
+                self._check(self._blame, "nothing in part, and nothing lost", dict.fromkeys(problems))
+                and worth_resuming
+            ):
                 self._resume(request)
 
     # What the files say.
@@ -181,7 +181,7 @@ class CrashModel(faults.Stepped):
             return
         leftovers.age_locks(bench.bus)
         self.trial.timeline.append(["later", "the locks have grown stale"])
-        if self._repeat(request) and self._asked["verb"] != "clean" and self._drain():
+        if self._repeat(request) and self._asked["verb"] != "clean" and self._drain() and not self._blame:
             self._check(durability.SIDECARS, "each sidecar with its file", self._stray_sidecars())
 
     def _repeat(self, request: Request) -> bool:

@@ -34,7 +34,6 @@ class RaceModel(Racing):
             return
         self.bench.look()
         self._locks = self._read_locks()
-        self.trial.say(f"{len(step['processes'])} processes run, one step at a time:")
         self.race = Race(self.trial, self.scope, list(map(self._script, step["processes"])), self._after_step)
         self.race.run(step["turns"])
         if any(self.race.turns):
