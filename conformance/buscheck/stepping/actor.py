@@ -104,14 +104,19 @@ class Actor:
 
         A target that dies is taken to have replied `broken`.
         """
+        next_glance = time.monotonic() + GLANCE_SECONDS
         while self._held is None:
             try:
-                event = self._events.get(timeout=None if glances is None else GLANCE_SECONDS)
+                # By the clock, since a process that polls for a lock may never be quiet for that long.
+                event = self._events.get(
+                    timeout=None if glances is None else max(0, next_glance - time.monotonic())
+                )
             except Empty:
                 assert glances is not None
                 glances -= self._is_asleep()
                 if glances <= 0:
                     return None
+                next_glance = time.monotonic() + GLANCE_SECONDS
                 continue
             if not isinstance(event, Held):
                 return self._conclude(event)
