@@ -120,6 +120,9 @@ SCENARIOS: dict[str, Scenario] = {
                 *(each for form in GOOD_FORMS for each in (step("save", form=form), WAIT)),
                 step("save", name="note.md"),
                 WAIT,
+                # This one leaves room for `.lease.json`, but not for a mark as well.
+                step("save", name=f"{'n' * 237}.md"),
+                WAIT,
             ]
         ],
     ),
