@@ -151,15 +151,22 @@ IN_ANY_RACE = (*AT_ANY_INSTANT, locks.EXCLUSIVE, locks.OWNED, abstract.LINEARIZA
 def _pairs(pairs: Sequence[Pair], explorer: Explorer) -> None:
     budget = explorer.budget(QUICK, DEFAULT, DEEP)
 
-    def worth(least: int, call: Call) -> bool:
-        # Setting up makes some twenty directories, and pausing at each pair of them is for the deep budget.
-        return budget == DEEP or (budget >= least and (call.kind != "mkdir" or "/locks/" in call.path))
+    def first_at(call: Call) -> bool:
+        return budget > QUICK or not _sets_up(call) or call.path.endswith((layout.BUS, "/tmp", "/new"))
+
+    def both_at(least: int, call: Call) -> bool:
+        return budget == DEEP or (budget >= least and not _sets_up(call))
 
     for before, one, other, least in pairs:
-        step = {"op": "race", "processes": [[one], [other]]}
+        step, alike = {"op": "race", "processes": [[one], [other]]}, one["verb"] == other["verb"]
         race.with_two_pauses(
-            explorer, before, step, both_at=partial(worth, least), alike=one["verb"] == other["verb"]
+            explorer, before, step, first_at=first_at, both_at=partial(both_at, least), alike=alike
         )
+
+
+def _sets_up(call: Call) -> bool:
+    """A new bus has some twenty directories, and pausing at each pair of them is for the deep budget."""
+    return call.kind == "mkdir" and "/locks/" not in call.path
 
 
 def _groups(explorer: Explorer) -> None:

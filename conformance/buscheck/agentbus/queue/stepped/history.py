@@ -65,12 +65,11 @@ class History:
                         yield event(Recover(number), certain=number in reported)
 
     def _newcomers(self, claim: Operation) -> frozenset[int]:
-        beside = (each for each in self._operations if each.start < claim.end and claim.start < each.end)
         found: set[int] = set()
-        for operation in beside:
-            if operation.request.op == "queue.send":
+        for operation in (each for each in self._operations if each.start < claim.end):
+            if operation.request.op == "queue.send" and claim.start < operation.end:
                 found.add(self._bench.number_sent(operation.request))
-            elif operation.request.op == "queue.recover":
+            elif operation.request.op == "queue.recover":  # whose new names may sort anywhere
                 found.update(filter(self._may_expire, self._mine))
         return frozenset(found)
 

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from collections import Counter
 from collections.abc import Sequence
 
@@ -33,7 +34,7 @@ class RaceModel(Racing):
             self.bench.give(step)
             return
         self.bench.look()
-        self._locks = self._read_locks()
+        self._locks, self._began = self._read_locks(), time.monotonic()
         self.race = Race(self.trial, self.scope, list(map(self._script, step["processes"])), self._after_step)
         self.race.run(step["turns"])
         if any(self.race.turns):
@@ -63,6 +64,8 @@ class RaceModel(Racing):
 
     def _after_step(self, who: int, call: Call) -> None:
         assert self.race
+        if time.monotonic() - self._began > locks.STALE_MS / 1000:
+            raise Derailed  # on a machine this slow, a paused process's lock may rightly be taken for stale
         self.bench.judge_instant()
         before, self._locks = self._locks, self._read_locks()
         for lock, holder in list(self._holders.items()):
