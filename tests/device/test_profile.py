@@ -22,7 +22,7 @@ def harness(program):
 
 
 def check(target, **choices):
-    return run_suite(target, profiles=["device"], strict=True, **choices)
+    return run_suite(target, **{"profiles": ["device"], "kinds": [], "strict": True, **choices})
 
 
 def appends_in(failure):

@@ -108,13 +108,11 @@ def churn(scene: Scene, step: Step) -> None:
         raise NotApplicable
     scene.say(f"{step['times']} times over: wait as {agent}, with a lease of 0.001 s, and recover")
     scene.narrating = False
-    for _ in range(step["times"]):
-        wait.wait(scene, {"agent": agent, "lease_seconds": 0.001})
+    for act in (wait.wait, recover) * step["times"]:
+        act(scene, {"agent": agent, "lease_seconds": 0.001})
         if scene.faults:
             return
-        recover(scene, {"agent": agent})
-        if scene.faults:
-            return
+        scene.put_right()
 
 
 def pass_time(scene: Scene, step: Step) -> None:
