@@ -37,7 +37,7 @@ int main(void) { serve_buscheck(); }
 
 
 def check(program):
-    return run_suite({"harness": shlex.quote(str(program))}, profiles=["device"], strict=True)
+    return run_suite({"harness": shlex.quote(str(program))}, profiles=["device"], kinds=[], strict=True)
 
 
 @needs("nvcc", "make")
