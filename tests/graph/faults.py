@@ -194,6 +194,12 @@ FAULTS = {
     "graph.review.announced": {"tells_nobody": put(integrating, "announce", lambda *_: None)},
     "graph.dispatch.inherits": {"starts_at_the_base": put(dispatch, "inputs", lambda graph, name: [])},
     "graph.dispatch.isolated": {"works_on_no_branch": wrap(dispatching, "deliver", works_on_no_branch)},
+    "graph.dispatch.orders": {
+        "one_key_for_all_rounds": put(dispatch, "dedupe_key", lambda *given: given[-1])
+    },
+    "graph.dispatch.watches": {
+        "never_waits": wrap(dispatching, "watch", lambda old, *given: old(*given[:3], 0, given[-1]))
+    },
     "graph.dispatch.bound": {
         "one_more": wrap(states, "frontier", lambda old, subtasks, bound: old(subtasks, bound + 1))
     },

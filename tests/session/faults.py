@@ -64,6 +64,14 @@ around("adapter.verbatim", adapters.Activation, "expanded")(
 )
 
 
+replaced(
+    "executable.user-file",
+    choosing,
+    "user_entry",
+    lambda data, agent, _: json.loads(data)["agents"].get(agent, {}),
+)
+
+
 @around("executable.no-fallback", executables, "resolve")
 def _(real, root, config, agent, home):
     try:
@@ -99,6 +107,9 @@ replaced(
 around("error.code", Failure, "__init__")(
     lambda real, self, _, text, **facts: real(self, "SPAWN_FAILED", text)
 )
+
+
+changed("host.name", record, "socket_name", lambda name: name.replace("agents-", "agent-"))
 
 
 @around("host.socket", sockets, "listen")
@@ -223,6 +234,7 @@ around("read.bounded", output, "read")(
     lambda real, kept, cursor, lines, size: real(kept, cursor, lines + 1, size)
 )
 changed("read.truncation", output, "read", lambda read: read | {"truncated": False})
+changed("read.complete", output, "read", lambda read: read | {"truncated": True})
 replaced("read.after-exit", files, "load_output", lambda *_: None)
 replaced("redact.output", redaction, "_PATTERNS", redaction._PATTERNS[1:])
 replaced("redact.forms", redaction, "_PATTERNS", redaction._PATTERNS[:-1])

@@ -126,6 +126,12 @@ class Program:
             modes[3] &= ~termios.ECHO
             termios.tcsetattr(0, termios.TCSANOW, modes)
 
+    def do_edit_lines(self) -> None:
+        if os.isatty(0):
+            modes = termios.tcgetattr(0)
+            modes[3] |= termios.ICANON
+            termios.tcsetattr(0, termios.TCSANOW, modes)
+
     def do_measure(self) -> None:
         self.log("size", size=list(os.get_terminal_size(0)) if os.isatty(0) else None)
 

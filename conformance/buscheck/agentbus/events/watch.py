@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+import uuid
 from pathlib import Path
 
 from buscheck import schemas
@@ -17,6 +18,7 @@ DAMAGE = {
     "empty": "empty the journal",
     "tear": "leave half a line at the end of the journal",
     "junk": "add a line that is no event to the journal",
+    "overflow": "add a line that would be an event, but that its sequence is 2^53",
     "stale-lock": "leave an append lock that is a minute old",
 }
 BLOCKS = {
@@ -134,6 +136,11 @@ class Watch:
                 self.add(b'{"schemaVersion":1,"eventId":"evt_')
             case "junk":
                 self.add(b'\n{"sequence":900}\xff\n')
+            case "overflow":
+                event = record.numbered(record.draft("NOTE", {}, {}), str(uuid.uuid4()), 1, 0)
+                self.add(
+                    b"\n" * self.is_damaged + records.compact(event | {"sequence": record.MAX_SEQUENCE + 1})
+                )
             case "directory":
                 self._file.mkdir()
             case "file":

@@ -60,6 +60,7 @@ STEPS: dict[str, Callable[[World, Step], None]] = {
     "plan": _look,
     "move-on": _move_on,
     "dispatch": running.do_dispatch,
+    "watch": running.do_watch,
     "run": running.do_run,
     "work": running.do_work,
     "exit": running.do_exit,

@@ -67,6 +67,7 @@ PROFILE = Profile(
         _scenario(
             "slots", "state.* record.unique dispatch.bound dispatch.ready dispatch.fails", scenarios.SLOTS
         ),
+        _scenario("rounds", "dispatch.orders dispatch.watches", scenarios.ROUNDS),
         _scenario(
             "verification",
             "completion.* integrate.verified integrate.finished",

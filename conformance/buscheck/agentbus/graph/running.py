@@ -1,7 +1,12 @@
 """Steps that start subtasks, and steps in which their agents act."""
 
+import math
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import Run, eventually
 from buscheck.agentbus.graph.checkout import ask
 from buscheck.agentbus.graph.worker import EDITS, REPORTS, Worker, may_conflict
@@ -10,6 +15,10 @@ from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable
 from busspec.agentbus.graph import completion, dispatch, recovery
 from busspec.agentbus.graph.states import DERIVED_STATES, FAILED, READY, RUNNING, SUCCEEDED, WAITING
+from busspec.agentbus.queue import layout, message
+
+SETTLING_SECONDS = 0.3
+"""Lets a target finish starting an agent. Too short a time weakens a check, and never fails it."""
 
 
 def pick(world: World, step: Step, *usual: str) -> str:
@@ -38,6 +47,37 @@ def do_dispatch(world: World, step: Step) -> None:
     elif has_slot:
         _judge_start(world, name, str(reply) if not reply.ok else f"{name} {now[name]}")
     _meet_agents(world, before, [name] * reply.ok)
+
+
+def do_watch(world: World, step: Step) -> None:
+    """A dispatch that waits, and an agent that fails while it does."""
+    name, trial, agents = pick(world, step, READY), world.trial, world.project.agents
+    if world.states[name] != READY or not world.is_open or RUNNING in world.states.values():
+        raise NotApplicable
+    earlier, answered = len(agents.runs()), threading.Event()
+    wait_s = min(trial.connection.timeout / 3, dispatch.DEFAULT_WAIT_MS / 1000)
+
+    def fail_the_agent() -> float:
+        if not agents.wait(lambda: agents.runs()[earlier:] or answered.is_set()) or answered.wait(
+            SETTLING_SECONDS
+        ):
+            return math.inf
+        agents.order(agents.runs()[earlier], {"do": "exit", "code": 3})
+        return time.monotonic()
+
+    trial.say(f"with {wait_s:.1f} s to wait, in which its agent exits with 3:")
+    started = time.monotonic()
+    with ThreadPoolExecutor(1) as pool:
+        failing = pool.submit(fail_the_agent)
+        try:
+            world.call("dispatch", name, wait_ms=round(wait_s * 1000))
+        finally:
+            answered.set()
+    early = time.monotonic() - started < wait_s
+    if world.states[name] != RUNNING or early or failing.result() - started < wait_s / 3:
+        trial.equal(dispatch.WATCHES, name, FAILED, world.states[name])
+    if world.states[name] == RUNNING:
+        raise Derailed
 
 
 def do_run(world: World, step: Step) -> None:
@@ -98,6 +138,7 @@ def _meet(world: World, worker: Worker) -> None:
     ):
         raise Derailed
     worker.directory = directory
+    _judge_order(world, worker)
     present = world.checkout.marks(ask(directory, "rev-parse", "HEAD")) or frozenset()
     worker.contested = present
     for needed, marks in world.verified(world.needs[name]).items():
@@ -105,6 +146,16 @@ def _meet(world: World, worker: Worker) -> None:
         trial.check(
             dispatch.INHERITS, marks <= present, f"{name} to start with the work of {needed}", lacking
         )
+
+
+def _judge_order(world: World, worker: Worker) -> None:
+    inbox = workspace.snapshot(worker.worktree / layout.BUS / "inbox").files
+    mail = (message.parse(file.data) for path, file in inbox.items() if layout.is_message(path))
+    orders = {
+        (each.get("id"), each.get("created_at")) for each in mail if each and each.get("type") == "IMPLEMENT"
+    }
+    world.trial.check(dispatch.ORDERS, orders - worker.orders, f"a new IMPLEMENT for {worker.name}", "none")
+    worker.orders |= orders
 
 
 def _living(world: World, step: Step) -> Worker:

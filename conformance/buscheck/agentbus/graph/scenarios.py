@@ -47,6 +47,8 @@ SLOTS = [
     *(on("exit", "b", code=0), on("dispatch", "c"), RUN, on("exit", "a", code=3)),
 ]
 
+ROUNDS = [create(a=""), *[RUN, on("exit", "a", code=3), on("resume", "a")] * 3, on("watch", "a")]
+
 UNVERIFIED = [
     create(3, a="", b="", c=""),
     *(RUN, work("a"), work("b", report="none"), work("c", report="invented"), RECOVER, INTEGRATE, APPROVE),

@@ -45,6 +45,8 @@ class Worker:
     contested: frozenset[str] = frozenset()
     """The marks in the shared file on its branch."""
     scribbles: list[Path] = field(default_factory=list)
+    orders: set[tuple[str, str]] = field(default_factory=set)
+    """The id and the time of each `IMPLEMENT` that it has been sent."""
 
     @property
     def alive(self) -> bool:

@@ -122,7 +122,10 @@ def socket_of(world: World, session: Session) -> Path | None:
         if isinstance(endpoint, str) and Path(endpoint).is_socket():
             return Path(endpoint)
     world.trial.skip(
-        "the target's records name no socket file as `endpoint`", record.OWNER_ONLY, lifecycle.REMOVES
+        "the target's records name no socket file as `endpoint`",
+        record.OWNER_ONLY,
+        record.SOCKET_NAME,
+        lifecycle.REMOVES,
     )
     return None
 

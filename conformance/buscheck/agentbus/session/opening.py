@@ -11,7 +11,7 @@ from buscheck.agentbus.fake_agent import Run
 from buscheck.agentbus.session import ending, writing
 from buscheck.agentbus.session.world import BROKEN, ORDINARY, Session, Setup, World
 from buscheck.engine.outcome import Step
-from buscheck.engine.trial import Derailed
+from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.targets.base import MARK
 from buscheck.targets.replies import Reply
 from buscheck.text import shown
@@ -31,6 +31,25 @@ def configure(world: World, step: Step) -> None:
     ]
     arguments = f", with the arguments {shown(setup.args)}" if setup.args else ""
     world.trial.say(f"Give {agent} the program {' and '.join(named)}{arguments}.")
+    world.write_setups()
+
+
+def damage_user_file(world: World, step: Step) -> None:
+    """The file holds `text`, or is a directory. Afterwards all is as it was."""
+    trial, text, path = world.trial, step.get("text"), world.home / executables.USER_FILE
+    if world.sessions:
+        raise NotApplicable
+    damage = "a directory" if text is None else shown(text)
+    trial.say(f"Leave ann's program to the user's file, make that {damage}, and open a Session.")
+    setup, world.setups["ann"] = world.setups["ann"], Setup(None, "two")
+    world.write_setups()
+    path.unlink()
+    path.mkdir() if text is None else path.write_text(text)
+    reply = trial.call("session.open", {"agent": "ann"}, blame=executables.DAMAGED)
+    if not trial.check(executables.DAMAGED, not reply.ok and not world.strays(), "a refusal", reply.__str__):
+        raise Derailed
+    path.rmdir() if text is None else path.unlink()
+    world.setups["ann"] = setup
     world.write_setups()
 
 
@@ -166,6 +185,8 @@ def _check_record(world: World, session: Session) -> None:
             record.ARGUMENTS_REDACTED, SECRET_ARGUMENT not in text, "no token", shown(stored.get("args"))
         )
     if path := ending.socket_of(world, session):
+        name = record.socket_name(str(world.project), session.id)
+        trial.equal(record.SOCKET_NAME, "a socket named", name, path.name)
         mode = stat.S_IMODE(path.stat().st_mode)
         sheltered = any(not parent.stat().st_mode & 0o011 for parent in path.resolve().parents)
         trial.check(

@@ -36,7 +36,7 @@ SCENARIOS = [
                 lifecycle.REUSES,
                 lifecycle.REGISTERED,
             ),
-            *(record.WRITTEN, record.PRIVATE, record.OWNER_ONLY, keyboard.PROMPT),
+            *(record.WRITTEN, record.PRIVATE, record.OWNER_ONLY, record.SOCKET_NAME, keyboard.PROMPT),
         ],
         [_do("open", prompt="Begin."), OPEN, _do("open", prompt="Go on."), _do("open", agent="nobody")],
     ),
@@ -56,7 +56,8 @@ SCENARIOS = [
     ),
     _scenario(
         "executable",
-        [executables.PRECEDENCE, executables.NO_FALLBACK, executables.ORDINARY],
+        [executables.PRECEDENCE, executables.NO_FALLBACK, executables.ORDINARY, executables.DAMAGED],
+        [_do("damage-user-file", text=text) for text in ("{", '{"agents": {"ann": {"command": 1}}}', None)],
         [_do("configure", project="one", user="two"), OPEN, _do("configure", user="two"), OPEN],
         [
             step
@@ -121,10 +122,14 @@ SCENARIOS = [
                 _do("interrupt"),
             ),
         ],
+        [
+            *(OPEN, _do("edit-lines")),
+            *(_do("write", text="x", times=keyboard.MAX_EDITED_LINE_BYTES + more) for more in (0, 1)),
+        ],
     ),
     _scenario(
         "output",
-        [output.SHOWN, output.CURSOR, output.BOUNDED, output.TRUNCATION],
+        [output.SHOWN, output.CURSOR, output.BOUNDED, output.TRUNCATION, output.COMPLETE],
         [
             *(OPEN, OPEN_BOB, _do("print", pick=1), _do("print", lines=3), READ, _do("print", lines=5)),
             *(_do("read", max_lines=2), _do("print", lines=5), _do("read", max_bytes=30)),

@@ -18,6 +18,8 @@ from busspec.rules import Rule
 
 MAX_LINES = 100_000
 LIMITED_PAGES = 4
+FEW_LINES = 10
+"""So few that any target keeps them all, and gives them in one read."""
 
 PLAIN_FORMS = {"password": "password=", "token": "token=", "bearer": "Authorization: Bearer "}
 OTHER_FORMS = {
@@ -142,6 +144,8 @@ def _follow(world: World, session: Session, limits: Json) -> str:
     if missing or (unread and limits):
         observed = f"{missing:,} of {plural(len(unread), 'new line')} missing, and `truncated` false"
         trial.check(output.TRUNCATION, truncated or not missing, "every new line, or `truncated`", observed)
+    if unread and not (missing or limits) and session.printed <= FEW_LINES:
+        trial.check(output.COMPLETE, not truncated, "`truncated` false, with every line shown", "it is true")
     if unread and session.live and not limits:
         trial.check(
             output.SHOWN, unread[-1] in places, f"the line {shown(_line(session, unread[-1]))}", shown(text)

@@ -48,6 +48,13 @@ def write(world: World, step: Step) -> None:
         trial.equal(keyboard.SUBMIT, "the process reads", text + "\n" * submit, heard)
 
 
+def edit_lines(world: World, step: Step) -> None:
+    """Only a scenario does this, since from now on the process hears nothing until a line ends."""
+    session = world.pick(step, live=True)
+    world.trial.say(f"The process of {session} turns line editing on.")
+    world.agents.order(session.run, {"do": "edit_lines"})
+
+
 def check_prompt(world: World, session: Session, prompt: str | None, arguments: list[str]) -> None:
     before = session.heard
     heard = newly_heard(world, session)

@@ -4,7 +4,7 @@ from buscheck.agentbus.task.ledger import SECRET, Sent
 from buscheck.agentbus.task.project import AGENTS, EMPTY_TREE
 from buscheck.agentbus.task.scene import Scene
 from buscheck.engine.outcome import Step
-from buscheck.engine.trial import NotApplicable
+from buscheck.engine.trial import Derailed, NotApplicable
 from busspec.agentbus.queue import layout
 from busspec.agentbus.queue.message import Draft
 from busspec.agentbus.task import completion, letters, record, workflow
@@ -49,6 +49,24 @@ def send(scene: Scene, step: Step) -> None:
         + (f" and saying {body!r}" if "body" in step or secret else "")
         + ("" if stage == layout.NEW else f"; the planner moves it to {stage}/")
     )
+
+
+def send_unnamed(scene: Scene, step: Step) -> None:
+    """A completion that names no Task. Only a target that explains itself is asked what it made of one."""
+    trial, task = scene.trial, scene.tasks.get(step["task"])
+    if not task or task["status"] not in workflow.RUNNING or task["planner"] not in AGENTS:
+        raise NotApplicable
+    if not trial.can("explains", completion.VISIBLE):
+        raise NotApplicable
+    trial.say(f"{task['implementer']} sends {completion.TYPE} that names no Task; status of {task['id']}")
+    message_id = scene.project.send(
+        Draft(task["implementer"], task["planner"], completion.TYPE, "Done", "Done.")
+    )
+    reply = trial.call("task.status", {"task": task["id"]})
+    if reply.ok and reply["task"]["status"] in workflow.RUNNING:
+        listed = message_id in [each["id"] for each in reply.get("ignoredCompletions", [])]
+        trial.check(completion.VISIBLE, listed, "it among the ignored", "it is not listed")
+    raise Derailed  # the documents do not say what such a message may do to the Task
 
 
 def status(scene: Scene, step: Step) -> None:

@@ -21,6 +21,7 @@ STEPS: dict[str, Callable[[Scene, Step], None]] = {
     "lose-session": dispatching.lose_session,
     "install": dispatching.install,
     "send": completing.send,
+    "send-unnamed": completing.send_unnamed,
     "status": completing.status,
     "review": reviewing.review,
     "plead": reviewing.plead,

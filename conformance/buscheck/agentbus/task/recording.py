@@ -111,7 +111,7 @@ def _history(scene: Scene, task: Record) -> Record:
 def store(scene: Scene, step: Step) -> None:
     """Put a given record in place and ask for its status. With none, it is a record that was cut short."""
     task = step.get("record", {})
-    task_id = task.get("id", step.get("task"))
+    task_id = step.get("task", task.get("id"))
     if not record.is_id(task_id) or not scene.is_free(task_id):
         raise NotApplicable
     data = records.pretty(task) if task else b'{\n  "schemaVersion": 1,\n  "id": "'
@@ -119,7 +119,7 @@ def store(scene: Scene, step: Step) -> None:
     scene.trial.say(
         f"tasks/{task_id}.json holds {records.compact(task).decode().strip() if task else 'half a record'};"
     )
-    if step.get("valid"):
+    if step.get("valid") and task.get("id") == task_id:
         scene.tasks[task_id] = task
     else:
         scene.damaged[task_id] = data

@@ -65,6 +65,7 @@ COMPLETIONS: Trials = [
     [_WAITS, do("send", secret=True), STATUS],
     [_WAITS, do("send", stage="processing"), STATUS],
     [_WAITS, do("send", stage="processed"), STATUS],
+    [_WAITS, do("send-unnamed")],
     [_WAITS, STOP, do("send"), STATUS],
     [do("plant", status="ERROR"), do("send"), STATUS],
     [CREATE, do("send"), do("dispatch", agent="idles"), STATUS],
@@ -129,6 +130,9 @@ def record_vectors() -> Iterator[list[Step]]:
     for case in busvectors.load("task/record")["cases"]:
         if case["rule"] != "task.record.shape":
             yield [{"op": "store", "record": case["value"], "valid": case["valid"]}]
+    # A sound record that was copied under names which sort before and after its own.
+    sound = next(case["value"] for case in busvectors.load("task/record")["cases"] if case["valid"])
+    yield [do("store", name, record=sound) for name in (sound["id"][:-1], f"{sound['id']}-copy")]
 
 
 def transition_vectors() -> Iterator[list[Step]]:

@@ -30,13 +30,14 @@ _INPUTS |= {RecordType.SETTING, RecordType.IMPORT, RecordType.REMOVE, RecordType
 CORRUPTIONS = {
     "block magic": (0, b"X"),
     "block layout": (4, b"\2"),
+    "block sequence": (8, bytes(8)),
     "record count": (40, b"\1"),
     "record magic": (-RECORD_BYTES, b"X"),
     "record layout": (-RECORD_BYTES + 4, b"\2"),
     "header size": (-RECORD_BYTES + 6, b"\x20"),
     "body length": (-RECORD_BYTES + 48, b"\xc1"),
 }
-"""A byte that makes a block invalid, and where it goes: in the block's header or its last record's."""
+"""Bytes that make a block invalid, and where they go: in the block's header or its last record's."""
 
 
 def text_of(step: Json) -> bytes:

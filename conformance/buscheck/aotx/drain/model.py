@@ -155,14 +155,16 @@ class DrainModel(Model):
         self._send(run)
 
     def _do_invalid(self, step: Step) -> None:
+        if step["field"] == "block sequence" and "ring" in self.trial.connection.hello.capabilities:
+            raise NotApplicable  # on a ring, 0 means that the block is still being written
         self._publish()
         run, device = self._running(), self._device
         self._tell(f"a block with a message has a wrong {step['field']}")
         device.add_message({"text": "in an invalid block"})
         device.commit()
         records, (*pad, block) = device.end_tick()
-        offset, byte = CORRUPTIONS[step["field"]]
-        run.invalid, run.invalid_tick = block[:offset] + byte + block[offset + 1 :], records[0].tick
+        offset, wrong = CORRUPTIONS[step["field"]]
+        run.invalid, run.invalid_tick = block[:offset] + wrong + block[offset + len(wrong) :], records[0].tick
         self.trial.call("drain.take", {"blocks": [each.hex() for each in (*pad, run.invalid)], "last": True})
         self._stop()
         self._new_boot({})

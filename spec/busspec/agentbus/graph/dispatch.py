@@ -30,6 +30,12 @@ INHERITS = should("graph.dispatch.inherits", "A subtask starts with the work of 
 FAILS = should(
     "graph.dispatch.fails", "A subtask whose agent ends with no completion becomes FAILED.", FORMAT
 )
+ORDERS = should(
+    "graph.dispatch.orders", "Every round of a subtask puts a new `IMPLEMENT` on its worktree's bus.", FORMAT
+)
+WATCHES = should(
+    "graph.dispatch.watches", "A dispatch that is told to wait notices an agent that fails meanwhile.", FORMAT
+)
 
 DEFAULT_WAIT_MS = 10_000
 MAX_INLINE_SPEC_BYTES = 16 * 1024

@@ -34,6 +34,10 @@ ORDINARY = should(
     "session.executable.ordinary",
     "A symbolic link to an executable, and a script that starts with `#!/usr/bin/env`, can be run.",
 )
+DAMAGED = should(
+    "session.executable.user-file",
+    "If the command is the user's to give and the user's file cannot be used, `open` refuses and starts nothing.",
+)
 ARGUMENTS = must(
     "session.executable.arguments",
     "The configured arguments reach the process one for one, and no shell reads them.",

@@ -45,6 +45,7 @@ BOUNDED = must(
 TRUNCATION = must(
     "session.read.truncation", "A read that passes over any output says `truncated`.", SESSION_RUNTIME
 )
+COMPLETE = should("session.read.complete", "A read that leaves nothing out does not say `truncated`.")
 AFTER_EXIT = should("session.read.after-exit", "A process's last output can be read after it has ended.")
 
 

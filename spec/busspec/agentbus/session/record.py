@@ -114,6 +114,9 @@ def parse(data: bytes | None, session_id: str) -> Record:
 #     {"id": ..., "ok": true, "result": {...}}   or   {"id": ..., "ok": false, "error": {"code": ..., ...}}
 
 OWNER_ONLY = must("session.host.socket", "No other user can connect to the Host's socket.", SESSION_RUNTIME)
+SOCKET_NAME = should(
+    "session.host.name", "The Host's socket has the name that another implementation's Manager expects."
+)
 
 
 def socket_name(root: str, session_id: str) -> str:
