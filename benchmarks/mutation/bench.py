@@ -48,7 +48,7 @@ class Bench:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.target = folder / "target"
-        self._stages: dict[str, list[tuple[str, ...]]] = {}
+        self._passed: set[tuple[str, tuple[str, ...]]] = set()
         for copy, packages in COPIES.items():
             for package in packages:
                 destination = folder / copy / Path(package).name
@@ -62,24 +62,22 @@ class Bench:
         changed = self._folder / "mutant.py"
         changed.write_text(mutant.source(), "utf-8")
         overlay = {f"/target/{mutant.file.relative_to(self.target)}": changed}
-        for profile in mutant.profiles:
-            for kinds in self._passing_stages(profile):
+        for kinds in STAGES:
+            for profile in mutant.profiles:
                 result = self._run(profile, kinds, overlay, TIMEOUT)
                 if not result.sure:  # a busy machine could have caused it, so it has to happen twice
                     result = self._run(profile, kinds, overlay, PATIENT_TIMEOUT)
                 if result.outcome != SURVIVED:
+                    self._require_pass(profile, kinds)
                     return result
         return Result(SURVIVED)
 
-    def _passing_stages(self, profile: str) -> list[tuple[str, ...]]:
+    def _require_pass(self, profile: str, kinds: tuple[str, ...]) -> None:
         """A kill means something only if the unmutated copy passes the very same run."""
-        if profile not in self._stages:
-            results = {kinds: self._run(profile, kinds, {}, PATIENT_TIMEOUT) for kinds in STAGES}
-            present = {kinds: each for kinds, each in results.items() if "no check fits" not in each.detail}
-            if not present or any(each.outcome != SURVIVED for each in present.values()):
-                raise SystemExit(f"the unmutated copy does not pass {profile}: {results}")
-            self._stages[profile] = list(present)
-        return self._stages[profile]
+        if (profile, kinds) not in self._passed:
+            if (result := self._run(profile, kinds, {}, PATIENT_TIMEOUT)).outcome != SURVIVED:
+                raise SystemExit(f"the unmutated copy does not pass {profile}: {result.detail}")
+            self._passed.add((profile, kinds))
 
     def _run(self, profile: str, kinds: tuple[str, ...], overlay: Mapping[str, Path], timeout: int) -> Result:
         harness = shlex.join(["env", "PYTHONPATH=/target", sys.executable, "-P", "-m", "busref", "harness"])
@@ -106,6 +104,8 @@ class Bench:
             run = sandbox.run([*words, "--json=/tmp/report.json"], shown)
         except subprocess.TimeoutExpired:
             return Result(UNDECIDED, f"still running after {sandbox.SECONDS} s")
+        if kinds != STAGES[0] and "no check fits" in run.stderr:
+            return Result(SURVIVED)
         if not run.stdout:
             return Result(
                 UNDECIDED, f"status {run.returncode}, with no report: {run.stderr[-500:]}", sure=False

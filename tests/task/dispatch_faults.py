@@ -130,6 +130,11 @@ def cannot_stop_a_review():
     del workflow.TRANSITIONS["REVIEWING"]["stop"]
 
 
+@breaks("stop.reason")
+def forgets_the_reason():
+    result(workflow, "stop", lambda task: task | {"stopReason": None})
+
+
 @breaks("stop.session")
 def closes_the_session_on_stop():
     after("stop", lambda tasks, task: task["sessionId"] and manager.close(tasks.store, task["sessionId"]))

@@ -120,6 +120,11 @@ def speaks_for_the_planner():
     result(review, "notice", lambda notice: notice._replace(sender="codex"))
 
 
+@breaks("review.history")
+def keeps_only_the_last_review():
+    result(review, "announced", lambda task: task | {"reviewHistory": task["reviewHistory"][-1:]})
+
+
 # The gate.
 
 

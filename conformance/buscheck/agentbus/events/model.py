@@ -129,6 +129,7 @@ class EventsModel(Model):
         self._operate("queue.status", {}, None, None)
         if TASK in self.state:
             self._operate("task.status", {"task": TASK}, None, None)
+            self._operate("task.recover-inspect", {"task": TASK}, None, None)
 
     def _do_restart(self, step: Step) -> None:
         self.trial.say("restart the target, and")
@@ -249,7 +250,8 @@ class EventsModel(Model):
         self.watch.unblock()
         lies = [(hooks.PROCESSED, {"messageId": key}) for key in self.state if key != TASK]
         lies.append((hooks.TASK_STOPPED, {"taskId": TASK}))
-        first = max((event["sequence"] for event in sound_events(self.watch.data)), default=0) + 10
+        first = max((event["sequence"] for event in sound_events(self.watch.data)), default=0)
+        first += step.get("skip", 10)
         self.watch.add(b"\n" * self.watch.is_damaged)
         for sequence, (event_type, ids) in enumerate(lies, first):
             drafted = record.draft(event_type, {"note": "é€😀" * 900}, ids)

@@ -44,6 +44,7 @@ _LIVES = [_steps("send claim complete"), _steps("create stop resume review sessi
 _HISTORY = [
     *map(_after, DAMAGE | BLOCKS),
     [*_steps("damage", how="tear"), *_steps("send send")],
+    [*_steps("send"), *_steps("forge", skip=2**32), *_steps("send")],
     [
         *_steps("create send forge restart claim"),
         *_steps("damage", how="delete"),

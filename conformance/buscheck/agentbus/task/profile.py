@@ -52,13 +52,13 @@ CHECKS = [
         "model.two-rounds",
         scenarios.TWO_ROUNDS,
         *(dispatch.SENDS, dispatch.SESSION, dispatch.PROMPTED, dispatch.REUSES, dispatch.FEEDBACK),
-        *(workflow.ROUNDS, release.NO_ACTION),
+        *(workflow.ROUNDS, review.HISTORY, release.NO_ACTION),
     ),
     _fixed(
         "model.dispatch",
         scenarios.DISPATCH,
         *(dispatch.NEEDS_SPEC, dispatch.NEEDS_RESUME, dispatch.ONCE, dispatch.EXECUTABLE, dispatch.WAITS),
-        *(workflow.LEAVES_SESSION, workflow.STARTS_NOTHING),
+        *(workflow.LEAVES_SESSION, workflow.KEEPS_REASON, workflow.STARTS_NOTHING),
     ),
     _fixed(
         "model.failures",
@@ -74,7 +74,7 @@ CHECKS = [
     _fixed(
         "model.reviews",
         scenarios.REVIEWS,
-        *(rule for rule in rules_in(review) if rule in RULES),
+        *(rule for rule in rules_in(review) if rule in RULES and rule != review.HISTORY),
         workflow.FINAL,
     ),
     _fixed("model.gate", scenarios.GATE, *rules_in(release)),

@@ -10,6 +10,7 @@ from busspec.agentbus.queue.message import Draft
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import letters, record, review, workflow
 
+STOP_REASON = "Not needed now."
 DISPATCHABLE = ("CREATED", "PLANNING", "SPEC_READY", "CHANGES_REQUESTED")
 
 
@@ -132,11 +133,16 @@ def stop(scene: Scene, step: Step) -> None:
     scene.trial.say(f"stop {step['task']}")
     run = scene.runs.get(step["task"])
     was_alive = run is not None and run.alive
-    act = scene.perform("stop", step["task"], {"reason": "Not needed now."})
+    act = scene.perform("stop", step["task"], {"reason": STOP_REASON})
     if act and act.status not in ("APPROVED", *workflow.ENDED):
         failed_first = act.after["status"] == "ERROR" and scene.may_fail(act.before)
         held = (act.reply.ok and act.after["status"] == "STOPPED") or failed_first
         scene.trial.check(workflow.STOPS, held, "ok, and the Task is STOPPED", act.__str__)
+        if act.after["status"] == "STOPPED":
+            kept = STOP_REASON.encode() in records.compact(act.after)
+            scene.trial.check(
+                workflow.KEEPS_REASON, kept, f"{STOP_REASON!r} in the record", "it is not there"
+            )
     if run and was_alive:
         scene.project.catch_up()
         scene.trial.check(workflow.LEAVES_SESSION, run.alive, "the agent runs on", "its process has ended")

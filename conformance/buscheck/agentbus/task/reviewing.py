@@ -47,6 +47,9 @@ def _judge_decision(scene: Scene, act: Act, decision: str, feedback: str) -> Non
     rule, wanted = (rules.APPROVES, "APPROVED") if decision == rules.APPROVED else (rules.RETURNS, decision)
     held = act.reply.ok and act.after["status"] == wanted and not act.sent("IMPLEMENT")
     if scene.trial.check(rule, held, f"ok, the Task is {wanted}, and no IMPLEMENT", act.__str__):
+        if earlier := act.before.get("reviewHistory"):
+            kept = act.after.get("reviewHistory", [])[: len(earlier)]
+            scene.trial.equal(rules.HISTORY, "the earlier reviews", earlier, kept)
         reviewer, needed = act.after["reviewer"], feedback if decision == rules.CHANGES_REQUESTED else ""
         notices = [(each.get("from"), needed in each.body) for each in act.sent(decision)]
         scene.trial.check(

@@ -28,6 +28,7 @@ RETURNS = must(
 NEEDS_COMPLETION = must(
     "task.review.needs-completion", "A Task with no completion for its round cannot be reviewed.", OVERVIEW
 )
+HISTORY = should("task.review.history", "A review keeps the entries that `reviewHistory` has already.")
 DECISIONS = must("task.review.decision", "Any decision but those two is refused.", OVERVIEW)
 NEEDS_FEEDBACK = should("task.review.needs-feedback", "A request for changes without feedback is refused.")
 ANNOUNCED = must(

@@ -65,6 +65,7 @@ def move(task: Record, event: str, **changes: object) -> Record:
 # doing another Task's work as well.
 
 STOPS = must("task.stop.stops", "Stopping a Task that is under way makes it STOPPED.", MCP)
+KEEPS_REASON = should("task.stop.reason", "The record of a stopped Task holds the reason that was given.")
 LEAVES_SESSION = should("task.stop.session", "Stopping a Task leaves its Session running.", SESSION_RUNTIME)
 REOPENS = must(
     "task.resume.reopens",
