@@ -6,6 +6,7 @@ from busref.agentbus.queue import sending
 from busref.agentbus.session import manager
 from busref.agentbus.task import dispatching, inspection, storage
 from busref.agentbus.task.tasks import Tasks
+from busspec.agentbus import envelope
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.task import dispatch, record, review, workflow
 from tests.task.tampering import after, around, breaks, overwrite, result, start_agent
@@ -128,6 +129,11 @@ def keeps_the_round():
 @breaks("stop.stops")
 def cannot_stop_a_review():
     del workflow.TRANSITIONS["REVIEWING"]["stop"]
+
+
+@breaks("dispatch.exit-code")
+def hides_why_the_agent_ended():
+    result(envelope, "error", lambda error: error | {"code": envelope.CATCH_ALL})
 
 
 @breaks("stop.reason")

@@ -9,14 +9,14 @@ import psutil
 from buscheck import schemas
 from buscheck.agentbus.fake_agent import Run
 from buscheck.agentbus.session import ending, writing
-from buscheck.agentbus.session.world import BROKEN, ORDINARY, Session, Setup, World
+from buscheck.agentbus.session.world import BROKEN, NO_INTERPRETER, ORDINARY, Session, Setup, World
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.targets.base import MARK
 from buscheck.targets.replies import Reply
 from buscheck.text import shown
 from busspec.agentbus import records
-from busspec.agentbus.session import adapters, executables, lifecycle, record
+from busspec.agentbus.session import CODES, adapters, executables, lifecycle, record
 
 SECRET_ARGUMENT = "token=kqzvjxwm"
 
@@ -78,6 +78,9 @@ def judge(world: World, agent: str, prompt: str | None, reply: Reply) -> None:
     trial.say(f"{reply.error}." if not reply.ok else f"{known} again." if known else "a new one.")
     if setup is None:
         world.expect_refusal(lifecycle.REGISTERED, reply, "INVALID_AGENT_CONFIG")
+    elif setup.program == NO_INTERPRETER:
+        if not reply.ok:  # a target may just as well try it, and report a Session that has failed
+            trial.check(CODES, reply.refused_with(*BROKEN.values()), "EXECUTABLE_NOT_RUNNABLE", reply.__str__)
     elif setup.program in BROKEN:
         world.expect_refusal(executables.NO_FALLBACK, reply, BROKEN[setup.program])
         trial.equal(executables.NO_FALLBACK, "programs started:", [], [run.name for run in world.strays()])

@@ -4,7 +4,7 @@ import busvectors
 from buscheck.agentbus.session import reading, stepped, validation
 from buscheck.agentbus.session.model import Sessions
 from buscheck.agentbus.session.opening import SECRET_ARGUMENT
-from buscheck.agentbus.session.world import BROKEN, ORDINARY
+from buscheck.agentbus.session.world import BROKEN, NO_INTERPRETER, ORDINARY
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check, Profile, rules_in, scripted
@@ -61,7 +61,7 @@ SCENARIOS = [
         [_do("configure", project="one", user="two"), OPEN, _do("configure", user="two"), OPEN],
         [
             step
-            for each in (*BROKEN, *ORDINARY)
+            for each in (*BROKEN, *ORDINARY, NO_INTERPRETER)
             for step in (_do("configure", project=each, user="two"), OPEN)
         ],
     ),

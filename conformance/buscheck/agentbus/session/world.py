@@ -25,6 +25,7 @@ from busspec.rules import Rule
 
 AGENTS = ("ann", "bob")
 WORKING, ORDINARY = ("one", "two"), ("linked", "env")
+NO_INTERPRETER = "no-interpreter"
 BROKEN = {
     "missing": "EXECUTABLE_NOT_FOUND",
     "not-on-path": "EXECUTABLE_NOT_FOUND",
@@ -88,10 +89,11 @@ class World:
         for name in WORKING:
             self.agents.install(name)
         self.agents.install("env", "/usr/bin/env sh")
+        self.agents.install(NO_INTERPRETER, "/buscheck/no/such/interpreter")
         self.agents.install("unrunnable").chmod(0o644)
         self.agents.install("linked").rename(folder / "behind-link")
         (folder / "linked").symlink_to("behind-link")
-        paths = {name: str(folder / name) for name in (*WORKING, *ORDINARY, *BROKEN)}
+        paths = {name: str(folder / name) for name in (*WORKING, *ORDINARY, *BROKEN, NO_INTERPRETER)}
         return paths | {"not-on-path": "buscheck-no-such-program"}
 
     def enter(self, name: str) -> None:

@@ -212,7 +212,10 @@ def _judge_delivery(scene: Scene, act: Act, handover: Handover) -> None:
         held = act.reply.ok and act.after["status"] == "WAITING_IMPLEMENTER"
         trial.check(rules.WAITS, held, "ok, and the Task is WAITING_IMPLEMENTER", act.__str__)
     if run and handover.conduct == "fails" and act.after["status"] == "ERROR":
-        trial.check(rules.FAILURE, act.after.get("lastError"), "a `lastError`", "the Task has none")
+        error = act.after.get("lastError") or {}
+        if trial.check(rules.FAILURE, error, "a `lastError`", "the Task has none"):
+            codes = [error.get("code"), error.get("exitCode")]
+            trial.equal(rules.EXIT_CODE, "the codes", ["AGENT_EXIT_NONZERO", EXIT_CODES["fails"]], codes)
 
 
 def _judge_session(scene: Scene, act: Act, last_run: Run | None, healthy: bool, lost: bool) -> None:

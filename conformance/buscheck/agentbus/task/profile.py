@@ -63,7 +63,7 @@ CHECKS = [
     _fixed(
         "model.failures",
         scenarios.FAILURES,
-        *(dispatch.FAILURE, dispatch.NO_RETRY, dispatch.REPLACES, dispatch.LOST_RECORD),
+        *(dispatch.FAILURE, dispatch.EXIT_CODE, dispatch.NO_RETRY, dispatch.REPLACES, dispatch.LOST_RECORD),
     ),
     _fixed(
         "model.completions",

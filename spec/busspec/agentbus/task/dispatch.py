@@ -165,6 +165,10 @@ WAITS = must(
     "While the implementer works and has sent no completion, the Task is WAITING_IMPLEMENTER.",
     SESSION_RUNTIME,
 )
+EXIT_CODE = should(
+    "task.dispatch.exit-code",
+    "If an agent's exit puts a Task in ERROR, `lastError` is `AGENT_EXIT_NONZERO`, with the `exitCode`.",
+)
 FAILURE = must(
     "task.dispatch.failure",
     "An agent that exits with an error is reported, by the Task's ERROR or by `recover inspect`.",
