@@ -103,12 +103,10 @@ def test_a_target_that_works_out_of_sight_is_skipped():
 
 @pytest.mark.usefixtures("controller")
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
-@pytest.mark.parametrize("check", ["queue.crash.hurry", "queue.crash.power", "queue.race.claims"])
-def test_the_node_example_breaks_no_must(check):
+@pytest.mark.parametrize("check", ["queue.crash.settle", "queue.crash.power", "queue.race.claims"])
+def test_the_node_example_passes(check):
     target = {"harness": shlex.join(["node", str(ROOT / "conformance/harnesses/node/harness.mjs")])}
-    assert [
-        rule for rule in outcome_of(check, target).failures if catalog.rules()[rule].level == "must"
-    ] == []
+    assert outcome_of(check, target).failures == {}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems are told that they need Linux")

@@ -36,6 +36,11 @@ function recoverClaims(bus, agent, staleAfterMs) {
     remove(leaseOf(claim));
     recovered.push({ kind: "message", role: agent, agent, name, prior_name: priorName });
   }
+  // A kill beside a rename can leave a lease with no message.
+  for (const name of list(bus.stage(agent, "processing")).filter((each) => each.endsWith(leaseOf(".md")))) {
+    const lease = bus.stage(agent, "processing", name);
+    if (!statOf(lease.slice(0, -leaseOf("").length))) remove(lease);
+  }
   return recovered;
 }
 

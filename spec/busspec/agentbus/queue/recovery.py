@@ -4,7 +4,8 @@ For the named agent, or else for each, and holding its queue lock: rename every 
 `new/`, and delete its lease. The message gets another name (`sending.renamed`), which shuts out its former
 claimant. It will be delivered again, so delivery is *at least* once. Last, delete the abandoned locks.
 
-A kill beside a rename can leave a lease with no message. That is not a claim, and it holds nothing up.
+A kill beside a rename can leave a lease with no message. That is not a claim, and it holds nothing up;
+`recover` deletes it.
 """
 
 from typing import NamedTuple
