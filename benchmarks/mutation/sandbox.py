@@ -70,7 +70,7 @@ def run(words: Sequence[str], shown: Mapping[str, Path]) -> subprocess.Completed
 
 
 def _installation() -> list[Path]:
-    """The system and Python, without the checkout: an import must never fall back on unmutated code."""
+    """The system and Python, without the checkout."""
     libraries = [each for each in sys.path if Path(each).name in ("site-packages", "dist-packages")]
     paths = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", sys.base_prefix, sys.prefix, *libraries]
     return [path for path in map(Path, dict.fromkeys(paths)) if path.exists()]
