@@ -5,6 +5,7 @@ checkout. Nothing here runs git inside a worktree without first asking whether i
 """
 
 import os
+from pathlib import Path
 
 from busref import disk
 from busref.agentbus import git
@@ -89,7 +90,13 @@ class Worktree:
 
     def _unregister(self) -> None:
         # `git worktree prune` would also forget the user's worktrees, such as one on an unmounted disk.
-        git.attempt(self._store.root, "worktree", "remove", "--force", "--force", self.path)
+        if git.attempt(self._store.root, "worktree", "remove", "--force", "--force", self.path).status == 0:
+            return
+        # A `git worktree add` that is killed can leave an entry that git can neither read nor remove.
+        entries = git.run(self._store.root, "rev-parse", "--path-format=absolute", "--git-path", "worktrees")
+        for entry in Path(entries).glob("*/gitdir"):
+            if entry.read_bytes().rstrip(b"\n") == os.fsencode(f"{self.path}/.git"):
+                disk.remove(str(entry.parent))
 
     def conflict(self, message: str) -> Failure:
         return Failure("WORKTREE_CONFLICT", message, recoverable=True, taskId=self._parent)
