@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from buscheck.aotx.drain import stepped
 from buscheck.aotx.drain.model import DrainModel
 from buscheck.aotx.drain.profile import RULES
 from buscheck.aotx.drain.recordings import steps_of
@@ -31,11 +32,17 @@ def on_a_ring(fault):
     return {"aotx-drain": shlex.join([sys.executable, "-m", "tests.drain.faults", fault])}
 
 
-def test_the_reference_passes_through_its_harness():
+def test_the_reference_passes_with_no_rule_of_the_ring_skipped():
     report = run_suite(profiles=["drain"], strict=True)
     assert_passes(report)
     skipped = {rule for rule in rows(report, "skipped") if rule.startswith("drain.")}
-    assert skipped == {f"drain.{rule}" for rule in RING_FAULTS}
+    assert skipped <= {rule.id for rule in stepped.RULES}
+
+
+def test_a_harness_skips_the_rules_of_the_ring():
+    report = run_suite({"harness": f"{sys.executable} -m busref harness"}, rules=["drain.ring.*"])
+    lacking = {rule for rule, row in rows(report, "skipped").items() if "`ring`" in row["reason"]}
+    assert lacking == {f"drain.{rule}" for rule in RING_FAULTS}
 
 
 @needs_memfd

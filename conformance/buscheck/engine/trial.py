@@ -41,6 +41,9 @@ class Model(ABC):
     resynchronises: ClassVar[bool] = False
     """Whether it can go on after a step with an unknown effect."""
 
+    wants: ClassVar[str | None] = None
+    """A capability that it would use another way into the target for, if there is one."""
+
     plain: ClassVar[Mapping[str, Step]] = {}
     """For each op, the plainest value of each field that shrinking may change."""
 
@@ -83,7 +86,7 @@ Words = str | Callable[[], str]
 
 class Trial:
     def __init__(self, connection: Connection, model: type[Model]) -> None:
-        self.connection = connection
+        self.connection = connection.best_for(model.wants)
         self.outcome = Outcome(model.name)
         self.steps: list[Step] = []
         self.timeline: list[list[str]] = []

@@ -82,6 +82,10 @@ class Target(ABC):
     def connect(self, prefix: Sequence[str] = ()) -> Link:
         """Start a conversation. An owned target runs its processes under `prefix`, such as a tracer."""
 
+    def alternative(self, capability: str) -> "Target | None":
+        """Another way into the same implementation, which has a capability that this one lacks."""
+        return None
+
     def revive(self) -> None:  # noqa: B027 - most targets are simply started again
         """Called before connecting again to a target that died."""
 

@@ -32,6 +32,17 @@ class Connection:
         self._link: Link | None = None
         self._greeting: Reply | None = None
         self._died = False
+        self._alternatives: dict[str, Connection] = {}
+
+    def best_for(self, capability: str | None) -> "Connection":
+        """This connection, or one by the target's way of offering the capability."""
+        if (
+            capability
+            and capability not in self._alternatives
+            and (other := self.target.alternative(capability))
+        ):
+            self._alternatives[capability] = Connection(other, self.timeout)
+        return self._alternatives.get(capability or "", self)
 
     @property
     def greeting(self) -> Reply:
@@ -93,6 +104,8 @@ class Connection:
                 self._link.close()
         finally:
             self.drop()
+            while self._alternatives:
+                self._alternatives.popitem()[1].close()
             while self.spares:
                 self.spares.pop().kill()
             self.target.end_strays()

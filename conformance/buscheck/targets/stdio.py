@@ -1,12 +1,15 @@
 """Harnesses that the suite starts, and talks to over their standard input and output."""
 
 import json
+import os
 import re
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
 
 from buscheck.errors import UsageError
 from buscheck.targets.base import Link, Target, command_words
+from buscheck.targets.kinds import make_target
 from buscheck.targets.process import Flooded, Process, ending
 from buscheck.targets.replies import Json, parse_json
 from busspec import harness
@@ -74,6 +77,11 @@ class Reference(Harness):
     def _words(self) -> list[str]:
         # -P keeps a `json.py` in the user's directory from shadowing the library's.
         return [sys.executable, "-P", "-m", "busref", "harness"]
+
+    def alternative(self, capability: str) -> Target | None:
+        if capability == "ring" and hasattr(os, "memfd_create"):
+            return make_target({"aotx-drain": shlex.join([*self.words[:-1], "drain"])})
+        return None
 
 
 class Python(Harness):

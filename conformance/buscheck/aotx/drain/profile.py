@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 RULES = [rule for rule in rules_in(drain) if rule not in stepped.RULES]
 
 
+class RingModel(DrainModel):
+    """The reference's harness has no ring, so these trials go to its command."""
+
+    name = "drain.ring"
+    wants = "ring"
+
+
 def _rules(*globs: str) -> list[Rule]:
     return [rule for rule in RULES if any(fnmatchcase(rule.id, f"drain.{glob}") for glob in globs)]
 
@@ -89,9 +96,10 @@ PROFILE = Profile(
             scenarios.CLOCK,
             scenarios.MIDNIGHT,
         ),
-        _scenario(
-            "ring",
-            "ring.* segment.[fkns]* report.gaps",
+        scripted(
+            "drain.model.ring",
+            RingModel,
+            _rules("ring.*", "segment.[fkns]*", "report.gaps"),
             scenarios.PADS,
             scenarios.GAP,
             scenarios.LATE,
