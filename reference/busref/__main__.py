@@ -1,3 +1,3 @@
-from busref.cli import main
+from busref.cli import script
 
-raise SystemExit(main())
+raise SystemExit(script())

@@ -1,5 +1,6 @@
 """The `busref` command. Agents run it once per message, so it imports only the part that was asked for."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -34,6 +35,19 @@ COMMANDS = {
 def usage() -> str:
     rows = "".join(f"  {name:<12}{summary}\n" for name, (_, summary) in COMMANDS.items())
     return f"usage: busref COMMAND [FLAG VALUE]...\n\n{rows}\n`busref COMMAND --help` lists its flags."
+
+
+def script() -> int:
+    """`main` as a whole process."""
+    if len(sys.argv) < 2 or COMMANDS.get(sys.argv[1], ("",))[0] != QUEUE:
+        return main()
+    # Collecting during imports, and taking the interpreter down, would be a fifth of a queue command's time.
+    # These commands start no thread and leave no file open.
+    gc.set_threshold(100_000)
+    status = main()
+    if status != 0:
+        return status
+    os._exit(status)
 
 
 def main() -> int:

@@ -50,7 +50,7 @@ def test_the_reference_passes_on_a_ring_with_its_own_clock():
     report = run_suite({"aotx-drain": shlex.join([*BUSREF, "drain"])}, profiles=["drain"], strict=True)
     assert_passes(report)
     # Only a staged midnight can be missed, on a busy machine.
-    assert {rule for rule in rows(report, "skipped") if rule.startswith("drain.")} <= {"drain.ref.same-file"}
+    assert rows(report, "skipped").keys() & {rule.id for rule in RULES} <= {"drain.ref.same-file"}
 
 
 def test_a_drain_that_reads_the_documents_literally_breaks_no_must():
