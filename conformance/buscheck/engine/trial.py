@@ -5,6 +5,7 @@ Scenarios, vectors, generated runs, shrinking and replay are all trials, so all 
 
 import os
 import tempfile
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -80,6 +81,15 @@ def _memory_directory() -> str | None:
     return "/dev/shm" if usable else None
 
 
+def _delete(scratch: tempfile.TemporaryDirectory[str]) -> None:
+    """A detached process, such as a Session Host, may still be writing its last record there."""
+    for _ in range(100):
+        scratch.cleanup()
+        if not os.path.exists(scratch.name):
+            return
+        time.sleep(0.02)
+
+
 Words = str | Callable[[], str]
 """Text, or a function for text that is costly to make and only needed on a failure."""
 
@@ -102,8 +112,11 @@ class Trial:
 
     @cached_property
     def root(self) -> Path:
-        scratch = tempfile.TemporaryDirectory(prefix="buscheck-", dir=_memory_directory())
-        return Path(self._scratch.enter_context(scratch)).resolve()
+        scratch = tempfile.TemporaryDirectory(
+            prefix="buscheck-", dir=_memory_directory(), ignore_cleanup_errors=True
+        )
+        self._scratch.callback(_delete, scratch)
+        return Path(scratch.name).resolve()
 
     def open(self, **fields: object) -> None:
         self.opening = fields
