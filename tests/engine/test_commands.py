@@ -11,7 +11,7 @@ import busschemas
 from buscheck import schemas
 from tests.support import ROOT, command, rows
 
-FAULTY = ["--python", "tests.queue.faults:second_complete_refused"]
+FAULTY = ["--python", "tests.queue.mail_faults:second_complete_refused"]
 RULE = "queue.complete.idempotent"
 NARROW = ["--rule", "queue.complete.*", "--check", "model", "--budget", "quick", "--seed", "5"]
 
@@ -126,7 +126,7 @@ def test_known_failures(tmp_path, listed, status, said):
 
 @pytest.mark.parametrize(("flags", "status"), [([], 0), (["--strict", "--fail-fast"], 1)])
 def test_a_broken_should_fails_only_a_strict_run(flags, status):
-    target = ["--python", "tests.queue.faults:backslash_not_escaped"]
+    target = ["--python", "tests.queue.mail_faults:backslash_not_escaped"]
     done = command("buscheck", "run", *target, "--rule", "queue.message.yaml", "--check", "vectors", *flags)
     assert done.returncode == status
     assert "FAILED queue.message.yaml (should)" in done.stdout

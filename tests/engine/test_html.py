@@ -23,7 +23,7 @@ def page(tmp_path_factory):
     """The reference beside a faulty target that says hostile things wherever it can."""
     directory = tmp_path_factory.mktemp("html")
     narrow = {"rules": ["queue.complete.*"], "kinds": ["model"], "fail_fast": True}
-    bad = run_suite({"python": "tests.queue.faults:second_complete_refused"}, **narrow)
+    bad = run_suite({"python": "tests.queue.mail_faults:second_complete_refused"}, **narrow)
     good = copy.deepcopy(bad) | {"verdict": "conforms"}
     good["rules"] = [row for row in good["rules"] if row["id"] != RULE]
     bad["target"] |= {"name": HOSTILE, "flags": {"harness": HOSTILE}}

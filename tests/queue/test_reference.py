@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from buscheck.agentbus.fake_agent import eventually
 from buscheck.agentbus.workspace import git, snapshot
 from busref import disk
 from busref.agentbus import Bus, Refused
@@ -29,14 +30,6 @@ def root(git_repository, monkeypatch):
 
 def send(bus, **named):
     return bus.send("codex", "antigravity", "IMPLEMENT", "Hello", "Body", **named)
-
-
-def until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.01)
-    raise AssertionError("it never happened")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +75,7 @@ def test_another_agents_text_cannot_steer_the_terminal(root):
 def test_a_blocked_wait_wakes_without_waiting_for_its_poll(root):
     with ThreadPoolExecutor() as pool:
         claim = pool.submit(Bus().wait, "antigravity", timeout_seconds=3600, poll_seconds=3600)
-        until((root / ".agent-bus/state/antigravity").exists)
+        assert eventually((root / ".agent-bus/state/antigravity").exists, 60)
         name = Path(send(Bus())).name
         assert Path(claim.result(timeout=60)).name == name
 
@@ -100,7 +93,7 @@ def test_a_wait_that_is_stopped_while_it_holds_its_lock_leaves_none(root, stop):
         "antigravity",
     ]
     with subprocess.Popen(words, stderr=subprocess.PIPE) as waiting:
-        until(lambda: list(root.glob(".agent-bus/inbox/antigravity/processing/*.lease.json")))
+        assert eventually(lambda: list(root.glob(".agent-bus/inbox/antigravity/processing/*.lease.json")), 60)
         waiting.send_signal(stop)
         assert waiting.communicate(timeout=60)[1] == b""
     assert waiting.returncode == 128 + stop
@@ -113,7 +106,7 @@ def test_clean_ends_a_blocked_wait_and_stays_clean(root):
     with ThreadPoolExecutor() as pool:
         (root / ".agent-bus/state/antigravity").rmdir()
         claim = pool.submit(Bus().wait, "antigravity", timeout_seconds=60)
-        until((root / ".agent-bus/state/antigravity").exists)
+        assert eventually((root / ".agent-bus/state/antigravity").exists, 60)
         Bus().clean("DELETE_AGENT_BUS")
         assert isinstance(claim.exception(), OSError)
     assert not (root / ".agent-bus").exists()

@@ -10,14 +10,11 @@ from buscheck.agentbus.queue.model import QueueModel
 from buscheck.agentbus.queue.profile import SEQUENTIAL_RULES
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
-from tests.queue.faults import FAULTS
+from tests.queue import bus_faults, mail_faults  # noqa: F401 - they fill the table
+from tests.queue.tampering import FAULTS
 from tests.support import ROOT, assert_passes, caught, rows, run_suite
 
 SEQUENTIAL = {"profiles": ["queue"], "kinds": ["vectors", "model"]}
-
-
-def planted(name):
-    return {"python": f"tests.queue.faults:{name}"}
 
 
 def test_the_reference_passes_every_rule():
@@ -43,13 +40,13 @@ def test_every_rule_has_a_planted_fault():
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_blamed_on_its_rule(fault):
-    failure = caught(planted(fault), FAULTS[fault], shrink=False, **SEQUENTIAL)
+    failure = caught({"python": fault}, FAULTS[fault], shrink=False, **SEQUENTIAL)
     assert failure["expected"] != failure["observed"]
 
 
 @pytest.mark.parametrize("name", ["lenient", "fussy"])
 def test_an_unusual_but_legal_implementation_breaks_no_must(name):
-    report = run_suite(planted(name), shrink=False, **SEQUENTIAL)
+    report = run_suite({"python": f"tests.queue.variants:{name}"}, shrink=False, **SEQUENTIAL)
     assert {
         rule: row["failure"] for rule, row in rows(report, "failed").items() if row["level"] == "must"
     } == {}
@@ -59,13 +56,13 @@ def test_an_unusual_but_legal_implementation_breaks_no_must(name):
 @pytest.mark.parametrize(
     ("fault", "ops"),
     [
-        ("recovered_name_not_followed", ["send", "wait", "recover", "send"]),
-        ("second_complete_refused", ["send", "wait", "complete", "complete"]),
-        ("throws_on_status", ["status"]),
+        ("tests.queue.mail_faults:recovered_name_not_followed", ["send", "wait", "recover", "send"]),
+        ("tests.queue.mail_faults:second_complete_refused", ["send", "wait", "complete", "complete"]),
+        ("tests.queue.bus_faults:throws_on_status", ["status"]),
     ],
 )
 def test_a_failure_is_shrunk_to_its_fewest_steps(fault, ops):
-    failure = caught(planted(fault), FAULTS[fault], **SEQUENTIAL)
+    failure = caught({"python": fault}, FAULTS[fault], **SEQUENTIAL)
     assert [step["op"] for step in failure["steps"]] == ops
 
 
@@ -77,7 +74,9 @@ def test_a_key_that_was_first_sent_with_odd_fields_is_still_remembered():
 
 
 def test_one_broken_rule_hides_no_other():
-    report = run_suite(planted("queue_lock_never_released"), shrink=False, **SEQUENTIAL)
+    report = run_suite(
+        {"python": "tests.queue.bus_faults:queue_lock_never_released"}, shrink=False, **SEQUENTIAL
+    )
     assert "queue.lock.released" in rows(report, "failed")
     assert rows(report, "untested") == {}
 
