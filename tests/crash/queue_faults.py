@@ -1,6 +1,7 @@
 """Faults in the reference's queue that only a crash, a failing disk or a race can show."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -122,6 +123,12 @@ def patient(abandoned, owner, age_ms, stale_ms):
     return owner is not lock_rules.Owner.ALIVE and age_ms > lock_rules.STALE_MS
 
 
+def after_a_nap(operation, *arguments):
+    """Legal in itself, but from outside it looks like waiting for a lock."""
+    time.sleep(0.05)
+    return operation(*arguments)
+
+
 FAULTS = {
     "queue.publish.atomic": {"writing_in_place": wrap(disk, "publish", in_place)},
     "queue.message.one-stage": {
@@ -148,7 +155,10 @@ FAULTS = {
             wrap(lock_rules, "abandoned", patient), put(lock_rules, "TIMEOUT_MS", 100)
         )
     },
-    "queue.dedupe.race": {"no_lock": without_lock("dedupe-")},
+    "queue.dedupe.race": {
+        "no_lock": without_lock("dedupe-"),
+        "no_lock_and_naps": together(without_lock("dedupe-"), wrap(sending, "send", after_a_nap)),
+    },
     "queue.claim.exclusive": {
         "a_lost_claim_forgiven": together(without_lock("queue-"), wrap(disk, "move", forgiving_a_lost_claim))
     },

@@ -166,6 +166,11 @@ def stamped_names_only(harness):
     wrap(layout, "is_message", lambda real, name: real(name) and name[0].isdigit())
 
 
+@breaks("message.any-name")
+def no_room_made_for_the_lease(harness):
+    sending.fits = lambda name: True
+
+
 @breaks("wait.wakes")
 def sleeps_through_the_timeout(harness):
     def doze(request, real):

@@ -58,6 +58,8 @@ class Actor:
         self._caller: threading.Thread | None = None
         self._held: Held | None = None
         self._last_thread = 0
+        self.slept = 0
+        """How many glances of the last `settle` found it asleep."""
         self.alive = True
         self.died = False
         """Whether it ended by itself during a request."""
@@ -99,12 +101,12 @@ class Actor:
             self.proceed()
         return event
 
-    def settle(self, glances: int | None = None) -> Call | Reply | None:
+    def settle(self, glances: float | None = None) -> Call | Reply | None:
         """Let it run up to its next step, or to its reply. None if it is blocked, which needs `glances`.
 
         A target that dies is taken to have replied `broken`.
         """
-        next_glance = time.monotonic() + GLANCE_SECONDS
+        next_glance, self.slept = time.monotonic() + GLANCE_SECONDS, 0
         while self._held is None:
             try:
                 # By the clock, since a process that polls for a lock may never be quiet for that long.
@@ -113,8 +115,8 @@ class Actor:
                 )
             except Empty:
                 assert glances is not None
-                glances -= self._is_asleep()
-                if glances <= 0:
+                self.slept += self._is_asleep()
+                if self.slept >= glances:
                     return None
                 next_glance = time.monotonic() + GLANCE_SECONDS
                 continue

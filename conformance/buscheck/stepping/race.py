@@ -11,6 +11,7 @@ telling again when a process is blocked.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from math import inf
 from string import ascii_uppercase
 from typing import Any
 
@@ -25,6 +26,8 @@ from buscheck.targets.replies import Reply
 MAX_PROCESSES = 8
 LONGEST_TURN = 500
 """A process may poll for a lock with steps that change files."""
+LONGEST_NAP = 60
+"""The most glances that are added for a target that sleeps by itself."""
 
 Turn = dict[str, Any]
 
@@ -106,7 +109,7 @@ class Race:
         """What it would do next. None if it is blocked or has finished."""
         actor = self._actors[who]
         if who in self.running:
-            event = actor.settle(glances)
+            event = self._next_event(actor, glances)
             if last and self._scope.is_shared(last):
                 self._after_step(who, last)
             if not isinstance(event, Reply):
@@ -120,6 +123,15 @@ class Race:
         if request is None:
             self._unfinished.remove(who)
         return request
+
+    def _next_event(self, actor: Actor, glances: int) -> Call | Reply | None:
+        """Sleeping on a timer looks like waiting for a lock, so a target's own naps are measured and allowed for."""
+        naps, model = self._trial.connection.naps, self._trial.model.name
+        if len(self.running) > 1:
+            return actor.settle(glances + min(2 * naps.get(model, 0), LONGEST_NAP))
+        event = actor.settle(inf)  # nobody else is at work, so it cannot be blocked
+        naps[model] = max(naps.get(model, 0), actor.slept)
+        return event
 
     def _step(self, who: int, upcoming: Call | Request) -> Call | None:
         if isinstance(upcoming, Request):

@@ -29,6 +29,8 @@ class Connection:
         """Whether the target has ever answered a profile's verb. One that has not is no implementation yet."""
         self.spares: list[Spare] = []
         """Idle conversations that are kept from one trial to the next."""
+        self.naps: dict[str, int] = {}
+        """By model, for how many glances a racing process has slept with nobody to wait for."""
         self._link: Link | None = None
         self._greeting: Reply | None = None
         self._died = False

@@ -123,7 +123,9 @@ SCENARIOS: dict[str, Scenario] = {
                 # This one leaves room for `.lease.json`, but not for a mark as well.
                 step("save", name=f"{'n' * 237}.md"),
                 WAIT,
-            ]
+            ],
+            # The longest name that a file can have leaves room for neither.
+            [step("save", name=f"{'n' * 252}.md"), WAIT, COMPLETE],
         ],
     ),
     "quarantine": (
