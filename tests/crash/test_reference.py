@@ -7,6 +7,7 @@ from buscheck.engine import catalog
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
 from tests.crash.support import outcome_of, stepped_checks
+from tests.support import assert_passes, run_suite
 
 
 @pytest.mark.usefixtures("controller")
@@ -27,3 +28,8 @@ def test_integration_gets_past_a_worktree_entry_that_git_cannot_read():
         at = next(at for at, call in enumerate(counted.calls) if str(call).endswith("/commondir")) + 1
         outcome = Trial(connection, SteppedGraph).play([*FINISHED, {"op": "kill", "at": at}]).outcome
     assert (outcome.failures, outcome.counts["graph.crash.integrate"]) == ({}, 1)
+
+
+@pytest.mark.usefixtures("controller")
+def test_the_race_checks_alone_give_a_verdict():
+    assert_passes(run_suite(profiles=["session"], kinds=["race"], strict=True))

@@ -53,7 +53,9 @@ class Plan:
 
 
 def aims(check: Check) -> list[str]:
-    return [harness.answers(check.profile).id, *(rule.id for rule in check.rules)]
+    """A request that is cut short or raced is judged by those checks' own rules, not by the harness rule."""
+    own = [rule.id for rule in check.rules]
+    return own if check.kind in ("crash", "race") else [harness.answers(check.profile).id, *own]
 
 
 def new_seed() -> int:
