@@ -11,6 +11,7 @@ from buscheck import schemas
 from buscheck.engine import catalog
 from buscheck.engine.plan import aims
 from buscheck.engine.profile import KINDS
+from tests.support import assert_passes, run_suite
 
 WITH_SCHEMA = [name for name in busvectors.names() if "schema" in busvectors.load(name)]
 
@@ -65,3 +66,7 @@ def test_both_validators_agree_with_the_vectors_and_each_other(name):
         assert fast.is_valid(case["value"]) == slow.is_valid(case["value"]) == case["valid"], case["id"]
         for value in with_a_final_line_feed(case["value"]) if case["valid"] else ():
             assert fast.is_valid(value) == slow.is_valid(value), value
+
+
+def test_the_vectors_alone_exercise_each_rule_that_they_name():
+    assert_passes(run_suite(kinds=["vectors"], strict=True))

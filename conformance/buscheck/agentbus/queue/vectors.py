@@ -9,6 +9,7 @@ from buscheck.agentbus.queue.model import QueueModel
 from buscheck.agentbus.queue.scenarios import IDLE, KEYED, PATIENTLY, RECOVER, SEND, STATUS, WAIT, step
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check, scripted
+from busspec.agentbus.queue import recovery
 from busspec.rules import Rule
 
 Case = dict[str, Any]
@@ -18,12 +19,18 @@ def _text(case: Case) -> str:
     return str(case["text"]) if "text" in case else json.dumps(case["value"])
 
 
+def _lease(case: Case) -> list[Step]:
+    # A patient recovery may take an expired claim already, and then its own rule would go unjudged.
+    patiently = [] if case["rule"] == recovery.EXPIRED.id else [PATIENTLY]
+    return [SEND, WAIT, step("edit-lease", text=_text(case)), *patiently, RECOVER]
+
+
 TRIALS: dict[str, Callable[[Case], list[Step]]] = {
     "config": lambda case: [step("edit-config", text=_text(case))],
     "agent-id": lambda case: [step("agent-add", agent=case["agent"], command="run")],
     "send": lambda case: [step("send", **case["request"])],
     "message": lambda case: [step("save", text=case["text"]), WAIT],
-    "lease": lambda case: [SEND, WAIT, step("edit-lease", text=_text(case)), PATIENTLY, RECOVER],
+    "lease": _lease,
     "dedupe": lambda case: [KEYED, step("damage-dedupe", text=_text(case)), KEYED],
     "state": lambda case: [IDLE, step("save-state", text=_text(case)), STATUS],
 }
