@@ -109,6 +109,8 @@ FAULTS = {
     },
     "events.lock.respected": {"breaks_any_lock": put(rules, "abandoned", lambda *_: True)},
     "events.lock.abandoned": {"breaks_no_lock": put(rules, "abandoned", lambda *_: False)},
+    "events.lock.orphaned": {"takes_the_dead_for_living": put(journal, "_owner_lives", lambda store: True)},
+    "events.lock.awaited": {"gives_up_at_once": put(journal, "GIVE_UP_SECONDS", 0)},
     "events.history.no-state": {
         "replays_the_journal": wrap(Bus, "status", replays_the_journal),
         "forgets_claims": wrap(Bus, "status", forgets_claims),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from buscheck.agentbus.events import stepped, validation
+from buscheck.agentbus.events import contention, stepped, validation
 from buscheck.agentbus.events.model import BIG_DATA, TASK, TEXTS, EventsModel
 from buscheck.agentbus.events.watch import BLOCKS, DAMAGE
 from buscheck.engine.outcome import Step
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from buscheck.engine.explorer import Explorer
 
 RULES = [rule for rule in rules_in(events) if rule not in stepped.RULES]
+_MODELLED = [rule for rule in RULES if rule not in contention.RULES]
 
 
 def _steps(ops: str, **fields: object) -> list[Step]:
@@ -79,7 +80,9 @@ def _without_queue(connection: Connection) -> str | None:
 
 
 def _scenario(name: str, globs: str, *trials: Sequence[Step]) -> Check:
-    rules = [rule for rule in RULES if any(fnmatchcase(rule.id, f"events.{glob}") for glob in globs.split())]
+    rules = [
+        rule for rule in _MODELLED if any(fnmatchcase(rule.id, f"events.{glob}") for glob in globs.split())
+    ]
     return replace(scripted(f"events.model.{name}", EventsModel, rules, *trials), obstacle=_without_queue)
 
 
@@ -102,7 +105,11 @@ PROFILE = Profile(
         _scenario("secrets", "sanitize.text sanitize.cut", *map(_saying, TEXTS)),
         _scenario("history", "history.* lock.* journal.sequence journal.torn journal.link", *_HISTORY),
         _scenario("data", "sanitize.keys sanitize.plain record.bounded read.*", _DATA, _READS),
-        Check("events.model.generated", EventsModel, RULES, _search, _without_queue),
+        replace(
+            scripted("events.model.contention", contention.Contention, contention.RULES, *contention.TRIALS),
+            obstacle=_without_queue,
+        ),
+        Check("events.model.generated", EventsModel, _MODELLED, _search, _without_queue),
     ],
     Validator(validation.recognises, validation.findings),
 )

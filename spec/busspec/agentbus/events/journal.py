@@ -48,6 +48,8 @@ def next_sequence(last: Record | None) -> int:
 
 PATIENCE_MS = 2000
 STALE_MS = 30_000
+BRIEF_MS = 500
+"""The least patience that is asked of any writer."""
 
 IN_TURN = must(
     "events.race.in-turn",
@@ -60,6 +62,10 @@ GOES_ON = should(
 )
 LOCKED = should("events.lock.respected", "Nothing is appended while a living writer holds a fresh lock.")
 UNLOCKED = should("events.lock.abandoned", "A lock that is over 30 seconds old stops no append.")
+ORPHANED = should(
+    "events.lock.orphaned", "A lock whose writer has died costs no event, even while it is fresh."
+)
+AWAITED = should("events.lock.awaited", "A lock that is released within half a second costs no event.")
 
 
 def abandoned(alive: bool | None, age_ms: int) -> bool:
