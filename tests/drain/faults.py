@@ -11,13 +11,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from busref import harness
-from busref.aotx.drain import cli, drain, files, live
+from busref.aotx.drain import cli, drain, files, live, resume
 from busspec.aotx import messages, records
 from busspec.aotx.drain import derived, envelope, journal, kinds, numbering, references, renderer, ring, text
 from busspec.aotx.records import RecordType
 from busspec.refusal import Refused
 from tests.drain.planting import alter_message, filter_records, ignore, overlook, respell
-from tests.planting import put, wrap
+from tests.planting import put, together, wrap
 
 
 def keep_first_line(check, message):
@@ -78,6 +78,17 @@ def wipe_segments(init, self, directory):
     for path in Path(directory).glob("*.seg"):
         path.unlink()
     init(self, directory)
+
+
+def complete_blindly(finish, self, frame):
+    if self._torn:
+        path, offset = self._torn
+        frame = (written := Path(path).read_bytes()[offset:]) + frame[len(written) :]
+    return finish(self, frame)
+
+
+def reopen_last_segment(self):
+    return files.AppendedFile(os.path.join(self._directory, journal.segment_name(max(self._number, 0))))
 
 
 def store_pads(take, self, block):
@@ -310,6 +321,11 @@ FAULTS = {
     },
     "segment.no-pads": {"pads_stored": wrap(drain.Drain, "take", store_pads)},
     "segment.limit": {"one_endless_segment": put(journal, "fits", lambda *_: True)},
+    "segment.filled": {"a_segment_for_each_frame": put(journal, "fits", lambda frame, size: not size)},
+    "crash.any-tail": {
+        "any_torn_frame_completed": wrap(resume.Predecessor, "finish_frame", complete_blindly),
+        "appends_behind_the_damage": put(files.Segments, "_open_next", reopen_last_segment),
+    },
     "segment.kept": {"segments_overwritten": wrap(files.Segments, "__init__", wipe_segments)},
     "ring.gap": {"stops_at_a_gap": wrap(drain.Drain, "take", stop_at_gap)},
     "ring.invalid-block": {"invalid_stored": wrap(drain.Drain, "take", store_unchecked)},
@@ -332,6 +348,9 @@ RING_FAULTS = {
 
 _PLANTS = {name: plant for group in (FAULTS | RING_FAULTS).values() for name, plant in group.items()}
 _PLANTS["cursor_stays"] = keep_cursor_private
+_PLANTS["only_the_last_segment_read"] = put(resume, "_latest", lambda paths: paths[-1:])
+_PLANTS["only_the_last_block_known"] = put(resume, "BATCH_BLOCKS", 1)
+_PLANTS["cursor_after_each_block"] = together(put(live, "BATCH_BLOCKS", 1), put(resume, "BATCH_BLOCKS", 1))
 
 
 def five_at_once():

@@ -28,6 +28,8 @@ class DrainCommand(Target):
         self.has_taken_a_block = False
         self.holds_its_cursor = False
         """Learnt once, so that a drain that never moves its cursor is not waited for at every block."""
+        self.last_block_passed = 0
+        """By the cursor of the ring that was closed last. A killed drain's ring goes with its link."""
         if not hasattr(os, "memfd_create"):
             raise UsageError("--aotx-drain needs Linux, since the ring is a memfd")
 
@@ -170,4 +172,5 @@ class RingLink(Link):
         self._end_process()
         ring, self._ring = self._ring, None
         if ring:
+            self._target.last_block_passed = ring.last_block_passed
             ring.close()

@@ -18,11 +18,17 @@ class Producer:
         self._words = memoryview(self._bytes).cast("Q")
         self._written = bytearray(size)
         self.head = 0
+        self._seq_by_end: dict[int, int] = {}
         self._put(0, ring.pack_preamble(preamble, layout))
 
     @property
     def cursor(self) -> int:
         return self._words[ring.CURSOR_AT // 8]
+
+    @property
+    def last_block_passed(self) -> int:
+        """The sequence of the block that ends at the cursor, or 0."""
+        return self._seq_by_end.get(self.cursor, 0)
 
     def has_room(self, block: bytes) -> bool:
         return self.head + len(block) - self.cursor <= self.preamble.data_bytes
@@ -37,6 +43,7 @@ class Producer:
         self._put(start + seq_end, block[seq_end:])
         self._put_word(start + ring.BLOCK_SEQ_AT, seq)
         self.head += len(block)
+        self._seq_by_end[self.head] = seq
         self._put_word(ring.HEAD_AT, self.head)
         self._put_word(ring.LAST_BLOCK_SEQ_AT, seq)
 

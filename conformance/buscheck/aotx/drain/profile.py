@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 import busvectors
-from buscheck.aotx.drain import scenarios, stepped, validator
+from buscheck.aotx.drain import scenarios, stepped, tails, validator
 from buscheck.aotx.drain.model import DrainModel
 from buscheck.aotx.drain.recordings import a_device_could_write, steps_of
 from buscheck.engine.outcome import Step
@@ -68,7 +68,9 @@ def _starts_are_slow(explorer: "Explorer") -> bool:
     return "ring" in explorer.connection.hello.capabilities
 
 
-_OF_ANY_TRIAL = [rule for rule in RULES if rule not in _rules("segment.limit", "ring.layout")]
+_OF_ANY_TRIAL = [
+    rule for rule in RULES if rule not in _rules("segment.limit", "ring.layout", "crash.any-tail")
+]
 _EXAMPLED = _rules("line.bytes", "line.shape", "message.kind", "ref.resolved", "ref.correction")
 
 PROFILE = Profile(
@@ -107,6 +109,7 @@ PROFILE = Profile(
             *scenarios.INVALID,
         ),
         _scenario("full-segment", "segment.limit", scenarios.FULL_SEGMENT),
+        Check("drain.model.tails", tails.Tails, _rules("crash.any-tail"), tails.play),
         Check("drain.vectors.examples", DrainModel, _EXAMPLED, _play_examples),
         Check("drain.vectors.recorded", DrainModel, _EXAMPLED, _play_recorded),
         *(Check(f"drain.model.search-{part}", DrainModel, _OF_ANY_TRIAL, _search) for part in (1, 2, 3, 4)),

@@ -1,6 +1,7 @@
 """One run of a drain as the model saw it, and the judgement of what it left besides lines."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from buscheck.aotx.drain import bodies
@@ -65,6 +66,7 @@ class Run:
         verdicts.held(journal.FRAMES)
         if size > journal.SEGMENT_BYTES:
             verdicts.held(journal.LIMIT)
+        self._judge_filling(verdicts, dict(zip(paths, frames, strict=True)))
         if self.pads:
             pads = sum(block[6:8] == _PAD for block in found)
             verdicts.check(
@@ -83,6 +85,17 @@ class Run:
         changed = " with other bytes" if _seqs(new) == _seqs(self.blocks) else ""
         verdicts.check(rule, new == self.blocks, place, _seqs(self.blocks), _seqs(new) + changed)
         return stored
+
+    def _judge_filling(self, verdicts: Verdicts, segments: dict[str, list[bytes]]) -> None:
+        if len(self.blocks) > 1:
+            verdicts.held(journal.FILLED)
+        for ended, following in pairwise(filter(segments.get, segments)):
+            size, frame = Path(ended).stat().st_size, FRAME_HEADER.size + len(segments[following][0])
+            # The documents leave open whether a frame fits that would fill the segment exactly.
+            if segments[ended][-1] in self.blocks and size + frame < journal.SEGMENT_BYTES:
+                place = Place(f"{self.directory.name}/{Path(ended).name}")
+                observed = f"a new segment for a frame of {frame:,} bytes, after {size:,}"
+                verdicts.broken(journal.FILLED, place, "the frame in the same segment", observed)
 
     def judge_console(self, verdicts: Verdicts) -> None:
         records = [record for record in self.records if record.type == RecordType.CONSOLE]

@@ -43,6 +43,7 @@ LIMIT = must(
     "A frame that would take a segment past 64 MiB starts the next segment.",
     journal_format("The segment file"),
 )
+FILLED = should("drain.segment.filled", "Within a run, a segment ends only when the next frame does not fit.")
 KEPT = must("drain.segment.kept", "A drain that starts again keeps the frames that are there.", SHARING)
 CONSOLE = must(
     "drain.console.log",
@@ -61,6 +62,10 @@ READABLE = should(
     "drain.crash.readable", "No torn frame is left before those blocks, since a reader stops at a tear."
 )
 ONCE = should("drain.crash.once", "Across such a takeover, each message has exactly one whole line.")
+ANY_TAIL = should(
+    "drain.crash.any-tail",
+    "Whatever follows the last whole frame, the next drain keeps the earlier blocks and stores the new ones.",
+)
 
 BOOT_NAME = re.compile(r"[0-9a-f]{16}")
 SEGMENT_NAME = re.compile(r"seg-([0-9]{6})\.seg")

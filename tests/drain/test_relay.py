@@ -1,0 +1,23 @@
+"""Several drains are killed in one batch."""
+
+import pytest
+
+from buscheck.stepping import gate
+from tests.crash.support import outcome_of, replayed
+from tests.drain.test_profile import importable, needs_memfd, on_a_ring  # noqa: F401 - a fixture
+
+pytestmark = pytest.mark.skipif(bool(gate.unavailable()), reason="the step controller cannot work here")
+
+
+@pytest.mark.parametrize("fault", ["only_the_last_segment_read", "only_the_last_block_known"])
+def test_a_drain_that_forgets_part_of_the_batch_is_blamed(fault):
+    target = {"python": f"tests.drain.faults:{fault}"}
+    failures = outcome_of("drain.crash.relay", target).failures
+    assert list(failures) == ["drain.crash.once"]
+    assert replayed(target, failures["drain.crash.once"], times=1) == 1
+
+
+@needs_memfd
+def test_a_block_that_the_cursor_has_passed_is_not_offered_again():
+    outcome = outcome_of("drain.crash.relay", on_a_ring("cursor_after_each_block"))
+    assert (outcome.failures, outcome.counts["drain.crash.once"]) == ({}, 1)
