@@ -9,6 +9,7 @@ import sys
 import zlib
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest.mock import ANY
 
 from busref import harness
 from busref.aotx.drain import cli, drain, files, live, resume
@@ -324,6 +325,7 @@ FAULTS = {
     "segment.filled": {"a_segment_for_each_frame": put(journal, "fits", lambda frame, size: not size)},
     "crash.any-tail": {
         "any_torn_frame_completed": wrap(resume.Predecessor, "finish_frame", complete_blindly),
+        "checksums_unread": wrap(resume, "frames", lambda frames, read, _: frames(read, lambda block: ANY)),
         "appends_behind_the_damage": put(files.Segments, "_open_next", reopen_last_segment),
     },
     "segment.kept": {"segments_overwritten": wrap(files.Segments, "__init__", wipe_segments)},

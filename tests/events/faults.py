@@ -4,10 +4,11 @@ import os
 from itertools import count, takewhile
 
 from busref import disk
-from busref.agentbus.events import journal, lines, reading
+from busref.agentbus.events import journal, lines, reading, verbs
 from busref.agentbus.queue import claiming
 from busref.agentbus.queue.bus import Bus
 from busref.agentbus.session import manager
+from busref.agentbus.store import Store
 from busspec.agentbus.events import hooks, record, sanitizing
 from busspec.agentbus.events import journal as rules
 from tests.planting import put, serve, together, wrap
@@ -70,6 +71,23 @@ def tells_too_soon(claim, store, agent, lease_ms):
     return path
 
 
+def raw_when_deep(sanitized, value, depth):
+    return value if depth == sanitizing.MAX_DEPTH else sanitized(value, depth)
+
+
+def looks_back_a_little(walk, descriptor, end):
+    return takewhile(lambda found: found[0] >= end - 2**16, walk(descriptor, end))
+
+
+def checks_only_what_exists(open_to_append, path, *rest):
+    return open_to_append(path if os.path.exists(path) else os.path.realpath(path), *rest)
+
+
+def trusts_the_directory(ensure, store, *paths):
+    if paths != (rules.DIRECTORY,) or not os.path.isdir(store.path(rules.DIRECTORY)):
+        ensure(store, *paths)
+
+
 _counter = count(1)
 
 FAULTS = {
@@ -83,15 +101,23 @@ FAULTS = {
     "events.record.schema": {"time_as_a_number": numbered(lambda event: {**event, "timestamp": 1})},
     "events.record.bounded": {"no_total_bound": put(sanitizing, "MAX_DATA_BYTES", 10**9)},
     "events.record.id": {"one_id": put(journal, "new_uuid", lambda: "0" * 36)},
-    "events.sanitize.text": {"no_redaction": put(sanitizing, "redact", lambda text: text)},
+    "events.sanitize.text": {
+        "no_redaction": put(sanitizing, "redact", lambda text: text),
+        "deep_data_kept_raw": wrap(sanitizing, "_value", raw_when_deep),
+    },
     "events.sanitize.cut": {
         "cuts_first": wrap(sanitizing, "redact", lambda redact, text: redact(text[-8192:]))
     },
-    "events.sanitize.keys": {"only_passwords": put(sanitizing, "SECRET_KEY", "password")},
+    "events.sanitize.keys": {
+        "only_passwords": put(sanitizing, "SECRET_KEY", "password"),
+        "deep_keys_unread": wrap(sanitizing, "_value", raw_when_deep),
+    },
     "events.sanitize.plain": {"too_shallow": put(sanitizing, "MAX_DEPTH", 1)},
     "events.journal.append-only": {"keeps_only_the_last": wrap(journal, "write", keeps_only_the_last)},
     "events.journal.sequence": {
-        "counts_in_memory": put(rules, "next_sequence", lambda last: next(_counter) % 9 + 1)
+        "counts_in_memory": put(rules, "next_sequence", lambda last: next(_counter) % 9 + 1),
+        "looks_back_64_kib": wrap(lines, "backwards", looks_back_a_little),
+        "longest_line_skipped": put(record, "MAX_LINE_BYTES", 65_535),
     },
     "events.journal.no-gap": {
         "skips": wrap(rules, "next_sequence", lambda original, last: original(last) + 1)
@@ -105,7 +131,9 @@ FAULTS = {
             disk,
             "open_to_append",
             lambda path, mode=0o666: os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, mode),
-        )
+        ),
+        "follows_dangling_links": wrap(disk, "open_to_append", checks_only_what_exists),
+        "follows_a_linked_directory": wrap(Store, "ensure_directories", trusts_the_directory),
     },
     "events.lock.respected": {"breaks_any_lock": put(rules, "abandoned", lambda *_: True)},
     "events.lock.abandoned": {"breaks_no_lock": put(rules, "abandoned", lambda *_: False)},
@@ -130,6 +158,7 @@ FAULTS = {
                 (line[:4000].decode(errors="replace") + line[4000:].decode(errors="replace")).encode()
             ),
         ),
+        "no_default_limit": put(verbs, "DEFAULT_LIMIT", None),
         "stops_at_damage": wrap(
             lines, "forwards", lambda walk, *given: takewhile(lambda line: line[1], walk(*given))
         ),

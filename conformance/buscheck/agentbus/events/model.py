@@ -38,6 +38,8 @@ BIG_DATA: dict[str, object] = {
     "many": {"list": [["x" * 50] * 60] * 60},
 }
 
+MAX_DEPTH, MAX_NOTES = 16, 1000
+
 State = dict[str, str]
 """Each message's stage by its id, and each Task's status."""
 
@@ -257,16 +259,35 @@ class EventsModel(Model):
             drafted = record.draft(event_type, {"note": "é€😀" * 900}, ids)
             self.watch.add(records.compact(record.numbered(drafted, str(uuid.uuid4()), sequence, now())))
 
+    def _do_notes(self, step: Step) -> None:
+        """Another writer appends `count` sound events, each on a line of at least `size` bytes."""
+        if self.watch.block:
+            raise NotApplicable
+        count, size = min(step["count"], MAX_NOTES), min(step.get("size", 0), record.MAX_LINE_BYTES)
+        self.trial.say(f"another writer appends {count} NOTE" + (f", of {size:,} bytes" if size else ""))
+        self.watch.unblock()
+        first = max((event["sequence"] for event in sound_events(self.watch.data)), default=0) + 1
+        lines = [b"\n" * self.watch.is_damaged]
+        for sequence in range(first, first + count):
+            event = record.numbered(
+                record.draft("NOTE", {"note": ""}, {}), str(uuid.uuid4()), sequence, now()
+            )
+            event["data"]["note"] = "x" * (size - len(records.compact(event)))
+            lines.append(records.compact(event))
+        self.watch.add(b"".join(lines))
+
     # The `journal` capability.
 
     def _do_append(self, step: Step) -> None:
-        """`data` is stored as given. `text`, `key` and `big` make data that may not be."""
+        """`data` is stored as given. `text`, `key` and `big` make data that may not be, `depth` levels down."""
         if not self.trial.can("journal", sanitizing.KEYS, sanitizing.PLAIN) or self.watch.block:
             raise NotApplicable
         text, secrecy = TEXTS[step.get("text", "plain")]
         data = step.get("data") or BIG_DATA.get(step.get("big", "")) or {"nested": [{"text": text}]}
         if "key" in step:
             data, secrecy = {"nested": [{step["key"]: SECRET}]}, sanitizing.KEYS
+        for level in range(min(step.get("depth", 0), MAX_DEPTH)):
+            data = {"in": [data] if level % 3 == 2 else data}
         self.trial.say(f"append {step['type']} with {shown(data, 80)}")
         about = {"taskId": step["task"]} if "task" in step else {}
         reply = self.trial.call("events.append", {"type": step["type"], "data": data, **about}, patience=10)

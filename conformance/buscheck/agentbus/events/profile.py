@@ -12,6 +12,7 @@ from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check, Profile, Validator, rules_in, scripted
 from buscheck.targets.connection import Connection
 from busspec.agentbus import events
+from busspec.agentbus.events.record import MAX_LINE_BYTES
 
 if TYPE_CHECKING:
     from buscheck.engine.explorer import Explorer
@@ -37,7 +38,7 @@ def _saying(text: str) -> list[Step]:
     return [
         *_steps("create"),
         *_steps("send claim complete stop resume review", text=text),
-        *_steps("append", type="NOTE", text=text),
+        *(step for depth in (0, 2, 3, 12) for step in _steps("append", type="NOTE", text=text, depth=depth)),
     ]
 
 
@@ -46,6 +47,7 @@ _HISTORY = [
     *map(_after, DAMAGE | BLOCKS),
     [*_steps("damage", how="tear"), *_steps("send send")],
     [*_steps("send"), *_steps("forge", skip=2**32), *_steps("send")],
+    [*_steps("send"), *_steps("notes", count=1, size=MAX_LINE_BYTES), *_steps("send")],
     [
         *_steps("create send forge restart claim"),
         *_steps("damage", how="delete"),
@@ -59,6 +61,7 @@ _DATA = [
         for key in ("password", "apiKey", "X-Auth-Token")
         for step in _steps("append", type="NOTE", key=key)
     ),
+    *(step for depth in (2, 3, 12) for step in _steps("append", type="NOTE", key="secret", depth=depth)),
     *(step for big in BIG_DATA for step in _steps("append", type="NOTE", big=big)),
 ]
 _READS = [
@@ -72,6 +75,16 @@ _READS = [
         for query in ({"limit": 2}, {"after": 1, "limit": 2}, {"taskId": TASK}, {"types": ["NOTE"]})
         for step in _steps("read", **query)
     ),
+]
+_LONG_READS = [
+    *_steps("send"),
+    *_steps("notes", count=1, size=MAX_LINE_BYTES),
+    *_steps("damage", how="long-junk"),
+    *_steps("read"),
+    *_steps("notes", count=120),
+    *_steps("read"),
+    *_steps("read", after=0),
+    *_steps("read", limit=500),
 ]
 
 
@@ -104,7 +117,7 @@ PROFILE = Profile(
         ),
         _scenario("secrets", "sanitize.text sanitize.cut", *map(_saying, TEXTS)),
         _scenario("history", "history.* lock.* journal.sequence journal.torn journal.link", *_HISTORY),
-        _scenario("data", "sanitize.keys sanitize.plain record.bounded read.*", _DATA, _READS),
+        _scenario("data", "sanitize.keys sanitize.plain record.bounded read.*", _DATA, _READS, _LONG_READS),
         replace(
             scripted("events.model.contention", contention.Contention, contention.RULES, *contention.TRIALS),
             obstacle=_without_queue,

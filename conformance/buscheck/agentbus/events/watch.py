@@ -18,6 +18,7 @@ DAMAGE = {
     "empty": "empty the journal",
     "tear": "leave half a line at the end of the journal",
     "junk": "add a line that is no event to the journal",
+    "long-junk": "add a line of 200,000 bytes to the journal",
     "overflow": "add a line that would be an event, but that its sequence is 2^53",
     "stale-lock": "leave an append lock that is a minute old",
 }
@@ -25,10 +26,13 @@ BLOCKS = {
     "directory": "put a directory in the journal's place",
     "file": "put a file in the place of events/",
     "link": "put a symbolic link in the journal's place",
+    "dangling-link": "put a symbolic link to no file in the journal's place",
+    "linked-directory": "put a symbolic link to another directory in the place of events/",
     "lock": "take the append lock",
 }
 
-OUTSIDE = b"the user's own file\n"
+LINKED = {"link": b"the user's own file\n", "dangling-link": b"", "linked-directory": b""}
+"""What the file behind each kind of link holds, if it exists."""
 
 
 def sound_events(data: bytes) -> list[Record]:
@@ -39,7 +43,7 @@ class Watch:
     def __init__(self, trial: Trial, bus: Path) -> None:
         self._trial = trial
         self._file, self._lock = bus / journal.JOURNAL, bus / journal.LOCK
-        self._outside = trial.root / "outside"
+        self._outside = trial.root / "outside" / self._file.name
         self._ids: set[str] = set()
         self._locked_at = 0.0
         self.data = b""
@@ -52,7 +56,8 @@ class Watch:
         return bool(self.data) and record.read(self.data.removesuffix(b"\n").rpartition(b"\n")[2]) is None
 
     def _read(self) -> bytes:
-        return self._file.read_bytes() if self._file.is_file() and not self._file.is_symlink() else b""
+        is_linked = self._file.is_symlink() or self._file.parent.is_symlink()
+        return self._file.read_bytes() if self._file.is_file() and not is_linked else b""
 
     def has_grown(self) -> bool:
         return self._read() != self.data
@@ -111,8 +116,8 @@ class Watch:
             least = given + 1
 
     def _judge_block(self, before: bytes) -> None:
-        if self.block == "link":
-            held = self._outside.read_bytes() == OUTSIDE
+        if self.block in LINKED:
+            held = (self._outside.read_bytes() if self._outside.exists() else b"") == LINKED[self.block]
             self._trial.check(journal.NO_LINK, held, "the linked file as it was", "it written to")
         elif self.block == "lock" and time.monotonic() - self._locked_at < journal.STALE_MS / 2000:
             self._trial.check(
@@ -127,8 +132,10 @@ class Watch:
             raise NotApplicable
         self._trial.say((DAMAGE | BLOCKS)[how])
         self.unblock()
-        if how in ("delete", "directory", "file", "link"):
+        if how in ("delete", "directory", "file", *LINKED):
             self._file.unlink(missing_ok=True)
+        if how in LINKED:
+            self._link(how)
         match how:
             case "empty":
                 self._file.write_bytes(b"")
@@ -136,6 +143,8 @@ class Watch:
                 self.add(b'{"schemaVersion":1,"eventId":"evt_')
             case "junk":
                 self.add(b'\n{"sequence":900}\xff\n')
+            case "long-junk":
+                self.add(b"\n" * self.is_damaged + b"x" * 200_000 + b"\n")
             case "overflow":
                 event = record.numbered(record.draft("NOTE", {}, {}), str(uuid.uuid4()), 1, 0)
                 self.add(
@@ -146,9 +155,6 @@ class Watch:
             case "file":
                 shutil.rmtree(self._file.parent)
                 self._file.parent.touch()
-            case "link":
-                self._outside.write_bytes(OUTSIDE)
-                self._file.symlink_to(self._outside)
             case "lock" | "stale-lock":
                 # The fresh one is a few seconds old, so that a writer which goes by its age need not wait.
                 self._lock.write_text(f"{os.getpid()}\n")
@@ -156,6 +162,17 @@ class Watch:
                 self._locked_at = time.monotonic()
         self.block, self.stale_lock = how if how in BLOCKS else None, how == "stale-lock"
         self.disturbed, self.data = True, self._read()
+
+    def _link(self, how: str) -> None:
+        self._outside.parent.mkdir(exist_ok=True)
+        self._outside.unlink(missing_ok=True)
+        if LINKED[how]:
+            self._outside.write_bytes(LINKED[how])
+        if how == "linked-directory":
+            shutil.rmtree(self._file.parent)
+            self._file.parent.symlink_to(self._outside.parent)
+        else:
+            self._file.symlink_to(self._outside)
 
     def unblock(self) -> None:
         for path in (self._file.parent, self._file, self._lock):

@@ -23,7 +23,8 @@ TAILS: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
         "half the next frame, with a wrong byte",
         lambda frame: _spoilt(frame[: len(frame) // 2], -1),
     ),
-    "checksum": ("the next frame, with a wrong byte", lambda frame: _spoilt(frame, -1)),
+    "checksum": ("the next frame, with a wrong checksum", lambda frame: _spoilt(frame, 4)),
+    "block": ("the next frame, with a wrong byte in its block", lambda frame: _spoilt(frame, -1)),
     "header": ("the first 3 bytes of the next frame", lambda frame: frame[:3]),
     "stray": ("3 stray bytes", lambda frame: b"\xff" * 3),
 }
