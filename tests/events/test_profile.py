@@ -1,9 +1,15 @@
 import json
+import time
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 import busvectors
+from buscheck.agentbus.events import contention
 from buscheck.agentbus.events.profile import RULES
+from buscheck.engine.plan import Plan
+from buscheck.engine.trial import Trial
 from tests.events.faults import FAULTS
 from tests.support import assert_passes, caught, command, run_suite
 
@@ -23,6 +29,15 @@ def test_a_fault_is_caught(rule, fault):
 
 def test_a_secret_that_a_cut_reveals_is_shown_in_two_steps():
     assert len(caught({"python": "tests.events.faults:with_cuts_first"}, "events.sanitize.cut")["steps"]) <= 2
+
+
+def test_a_lock_that_was_not_brief_blames_nobody(monkeypatch):
+    monkeypatch.setattr(contention, "time", SimpleNamespace(monotonic=count().__next__, sleep=time.sleep))
+    monkeypatch.setattr(contention.Contention, "_has_more_than", lambda self, events: self._events() > events)
+    monkeypatch.setattr(contention.Contention, "_send", lambda self: None)
+    with Plan().connect() as connection:
+        outcome = Trial(connection, contention.Contention).play([{"op": "hold"}]).outcome
+    assert (outcome.failures, list(outcome.skips)) == ({}, ["events.lock.awaited"])
 
 
 def test_validate_reads_a_journal_line_by_line(tmp_path):
