@@ -55,6 +55,16 @@ def ignores_the_round():
     excuse("wrong-round")
 
 
+@breaks("completion.round")
+def reads_the_round_only_from_the_key():
+    around(letters, "round_of", lambda original, letter: original(letter._replace(body="")))
+
+
+@breaks("completion.round")
+def reads_the_round_only_from_the_body():
+    around(letters, "round_of", lambda original, letter: original(letter._replace(dedupe_key="")))
+
+
 @breaks("completion.early")
 def takes_an_early_completion():
     completion._is_early = lambda *_: False
@@ -226,6 +236,15 @@ def omits_the_session():
 @breaks("recover.held-back")
 def overlooks_commits():
     claims._commits = lambda *_: []
+
+
+@breaks("recover.earlier-commit")
+def goes_by_dates_alone():
+    around(
+        claims,
+        "_commits",
+        lambda original, store, task, claim: original(store, task | {"dispatch": {}}, claim),
+    )
 
 
 @breaks("recover.returned")

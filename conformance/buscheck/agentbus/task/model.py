@@ -30,6 +30,7 @@ STEPS: dict[str, Callable[[Scene, Step], None]] = {
     "inspect": recovering.inspect,
     "claim": recovering.claim,
     "commit": recovering.commit,
+    "commit-first": recovering.commit_first,
     "recover": recovering.recover,
 }
 

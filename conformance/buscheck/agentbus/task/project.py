@@ -86,6 +86,17 @@ class Project:
         git(self.root, "commit", "--quiet", "--message", f"Work on {about}")
         return git(self.root, "rev-parse", "HEAD")
 
+    def commit_ahead(self) -> str:
+        """An empty commit that is dated an hour from now."""
+        head, tree = git(self.root, "rev-parse", "HEAD", "HEAD^{tree}").split()
+        signed = f"buscheck <suite@example.invalid> {now() // 1000 + 3600} +0000"
+        (self.home / "commit").write_text(
+            f"tree {tree}\nparent {head}\nauthor {signed}\ncommitter {signed}\n\nTidy up\n"
+        )
+        commit = git(self.root, "hash-object", "-w", "-t", "commit", str(self.home / "commit"))
+        git(self.root, "update-ref", "HEAD", commit)
+        return commit
+
     def commits(self) -> list[str]:
         """Those made since the start, by the suite or by its agents."""
         return git(self.root, "rev-list", "refs/heads/work", f"^{self.base}").split()

@@ -83,6 +83,8 @@ class Claim(NamedTuple):
     """The kinds of match that it surely has."""
     unmatched: bool
     """Nothing at all has happened that could be taken for a match."""
+    predated: bool
+    """Nothing has but the user's commits from before the dispatch."""
 
 
 def _orders(scene: Scene, task_id: str, stage: str) -> list[Mail]:
@@ -112,6 +114,15 @@ def commit(scene: Scene, step: Step) -> None:
     scene.committed[task["id"]] = task["round"] if task["status"] in workflow.RUNNING else 0
 
 
+def commit_first(scene: Scene, step: Step) -> None:
+    """Git's dates are in whole seconds and from any clock, so they cannot say that a commit came first."""
+    scene.task(step["task"])
+    if scene.project.mail() or len(scene.tasks) > 1:
+        raise NotApplicable
+    scene.trial.say("the user commits something else, by a clock that runs ahead")
+    scene.earlier_commits.insert(0, scene.project.commit_ahead())
+
+
 def _claims(scene: Scene) -> list[Claim]:
     found = []
     for task_id, task in scene.tasks.items():
@@ -123,10 +134,11 @@ def _claims(scene: Scene) -> list[Claim]:
             ]
             matches = {"completion" if sent.type == completion.TYPE else "reply" for sent in own}
             matches |= {"commit"} if scene.committed.get(task_id) == task["round"] else set()
-            alone = len(scene.project.mail()) == len(scene.tasks) == 1 and not scene.project.commits()
-            found.append(
-                Claim(task_id, mail, matches if task["status"] in workflow.RUNNING else set(), alone)
-            )
+            alone = len(scene.project.mail()) == len(scene.tasks) == 1
+            commits = scene.project.commits() if alone else []
+            predated = bool(commits) and commits == scene.earlier_commits
+            sure = matches if task["status"] in workflow.RUNNING else set()
+            found.append(Claim(task_id, mail, sure, alone and not commits, predated))
     return found
 
 
@@ -145,7 +157,7 @@ def _judge_claims(scene: Scene, act: Act) -> None:
 
 def recover(scene: Scene, step: Step) -> None:
     trial, force = scene.trial, bool(step.get("force"))
-    if not trial.can("hold-back", recovery.HELD_BACK, recovery.RETURNED):
+    if not trial.can("hold-back", recovery.HELD_BACK, recovery.RETURNED, recovery.EARLIER_COMMIT):
         raise NotApplicable
     trial.say("recover --force" if force else "recover")
     claims = _claims(scene)
@@ -155,6 +167,8 @@ def recover(scene: Scene, step: Step) -> None:
         stage = moved.path.split("/")[2] if moved else "no stage"
         if force or each.unmatched:
             trial.equal(recovery.RETURNED, "the IMPLEMENT is in", layout.NEW, stage)
+        elif each.predated:
+            trial.equal(recovery.EARLIER_COMMIT, "the IMPLEMENT is in", layout.NEW, stage)
         elif each.matches:
             trial.equal(
                 recovery.HELD_BACK, f"with a {min(each.matches)}, the claim is in", layout.PROCESSING, stage

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import busvectors
 from buscheck.engine.outcome import Step
+from busspec.agentbus.task import letters
 
 A = "task-a1"
 CHANGES = "CHANGES_REQUESTED"
@@ -116,6 +117,7 @@ RECOVERY: Trials = [
     [do("plant", status="ERROR"), INSPECT],
     [CREATE, do("dispatch", agent="idles"), INSPECT, do("agent-exits"), INSPECT],
     [_WAITS, do("claim"), INSPECT, _RECOVER],
+    [CREATE, do("commit-first"), do("dispatch", agent="idles"), do("claim"), _RECOVER],
     *(
         [_WAITS, do("claim"), match, INSPECT, _RECOVER, _RECOVER | {"force": True}]
         for match in (do("commit"), do("send", commit="none"), do("send", type="QUESTION", commit="none"))
@@ -151,7 +153,8 @@ def completion_vectors() -> Iterator[list[Step]]:
     for case in busvectors.load("task/completion")["cases"]:
         if case["required"]:
             message = case["message"]
-            about, round = (line.partition(": ")[2] for line in message["body"].split("\n")[:2])
+            about = letters.labelled(message["body"], "Task ID")
+            round = letters.labelled(message["body"], "Round") or message["dedupe_key"].split(":")[3]
             send = do("send", about, round=int(round), key=message["dedupe_key"], body=message["body"])
             send |= {"from": message["from"], "type": message["type"]}
             send |= {"commit": commits.get(message["related_commit"], "invented")}

@@ -69,6 +69,8 @@ class Scene:
         """True once the user has opened it, and None once the target has opened it wrongly."""
         self.committed: dict[str, int] = {}
         """The round in which the implementer last made a commit that names each Task."""
+        self.earlier_commits: list[str] = []
+        """The user's own, newest first, from before any dispatch."""
         self.dispatches = 0
         self.installed = True
         self._serial = 0

@@ -34,6 +34,10 @@ RETURNED = must(
     "A Task's stale claim is recovered if it has no such match, or if `recover` is forced.",
     OVERVIEW,
 )
+EARLIER_COMMIT = should(
+    "task.recover.earlier-commit",
+    "A commit that was checked out before the dispatch, and names no Task, is no match, whatever its date.",
+)
 SHOWN = should(
     "task.recover.shown", "`recover inspect` shows each of the Task's stale claims with its matches."
 )
