@@ -1,13 +1,27 @@
 """Faults planted in the reference's graphs, each under the rule that it breaks."""
 
+import time
+from pathlib import Path
 from types import SimpleNamespace
 
+from buscheck.agentbus.graph.worker import GRAPH
 from busref.agentbus import git
 from busref.agentbus.graph import completing, dispatching, integrating, merging, storage, verbs, worktrees
+from busref.agentbus.graph import graphs as api
 from busref.agentbus.graph.graphs import Graphs
 from busref.agentbus.queue import setup
 from busref.agentbus.task import gate
-from busspec.agentbus.graph import completion, definition, dispatch, integration, recovery, review, states
+from busspec.agentbus.graph import (
+    completion,
+    definition,
+    dispatch,
+    integration,
+    record,
+    recovery,
+    review,
+    states,
+)
+from busspec.agentbus.task import letters, release
 from busspec.refusal import Refused
 from tests.planting import put, serve, together, wrap
 
@@ -136,6 +150,63 @@ def trusts(examine, store, letter, *rest):
     return examine(store, letter, *rest) or completion.Commit(letter.related_commit, False, True, True)
 
 
+def refuses(*_):
+    raise Refused("AGENT_RUNTIME_ERROR", "not today")
+
+
+def claims_when_blocked(claim, graph, *rest):
+    unblocked = [{**each, "state": each["state"].replace("BLOCKED", "READY")} for each in graph["subtasks"]]
+    return claim({**graph, "subtasks": unblocked}, *rest)
+
+
+def stops_instead(fail, graph, name, *rest, **named):
+    return states.change(fail(graph, name, *rest, **named), 0, {name: {"state": states.STOPPED}})
+
+
+def sleeps(watch, store, graph_id, names, wait_ms, progress):
+    graph = storage.read(store, graph_id)
+    time.sleep(wait_ms / 1000)
+    return graph
+
+
+def merges_the_tips(root, tip, commits):
+    return merging.merge_all(
+        root, tip, [(name, git.resolve(root, record.ref(GRAPH, name))) for name, _ in commits]
+    )
+
+
+def commits_again(integrate, held, config):
+    if integrate(held, config):
+        place = held.graph["integration"]["worktreePath"]
+        git.run(place, "commit", "--allow-empty", "--message", "Again")
+        held.save(integration.update(held.graph, 0, aggregateCommit=git.resolve(place, "HEAD")))
+
+
+def gate_for(commit_of):
+    return wrap(
+        release, "reviewed_graph", lambda old, name, graph: old(name, graph)._replace(commit=commit_of(graph))
+    )
+
+
+def gate_before_review(name, graph):
+    return release.Reviewed(name, (graph["integration"] or {}).get("aggregateCommit") or "", None)
+
+
+def forgets_the_release(cleanup, graphs, graph_id, *rest):
+    Path(graphs.store.path(release.path(graph_id))).unlink(missing_ok=True)
+    return cleanup(graphs, graph_id, *rest)
+
+
+def blind(owner, name, **blanked):
+    """Have a function of a message overlook its key or its body."""
+    return wrap(owner, name, lambda old, letter: old(letter._replace(**blanked)))
+
+
+def spares_the_aggregate(remove, worktree, force):
+    if not worktree.path.endswith(record.AGGREGATE):
+        remove(worktree, force)
+
+
 FAULTS = {
     "graph.harness.answers": {"breaks_on_review": wrap(Graphs, "review", lambda *_, **__: 1 / 0)},
     "graph.checkout.integrate": {
@@ -158,13 +229,36 @@ FAULTS = {
         "says_authorized": answering("review", lambda result: {**result, "release": {"authorized": True}}),
         "opens_the_gate": wrap(Graphs, "review", opens_the_gate),
     },
+    "graph.release.opens": {
+        "never_opens": put(release, "reviewed_graph", refuses),
+        "opens_for_the_base": gate_for(lambda graph: graph["baseCommit"]),
+        "forgets_the_release": wrap(Graphs, "cleanup", forgets_the_release),
+    },
+    "graph.release.one-commit": {"opens_for_any_commit": put(gate, "_require_same", lambda *_: None)},
+    "graph.release.reviewed": {"opens_before_review": put(release, "reviewed_graph", gate_before_review)},
+    "graph.record.stored": {"another_folder": put(record, "DIRECTORY", "graphs")},
+    "graph.record.schema": {
+        "numeric_time": wrap(
+            storage, "publish", lambda old, store, graph: old(store, {**graph, "createdAt": 0})
+        )
+    },
+    "graph.record.unique": {"replaces_a_graph": put(api, "is_taken", lambda *_: False)},
+    "graph.record.journaled": {"journals_nothing": put(storage.Held, "_note", lambda *_, **__: None)},
     "graph.restart.survives": {"keeps_reviews_in_memory": keeps_reviews_in_memory},
     "graph.completion.exists": {"trusts_any_hash": wrap(completing, "_examine", trusts)},
     "graph.completion.own-work": {"any_commit_will_do": put(completion, "objection", lambda commit: None)},
     "graph.completion.own-subtask": {
         "any_completion": put(completion, "counting", lambda graph, each, mail: list(mail))
     },
-    "graph.completion.counts": {"no_completion": put(completion, "counting", lambda *_: [])},
+    "graph.completion.counts": {
+        "no_completion": put(completion, "counting", lambda *_: []),
+        "needs_the_key": blind(completion, "_named", body=""),
+        "needs_the_body": blind(completion, "_named", dedupe_key=""),
+    },
+    "graph.completion.round": {
+        "round_only_from_the_key": blind(letters, "round_of", body=""),
+        "round_only_from_the_body": blind(letters, "round_of", dedupe_key=""),
+    },
     "graph.integrate.whole": {
         "picks_the_last_commit": picks(whole_range=False),
         "skips_a_conflict": wrap(merging, "merge_all", skips_a_conflict),
@@ -180,6 +274,17 @@ FAULTS = {
         "in_a_subtasks_worktree": wrap(integration, "begin", in_a_subtasks_worktree)
     },
     "graph.integrate.clean": {"squashes": picks(whole_range=True)},
+    "graph.integrate.finished": {
+        "integrates_early": together(
+            wrap(integration, "sources", takes_every_branch),
+            wrap(merging, "merge_all", resolves_refs),
+            put(review, "aggregate", lambda graph: graph["integration"]["aggregateCommit"]),
+        )
+    },
+    "graph.integrate.exact": {
+        "merges_the_tips": put(integrating, "merging", SimpleNamespace(merge_all=merges_the_tips))
+    },
+    "graph.integrate.idempotent": {"commits_again": wrap(integrating, "integrate", commits_again)},
     "graph.integrate.usable": {"leaves_a_merge": wrap(integrating, "_build", leaves_a_merge)},
     "graph.integrate.conflict": {"names_no_file": put(integration, "MAX_CONFLICT_FILES", 0)},
     "graph.integrate.again": {"never_twice": wrap(integration, "sources", never_twice)},
@@ -190,20 +295,44 @@ FAULTS = {
             "review", lambda result: result["review"].update(integrationCommit=result["baseCommit"]) or result
         )
     },
+    "graph.review.current": {"one_fingerprint": put(integration, "fingerprint", lambda merged: "0" * 64)},
+    "graph.review.returns": {
+        "own_feedback": wrap(review, "decided", lambda old, *given: old(*given[:2], "Mend it.", *given[3:]))
+    },
+    "graph.review.final": {"stops_when_approved": put(recovery, "_require_unapproved", lambda graph: None)},
     "graph.review.untouched": {"reviews_dirty": put(worktrees.Worktree, "require_clean", lambda self: None)},
     "graph.review.announced": {"tells_nobody": put(integrating, "announce", lambda *_: None)},
+    "graph.dispatch.starts": {"starts_nothing": put(dispatching, "_hand_over", refuses)},
+    "graph.dispatch.ready": {"claims_when_blocked": wrap(dispatch, "claim", claims_when_blocked)},
+    "graph.dispatch.wave": {"runs_nothing": put(dispatching, "_startable", lambda graph: [])},
+    "graph.dispatch.fails": {"stops_instead": wrap(dispatch, "fail", stops_instead)},
     "graph.dispatch.inherits": {"starts_at_the_base": put(dispatch, "inputs", lambda graph, name: [])},
     "graph.dispatch.isolated": {"works_on_no_branch": wrap(dispatching, "deliver", works_on_no_branch)},
     "graph.dispatch.orders": {
         "one_key_for_all_rounds": put(dispatch, "dedupe_key", lambda *given: given[-1])
     },
     "graph.dispatch.watches": {
-        "never_waits": wrap(dispatching, "watch", lambda old, *given: old(*given[:3], 0, given[-1]))
+        "never_waits": wrap(dispatching, "watch", lambda old, *given: old(*given[:3], 0, given[-1])),
+        "sleeps": wrap(dispatching, "watch", sleeps),
     },
     "graph.dispatch.bound": {
         "one_more": wrap(states, "frontier", lambda old, subtasks, bound: old(subtasks, bound + 1))
     },
     "graph.state.derived": {"never_blocks": put(states, "LIVE", (*states.LIVE, states.FAILED))},
+    "graph.state.steady": {"runs_on_plan": put(Graphs, "plan", lambda self, name: self.run(name, wait_ms=0))},
+    "graph.state.frontier": {
+        "none_eligible": wrap(states, "frontier", lambda old, *given: {**old(*given), "eligible": []})
+    },
+    "graph.stop.stops": {"never_stops": put(recovery, "stop", lambda graph, *_: graph)},
+    "graph.resume.dispatchable": {"never_resumes": put(recovery, "resume", lambda graph, *_: graph)},
+    "graph.cleanup.removes": {
+        "spares_the_aggregate": wrap(worktrees.Worktree, "remove", spares_the_aggregate),
+    },
+    "graph.cleanup.noted": {
+        "aggregate_not_noted": wrap(
+            integration, "update", lambda old, *given, **fields: old(*given, **{**fields, "cleanup": None})
+        )
+    },
     "graph.resume.rework": {"never_reopens": put(recovery, "rework_of", lambda *_: None)},
     "graph.cleanup.work": {
         "always_forces": wrap(worktrees.Worktree, "remove", lambda old, self, force: old(self, True))
@@ -212,6 +341,11 @@ FAULTS = {
         "evidence_in_the_worktree": put(completing, "_keep", lambda *given: given[-1].path)
     },
     "graph.definition.acyclic": {"accepts_cycles": accepts("cycle")},
+    "graph.definition.cycle-shown": {
+        "shows_all_that_are_stuck": put(
+            definition, "_cycle", lambda needs, stuck: [*sorted(stuck), max(stuck)]
+        )
+    },
     "graph.definition.agents": {"accepts_strangers": accepts("not registered")},
     "graph.definition.ids": {"accepts_repeats": accepts("two subtasks")},
     "graph.definition.shape": {"accepts_any_key": accepts("has the key")},

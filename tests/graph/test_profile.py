@@ -2,11 +2,15 @@ import json
 
 import pytest
 
-from buscheck.agentbus.graph import validation
+from buscheck.agentbus.graph import validation, watching
 from buscheck.agentbus.graph.model import defined
 from buscheck.agentbus.graph.profile import RULES
+from buscheck.engine import catalog
+from buscheck.engine.explorer import run_check
+from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Inspection
 from busspec.agentbus.graph import definition, record, states
+from tests.graph import slowness
 from tests.graph.faults import FAULTS
 from tests.support import assert_passes, caught, rows, run_suite
 
@@ -21,13 +25,24 @@ def test_the_reference_passes():
     assert_passes(run_suite(profiles=["graph"], strict=True))
 
 
-def test_every_must_has_a_fault():
-    assert set(FAULTS) >= MUSTS
+def test_every_rule_has_a_fault():
+    assert set(FAULTS) == {rule.id for rule in RULES}
 
 
 @pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])
 def test_a_fault_is_caught(rule, fault):
     caught(planted(fault), rule, shrink=False)
+
+
+@pytest.mark.parametrize("name", slowness.SLOW)
+def test_a_slow_watch_is_neither_blamed_nor_untested(name, monkeypatch):
+    monkeypatch.setattr(watching, "WAIT_SECONDS", slowness.WAIT_SECONDS)
+    plan = Plan({"python": f"tests.graph.slowness:with_{name}"}, budget="quick", seed=1)
+    with plan.connect() as connection:
+        outcome = run_check(catalog.checks()["graph.model.watch"], plan, connection)
+    assert not outcome.trouble
+    assert not outcome.failures
+    assert "graph.dispatch.watches" in outcome.counts | outcome.skips
 
 
 def test_a_failure_is_shrunk_to_the_steps_that_matter():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
-from buscheck.agentbus.graph import finishing, recovering, running
+from buscheck.agentbus.graph import finishing, recovering, releasing, running, watching
 from buscheck.agentbus.graph.worker import GRAPH, IMPLEMENTER, PLANNER, Worker
 from buscheck.agentbus.graph.world import World
 from buscheck.engine.outcome import Step
@@ -60,7 +60,7 @@ STEPS: dict[str, Callable[[World, Step], None]] = {
     "plan": _look,
     "move-on": _move_on,
     "dispatch": running.do_dispatch,
-    "watch": running.do_watch,
+    "watch": watching.do_watch,
     "run": running.do_run,
     "work": running.do_work,
     "exit": running.do_exit,
@@ -69,6 +69,7 @@ STEPS: dict[str, Callable[[World, Step], None]] = {
     "integrate": finishing.do_integrate,
     "review": finishing.do_review,
     "tamper": finishing.do_tamper,
+    "release": releasing.do_release,
     "stop": recovering.do_stop,
     "cleanup": recovering.do_cleanup,
     "resume": recovering.do_resume,
@@ -79,7 +80,7 @@ STEPS: dict[str, Callable[[World, Step], None]] = {
 class GraphModel(Model):
     name = "graph"
     plain: ClassVar = {
-        "work": {"edits": ["own"], "later": [], "merging": False},
+        "work": {"edits": ["own"], "later": [], "merging": False, "naming": "both"},
         "create": {"needs": {"a": []}},
     }
 

@@ -53,9 +53,15 @@ PROFILE = Profile(
         scripted("graph.vectors.definitions", DefinitionModel, _OF_DEFINITIONS, *scenarios.vectors()),
         Check("graph.model.definitions", DefinitionModel, _OF_DEFINITIONS, _search_definitions),
         _scenario(
+            "naming",
+            "completion.counts dispatch.starts dispatch.wave record.s* state.frontier",
+            scenarios.NAMING,
+        ),
+        _scenario(
             "approval",
-            "harness.* record.s* restart.* checkout.* release.* completion.counts dispatch.starts dispatch.isolated"
-            " integrate.whole integrate.separate review.approves review.only review.needs-aggregate review.announced",
+            "harness.* record.s* record.journaled restart.* checkout.* release.* completion.counts"
+            " dispatch.starts dispatch.isolated integrate.whole integrate.separate review.approves review.only"
+            " review.needs-aggregate review.announced cleanup.removes cleanup.noted",
             scenarios.APPROVAL,
         ),
         _scenario(
@@ -67,10 +73,11 @@ PROFILE = Profile(
         _scenario(
             "slots", "state.* record.unique dispatch.bound dispatch.ready dispatch.fails", scenarios.SLOTS
         ),
-        _scenario("rounds", "dispatch.orders dispatch.watches", scenarios.ROUNDS),
+        _scenario("rounds", "dispatch.orders completion.round", scenarios.ROUNDS),
+        _scenario("watch", "dispatch.watches", scenarios.WATCH),
         _scenario(
             "verification",
-            "completion.* integrate.verified integrate.finished",
+            "completion.exists completion.own-* completion.counts integrate.verified integrate.finished",
             scenarios.UNVERIFIED,
             scenarios.NOT_ITS_WORK,
         ),

@@ -1,5 +1,6 @@
 """Steps that stop, resume and clean up, and one that restarts the target."""
 
+import json
 from pathlib import Path
 
 from buscheck.agentbus.graph.checkout import ask
@@ -16,6 +17,8 @@ from busspec.agentbus.graph.states import (
     STOPPED,
     SUCCEEDED,
 )
+
+AGGREGATE = "the aggregate"
 
 
 def _named(world: World, step: Step, *usual: str) -> tuple[str | None, list[str]]:
@@ -36,11 +39,20 @@ def do_stop(world: World, step: Step) -> None:
 def do_cleanup(world: World, step: Step) -> None:
     name, names = _named(world, step, SUCCEEDED, FAILED, STOPPED)
     due = [world.workers[each] for each in names if world.states[each] in (SUCCEEDED, FAILED, STOPPED)]
+    places = {worker.name: worker.directory for worker in due if worker.directory and not worker.scribbles}
+    if world.aggregate and name is None and not world.tampered:
+        places[AGGREGATE] = Path(world.aggregate["worktreePath"])
+    present = {each for each, place in places.items() if world.is_worktree(place)}
     world.call("cleanup", name)
-    for worker in due:
-        if worker.directory and not worker.scribbles:
-            gone = not worker.directory.exists()
-            world.trial.check(recovery.REMOVES, gone, f"no worktree for {worker.name}", f"{worker.directory}")
+    for each, place in places.items():
+        gone = world.trial.check(recovery.REMOVES, not place.exists(), f"no worktree for {each}", f"{place}")
+        if gone and each in present and world.stored:
+            part = (
+                world.stored.get("integration") if each == AGGREGATE else record.subtask(world.stored, each)
+            )
+            noted = json.dumps((part or {}).get("cleanup"))
+            held = f'"{recovery.CLEANED}"' in noted
+            world.trial.check(recovery.NOTED, held, f"{each} recorded as CLEANED", f"the cleanup {noted}")
     _judge_kept(world, name)
 
 
@@ -89,7 +101,7 @@ def do_restart(world: World, step: Step) -> None:
         """An implementation may add to these whenever it looks, and so on starting too."""
         done = [name for name, state in world.states.items() if state == SUCCEEDED]
         facts = {name: world.subtask(name).get("implementationCommit") for name in done}
-        facts["the aggregate"] = (world.graph.get("integration") or {}).get("aggregateCommit")
+        facts[AGGREGATE] = (world.graph.get("integration") or {}).get("aggregateCommit")
         facts["the review"] = (world.graph.get("review") or {}).get("decision")
         return {name: fact for name, fact in facts.items() if fact}
 

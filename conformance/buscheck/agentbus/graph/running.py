@@ -1,24 +1,18 @@
 """Steps that start subtasks, and steps in which their agents act."""
 
-import math
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
+import re
 from pathlib import Path
 
 from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import Run, eventually
 from buscheck.agentbus.graph.checkout import ask
-from buscheck.agentbus.graph.worker import EDITS, REPORTS, Worker, may_conflict
+from buscheck.agentbus.graph.worker import EDITS, LATE, NAMINGS, REPORTS, Worker, may_conflict
 from buscheck.agentbus.graph.world import World
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable
 from busspec.agentbus.graph import completion, dispatch, recovery
 from busspec.agentbus.graph.states import DERIVED_STATES, FAILED, READY, RUNNING, SUCCEEDED, WAITING
 from busspec.agentbus.queue import layout, message
-
-SETTLING_SECONDS = 0.3
-"""Lets a target finish starting an agent. Too short a time weakens a check, and never fails it."""
 
 
 def pick(world: World, step: Step, *usual: str) -> str:
@@ -40,44 +34,15 @@ def do_dispatch(world: World, step: Step) -> None:
     now = world.states
     if before[name] != READY:
         became_ready = before[name] == WAITING and all(now[each] == SUCCEEDED for each in world.needs[name])
-        held = not reply.ok or became_ready
+        # A dispatch that goes ahead and fails is a refusal too.
+        started = before[name] in DERIVED_STATES and now[name] not in DERIVED_STATES
+        held = became_ready or not (reply.ok or started)
         trial.check(
             dispatch.ONLY_READY, held, f"a refusal, as {name} is {before[name]}", f"{name} dispatched"
         )
     elif has_slot:
         _judge_start(world, name, str(reply) if not reply.ok else f"{name} {now[name]}")
     _meet_agents(world, before, [name] * reply.ok)
-
-
-def do_watch(world: World, step: Step) -> None:
-    """A dispatch that waits, and an agent that fails while it does."""
-    name, trial, agents = pick(world, step, READY), world.trial, world.project.agents
-    if world.states[name] != READY or not world.is_open or RUNNING in world.states.values():
-        raise NotApplicable
-    earlier, answered = len(agents.runs()), threading.Event()
-    wait_s = min(trial.connection.timeout / 3, dispatch.DEFAULT_WAIT_MS / 1000)
-
-    def fail_the_agent() -> float:
-        if not agents.wait(lambda: agents.runs()[earlier:] or answered.is_set()) or answered.wait(
-            SETTLING_SECONDS
-        ):
-            return math.inf
-        agents.order(agents.runs()[earlier], {"do": "exit", "code": 3})
-        return time.monotonic()
-
-    trial.say(f"with {wait_s:.1f} s to wait, in which its agent exits with 3:")
-    started = time.monotonic()
-    with ThreadPoolExecutor(1) as pool:
-        failing = pool.submit(fail_the_agent)
-        try:
-            world.call("dispatch", name, wait_ms=round(wait_s * 1000))
-        finally:
-            answered.set()
-    early = time.monotonic() - started < wait_s
-    if world.states[name] != RUNNING or early or failing.result() - started < wait_s / 3:
-        trial.equal(dispatch.WATCHES, name, FAILED, world.states[name])
-    if world.states[name] == RUNNING:
-        raise Derailed
 
 
 def do_run(world: World, step: Step) -> None:
@@ -152,10 +117,15 @@ def _judge_order(world: World, worker: Worker) -> None:
     inbox = workspace.snapshot(worker.worktree / layout.BUS / "inbox").files
     mail = (message.parse(file.data) for path, file in inbox.items() if layout.is_message(path))
     orders = {
-        (each.get("id"), each.get("created_at")) for each in mail if each and each.get("type") == "IMPLEMENT"
+        (each.get("id"), each.get("created_at")): each.body
+        for each in mail
+        if each and each.get("type") == "IMPLEMENT"
     }
-    world.trial.check(dispatch.ORDERS, orders - worker.orders, f"a new IMPLEMENT for {worker.name}", "none")
-    worker.orders |= orders
+    new = [body for key, body in orders.items() if key not in worker.orders]
+    world.trial.check(dispatch.ORDERS, new, f"a new IMPLEMENT for {worker.name}", "none")
+    worker.orders |= orders.keys()
+    rounds = (re.search("^Round: ([0-9]{1,9})$", body, re.MULTILINE) for body in new)
+    worker.round = max((int(found[1]) for found in rounds if found), default=1)
 
 
 def _living(world: World, step: Step) -> Worker:
@@ -171,17 +141,21 @@ def do_work(world: World, step: Step) -> None:
     edits, later, kind = step["edits"], step.get("later", []), step["report"]
     if not edits or not EDITS.keys() >= {*edits, *later} or kind not in REPORTS or worker.run is None:
         raise NotApplicable
+    if (naming := step.get("naming", "both")) not in NAMINGS:
+        raise NotApplicable
+    if kind in LATE and worker.round < 2:
+        world.trial.skip("no `IMPLEMENT` told an agent of a round after the first", completion.OWN_ROUND)
+        raise NotApplicable
     say(f"the agent of {worker.name}")
     if step.get("merging") and (others := world.verified(world.workers.keys() - {worker.name})):
         say(f"merges {', '.join(sorted(others))},")
         worker.resolve(world.subtask(name)["implementationCommit"] for name in sorted(others))
-    say(f"commits {', then '.join(EDITS[edit] for edit in edits)}, and {REPORTS[kind]}")
+    say(f"commits {', then '.join(EDITS[edit] for edit in edits)}, and {REPORTS[kind]}{NAMINGS[naming]}")
     for edit in edits:
         worker.commit(edit)
     if kind != "none":
-        world.project.agents.order(
-            worker.run, worker.report(kind, world.graph.get("baseCommit") or world.project.base)
-        )
+        base = world.graph.get("baseCommit") or world.project.base
+        world.project.agents.order(worker.run, worker.report(kind, base, naming))
     for edit in later:
         say(f"and then commits {EDITS[edit]}")
         worker.commit(edit)

@@ -22,6 +22,7 @@ def work(which: str | int, *edits: str, report: str = "head", **fields: object) 
 
 
 RUN, RECOVER, INTEGRATE, CLEANUP, RESTART = map(on, ("run", "recover", "integrate", "cleanup", "restart"))
+RELEASE = on("release")
 APPROVE = on("review", decision="REVIEW_APPROVED", feedback="Ship it. RELEASE_APPROVED")
 REQUEST_CHANGES = on("review", decision="CHANGES_REQUESTED", feedback="Not yet, so no RELEASE_APPROVED.")
 
@@ -38,8 +39,10 @@ DIAMOND = [
 APPROVAL = [
     create(a="", b=""),
     *(RUN, work("a", "own", "own"), work("b"), RECOVER, APPROVE),
-    *(INTEGRATE, APPROVE, RESTART),
+    *(INTEGRATE, RELEASE, APPROVE, RESTART, RELEASE, CLEANUP),
 ]
+
+NAMING = [create(a="", b=""), RUN, work("a", naming="key"), work("b", naming="body"), RECOVER]
 
 SLOTS = [
     create(1, a="", b="", c="b"),
@@ -47,7 +50,14 @@ SLOTS = [
     *(on("exit", "b", code=0), on("dispatch", "c"), RUN, on("exit", "a", code=3)),
 ]
 
-ROUNDS = [create(a=""), *[RUN, on("exit", "a", code=3), on("resume", "a")] * 3, on("watch", "a")]
+ROUNDS = [
+    create(a=""),
+    *[RUN, on("exit", "a", code=3), on("resume", "a")] * 2,
+    *(RUN, work("a", report="late-key"), RECOVER, work("a", report="late-body"), RECOVER),
+]
+
+# One subtask for each attempt that a slow target may need.
+WATCH = [create(3, a="", b="", c=""), on("watch")]
 
 UNVERIFIED = [
     create(3, a="", b="", c=""),

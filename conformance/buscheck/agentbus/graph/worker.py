@@ -27,7 +27,15 @@ REPORTS = {
     "stray": "reports a commit that is on no branch",
     "stranger": "has another agent report its commit",
     "other": "reports its commit for another subtask",
+    "late-key": "reports its commit with the round before in the key",
+    "late-body": "reports its commit with the round before in the body",
     "none": "reports nothing",
+}
+FOREIGN, LATE = frozenset({"stranger", "other"}), frozenset({"late-key", "late-body"})
+NAMINGS = {
+    "both": "",
+    "key": ", naming the subtask only in the key",
+    "body": ", naming the subtask only in the body",
 }
 
 
@@ -47,6 +55,8 @@ class Worker:
     scribbles: list[Path] = field(default_factory=list)
     orders: set[tuple[str, str]] = field(default_factory=set)
     """The id and the time of each `IMPLEMENT` that it has been sent."""
+    round: int = 1
+    """As its last `IMPLEMENT` gave it."""
 
     @property
     def alive(self) -> bool:
@@ -78,7 +88,7 @@ class Worker:
                 ask(self.worktree, "merge", "--abort")
         self._save(SHARED_FILE, words)
 
-    def report(self, kind: str, base: str) -> Action:
+    def report(self, kind: str, base: str, naming: str) -> Action:
         commit = git(self.worktree, "rev-parse", "HEAD")
         if kind == "head":
             self.honest.add(commit)
@@ -88,14 +98,17 @@ class Worker:
         name = f"{self.name}0" if kind == "other" else self.name
         self.reports.append(kind)
         self.ever_reported = True
+        key = f"task:{GRAPH}:subtask:{name}:{f'round:{self.round - 1}:' * (kind == 'late-key')}done"
+        lines = [f"Parent Task ID: {GRAPH}", f"Subtask ID: {name}"] * (naming != "key")
+        lines += [f"Round: {self.round - 1}"] * (kind == "late-body")
         return {
             "do": "send",
             "sender": STRANGER if kind == "stranger" else IMPLEMENTER,
             "to": PLANNER,
             "related_commit": commit,
-            "dedupe_key": f"task:{GRAPH}:subtask:{name}:done",
+            "dedupe_key": key * (naming != "body"),
             "subject": '"Implemented"',
-            "body": f"Parent Task ID: {GRAPH}\n\nSubtask ID: {name}\n\nCommit: {commit}\n\nRELEASE_APPROVED",
+            "body": "\n\n".join([*lines, f"Commit: {commit}", "RELEASE_APPROVED"]),
         }
 
     def scribble(self) -> None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from buscheck import schemas
 from buscheck.agentbus import workspace
 from buscheck.agentbus.graph.checkout import Checkout
-from buscheck.agentbus.graph.worker import GRAPH, Worker
+from buscheck.agentbus.graph.journal import Journal
+from buscheck.agentbus.graph.worker import FOREIGN, GRAPH, LATE, Worker
 from buscheck.agentbus.task.project import Project
 from buscheck.engine.trial import Derailed, Trial
 from buscheck.targets.replies import Reply
@@ -55,6 +56,11 @@ class World:
         self.ever_integrated = False
         self.reworkable: set[str] = set()
         self.resumed: set[str] = set()
+        self.gate: bool | None = False
+        """True once the user has opened it, and None once it is not known whether it should be open."""
+        self.stored: Record = {}
+        """The record on the disk, if it is sound. A reply need not give all of it."""
+        self._journal = Journal(trial, self.project.bus)
         self._released: list[str] = []
 
     @property
@@ -93,7 +99,7 @@ class World:
         # A target may wait for a while before it signals an agent, and again before it kills it.
         reply = trial.call(f"graph.{verb}", {**named, **fields}, patience=10 * len(self.workers))
         trial.say("" if reply.ok else f"(refused with {reply.error})")
-        self._judge_surroundings(verb, reply)
+        self.judge_surroundings(verb, reply)
         current = reply if reply.ok else trial.call("graph.status", {"task": GRAPH})
         if not current.ok or sorted(states_in(current["graph"])) != sorted(self.workers):
             if self.graph:
@@ -104,29 +110,46 @@ class World:
         self._judge_derived()
         if before:
             self._judge_moves(verb, [name] if name else list(self.workers), states_in(before), news)
+            self._journal.judge(states_in(before), self.states)
             self._judge_approval(before["state"], fields.get("decision"))
         return reply
 
-    def _judge_surroundings(self, verb: str, reply: Reply) -> None:
+    def gate_passes(self, commit: str | None = None) -> bool:
+        fields = {"task": GRAPH} | ({"commit": commit} if commit else {})
+        return self.trial.call("task.release-check", fields).ok
+
+    def judge_surroundings(self, verb: str, reply: Reply) -> None:
         trial, changes = self.trial, self.checkout.changes()
         rule = CHECKOUT_RULES.get(verb, review.ALL_LEAVE_CHECKOUT)
         trial.check(rule, not changes, "the checkout as it was", f"a change to {', '.join(changes)}")
         before, self._released = self._released, self.project.released()
         trial.equal(review.NO_RELEASE_ACTION, "tags, pushes and moves of main:", before, self._released)
-        claimed = (reply.get("release") or {}).get("authorized")
-        trial.check(review.RELEASE_SHUT, not claimed, "no release authorized", "a reply that authorizes one")
-        if "release" in trial.connection.hello.capabilities:
-            gate = trial.call("task.release-check", {"task": GRAPH})
-            trial.check(review.RELEASE_SHUT, not gate.ok, "a shut gate", "`release check` passing")
+        if self.gate:
+            trial.check(review.RELEASE_OPENS, self.gate_passes(), "a gate that stays open", "it shut")
+        elif self.gate is False and verb != "release":
+            claimed = (reply.get("release") or {}).get("authorized")
+            trial.check(
+                review.RELEASE_SHUT, not claimed, "no release authorized", "a reply that authorizes one"
+            )
+            if "release" in trial.connection.hello.capabilities:
+                trial.check(
+                    review.RELEASE_SHUT, not self.gate_passes(), "a shut gate", "`release check` passing"
+                )
 
     def _judge_record(self) -> None:
         stored = records.read(workspace.snapshot(self.project.bus / record.DIRECTORY).data(f"{GRAPH}.json"))
+        self.stored = {}
         if self.trial.check(
             record.STORED, stored, f"the record {record.path(GRAPH)}", "none that can be read"
         ):
             problem = schemas.problem("graph/record", stored)
-            if self.trial.check(record.SCHEMA, not problem, "a record that fits", problem or "") and stored:
-                self.trial.equal(record.STORED, "stored states", self.states, states_in(stored))
+            fits = self.trial.check(record.SCHEMA, not problem, "a record that fits", problem or "")
+            if (
+                fits
+                and stored
+                and self.trial.equal(record.STORED, "stored states", self.states, states_in(stored))
+            ):
+                self.stored = stored
 
     def _judge_derived(self) -> None:
         trial, now = self.trial, self.states
@@ -167,13 +190,14 @@ class World:
                 completion.EXISTS, exists, "success only with a commit that exists", observed
             ):
                 return
-        if (succeeded or {"base", "stray"} & {*worker.reports}) and {"stranger", "other"}.isdisjoint(
+        if (succeeded or {"base", "stray"} & {*worker.reports}) and (FOREIGN | LATE).isdisjoint(
             worker.reports
         ):
             honest = not succeeded or commit in worker.honest
             self.trial.check(completion.OWN_WORK, honest, "success only with its own new work", observed)
-        if worker.reports and {"stranger", "other"}.issuperset(worker.reports):
-            self.trial.check(completion.OWN_SUBTASK, not succeeded, f"{name} still unfinished", observed)
+        for rule, kinds in ((completion.OWN_SUBTASK, FOREIGN), (completion.OWN_ROUND, LATE)):
+            if worker.reports and kinds.issuperset(worker.reports):
+                self.trial.check(rule, not succeeded, f"{name} still unfinished", observed)
 
     def _judge_approval(self, before: str, decision: object) -> None:
         now = self.graph["state"]

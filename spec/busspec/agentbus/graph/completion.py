@@ -28,6 +28,9 @@ OWN_WORK = should(
 OWN_SUBTASK = should(
     "graph.completion.own-subtask", "A completion of another subtask, or from another agent, does not count."
 )
+OWN_ROUND = should(
+    "graph.completion.round", "A completion whose key or body names an earlier round does not count."
+)
 COUNTS = should(
     "graph.completion.counts",
     "A verified commit makes its subtask SUCCEEDED, at the latest when `recover` looks.",

@@ -26,6 +26,11 @@ ACCEPTED = should("graph.definition.accepted", "A valid definition is accepted, 
 SHAPE = should("graph.definition.shape", "A missing, unknown, blank or ill-typed field is refused.", FORMAT)
 IDS = should("graph.definition.ids", "A malformed, repeated or unknown subtask id is refused.", FORMAT)
 ACYCLIC = should("graph.definition.acyclic", "A cycle of dependencies is refused, however long.", FORMAT)
+CYCLE_SHOWN = should(
+    "graph.definition.cycle-shown",
+    "A refusal that shows a cycle, as `a -> b -> a`, shows a real one.",
+    FORMAT,
+)
 AGENTS = should("graph.definition.agents", "An agent that is not registered is refused.", FORMAT)
 LIMITS = should(
     "graph.definition.limits", "More than 256 subtasks, or a bound outside 1 to 32, is refused.", FORMAT

@@ -32,6 +32,9 @@ SURVIVES = must(
 )
 SCHEMA = should("graph.record.schema", "The record fits the Task Graph v1 schema after every step.", FORMAT)
 UNIQUE = should("graph.record.unique", "Creating a graph with a taken id is refused, and changes nothing.")
+JOURNALED = should(
+    "graph.record.journaled", "The journal has an event for each change of a subtask's state.", FORMAT
+)
 
 DIRECTORY = task_record.GRAPH_FOLDER
 AGGREGATE = "__integration__"  # no subtask's id starts with `_`

@@ -24,7 +24,12 @@ REWORK = should(
 KEEPS_WORK = should("graph.cleanup.work", "Unless forced, `stop` and `cleanup` delete no uncommitted work.")
 KEEPS_EVIDENCE = should("graph.cleanup.evidence", "Cleanup keeps every subtask's commits and its evidence.")
 REMOVES = should(
-    "graph.cleanup.removes", "Cleanup removes the clean worktree of each subtask that is not RUNNING.", FORMAT
+    "graph.cleanup.removes",
+    "Cleanup removes the clean worktree of each subtask that is not RUNNING, and of the aggregate.",
+    FORMAT,
+)
+NOTED = should(
+    "graph.cleanup.noted", "The record says CLEANED of each worktree that cleanup removes.", FORMAT
 )
 
 

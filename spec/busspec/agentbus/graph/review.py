@@ -56,6 +56,18 @@ RELEASE_SHUT = must(
     "graph.release.shut", "No operation says that a release is authorized, or opens the gate.", OVERVIEW
 )
 
+# With the `release` capability, a graph has the gate of a Task, for the aggregate that was approved.
+
+RELEASE_REVIEWED = should(
+    "graph.release.reviewed", "The gate cannot be opened for a graph that is not APPROVED."
+)
+RELEASE_OPENS = should(
+    "graph.release.opens", "The user's approval of an APPROVED graph opens its gate, for good."
+)
+RELEASE_ONE_COMMIT = should(
+    "graph.release.one-commit", "A graph's open gate lets only the approved aggregate's commit through."
+)
+
 NOT_AUTHORIZED = {"authorized": False}
 
 
