@@ -56,7 +56,7 @@ LIFE: Moves = [
     (2, st.sampled_from(["status", "plan", "move-on"]).map(on)),
 ]
 
-ENDING = [INTEGRATE, APPROVE, scenarios.RELEASE]
+ENDING = [INTEGRATE, APPROVE]
 
 
 @st.composite

@@ -38,8 +38,9 @@ def _search_lives(explorer: "Explorer") -> None:
 
     trials = explorer.budget(2, 10, 150)
     graphs, lives = explorer.generate(moves.GRAPHS, trials, 1), explorer.generate(moves.LIFE, trials, 14)
+    ending = moves.ENDING + [scenarios.RELEASE] * explorer.budget(0, 1, 1)
     for first, rest in zip(graphs, lives, strict=True):
-        explorer.play([*first, *rest, *moves.ENDING])
+        explorer.play([*first, *rest, *ending])
 
 
 _OF_DEFINITIONS = _rules("definition.*")
