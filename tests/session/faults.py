@@ -9,7 +9,9 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 from busref.agentbus.session import executables, files, host, manager, sockets, terminal
 from busspec.agentbus import redaction
@@ -124,6 +126,8 @@ replaced(
     "host.socket", sockets, "endpoint", lambda root, session: f"/tmp/{record.socket_name(root, session)}"
 )
 
+replaced("host.foreign", sockets, "own_socket", lambda session: session.get("endpoint"))
+
 # Opening.
 
 around("open.starts", terminal.Terminal, "__init__")(
@@ -153,6 +157,15 @@ def _(real):
     os.dup2(writer, 1)
 
 
+# Every record is taken for this project's, as if the bus had never been copied.
+around("copy.apart", manager, "_ask")(
+    lambda real, store, session, *rest: real(
+        SimpleNamespace(**vars(store) | {"root": session["cwd"]}) if session["cwd"] != store.root else store,
+        session,
+        *rest,
+    )
+)
+
 # The Host stays in the harness's process group, and is killed with it.
 around("host.detached", manager.subprocess, "run")(
     lambda real, *args, **named: real(*args, **named | {"start_new_session": False})
@@ -168,6 +181,16 @@ changed(
 )
 around("state.closed", lifecycle, "ended")(lambda real, code, name, closing: real(code, name, closing=False))
 replaced("state.lost", lifecycle, "failed", lambda _: {})
+changed("state.busy", lifecycle, "live_state", lambda state: state.replace("busy", "running"))
+changed("state.idle", lifecycle, "live_state", lambda state: state.replace("idle", "running"))
+
+
+@around("host.paused", sockets, "ask")
+def _(real, *args):
+    try:
+        return real(*args)
+    except Failure as failure:
+        raise sockets.HostGone if failure.reason == "SESSION_NOT_ATTACHED" else failure from None
 
 
 @around("state.no-retry", manager, "status")
@@ -270,7 +293,19 @@ def _(real, text, submit):
     return real(text, submit)
 
 
-replaced("unusual", lifecycle, "live_state", lambda *_: "idle")
+@around("unusual", sockets, "ask")
+def _(real, *args):
+    """It waits for a slow Host, however long that takes."""
+    while True:
+        try:
+            return real(*args)
+        except Failure as failure:
+            if failure.reason != "SESSION_NOT_ATTACHED":
+                raise
+            time.sleep(0.05)
+
+
+replaced("unusual", lifecycle, "live_state", lambda typed, quiet: "busy" if typed and quiet < 100 else "idle")
 replaced("unusual", redaction, "MARK", "***")
 changed("unusual", adapters.Activation, "expanded", lambda words: ["--interactive", *words])
 

@@ -46,7 +46,7 @@ def test_an_implementation_that_chooses_otherwise_passes():
 
 @pytest.mark.parametrize("rule", RULES)
 def test_a_planted_fault_is_blamed_on_its_rule(rule):
-    # Two of these faults are that something never happens, which takes a third of the timeout to see.
+    # Some of these faults are that something never happens, which takes a third of the timeout to see.
     caught(planted(rule.removeprefix("session.")), rule, shrink=False, timeout=9)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import ClassVar
 
-from buscheck.agentbus.session import ending, opening, planting, reading, writing
+from buscheck.agentbus.session import activity, copying, ending, opening, pausing, planting, reading, writing
 from buscheck.agentbus.session.world import World
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Model
@@ -18,6 +18,10 @@ STEPS: dict[str, Callable[[World, Step], None]] = {
     "restart": ending.restart,
     "end": ending.end,
     "close": ending.close,
+    "busy": activity.keep_busy,
+    "quiet": activity.leave_quiet,
+    "pause": pausing.pause_host,
+    "copy": copying.use_copy,
     "write": writing.write,
     "edit-lines": writing.edit_lines,
     "resize": writing.resize,
@@ -29,6 +33,7 @@ STEPS: dict[str, Callable[[World, Step], None]] = {
     "unknown": planting.ask_unknown,
     "record": planting.plant_record,
     "lost": planting.lose_host,
+    "foreign": planting.name_foreign_endpoint,
 }
 
 
@@ -38,6 +43,7 @@ class Sessions(Model):
         "configure": {"args": [], "user": None},
         "open": {"prompt": None, "agent": "ann"},
         "close": {"answer": 0, "graceful": True},
+        "pause": {"crowded": False, "verb": "status"},
         "write": {"times": 1, "text": "x", "submit": True},
         "print": {"lines": 3},
         "inspect": {"max_lines": None, "max_bytes": None},

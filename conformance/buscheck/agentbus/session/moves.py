@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from buscheck.agentbus.session import reading
+from buscheck.agentbus.session import copying, reading
 from buscheck.agentbus.session.world import AGENTS, BROKEN, ORDINARY, WORKING
 from buscheck.engine.generate import Moves
 from buscheck.engine.outcome import Step
@@ -43,6 +43,7 @@ LIFECYCLE: Moves = [
     (1, READ),
     (1, _step("restart")),
     (1, _step("switch")),
+    (1, _step("copy", pick=PICK, verbs=st.lists(_among(*copying.VERBS), min_size=1, max_size=3))),
     (1, _step("interrupt", pick=PICK)),
     (1, _step("lost", verb=_among("none", "status", "inspect", "close"))),
     (1, _step("unknown", verb=_among("status", "inspect", "read", "write", "close"), escape=st.booleans())),

@@ -113,6 +113,9 @@ def _judge_opened(
     if not trial.check(lifecycle.STARTS, reply.ok, "a new Session", reply.__str__):
         return
     _check_is_new(world, scope, reply, known)
+    if not prompt:
+        busy = reply["session"]["state"] == record.BUSY
+        trial.check(lifecycle.WORKING, not busy, "another state, since it has had no input", "`busy`")
     session = _new_session(world, scope, reply)
     _check_process(world, session.run, setup, prompt)
     writing.check_prompt(world, session, prompt, session.run.args)

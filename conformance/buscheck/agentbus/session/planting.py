@@ -1,12 +1,17 @@
 """Steps that put records in the bus, as another implementation, a reboot or an accident would leave them."""
 
+import select
+import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
+from pathlib import Path
 
 from buscheck.agentbus.session import opening
 from buscheck.agentbus.session.world import BROKEN, ORDINARY, World, state_of
 from buscheck.engine.outcome import Step
+from buscheck.engine.trial import NotApplicable
 from buscheck.text import shown
 from busspec.agentbus import records
 from busspec.agentbus.records import Record
@@ -103,3 +108,44 @@ def lose_host(world: World, step: Step) -> None:
         trial.check(
             lifecycle.OWN_PROCESS, bystander.returncode is None, "the unrelated process runs on", observed
         )
+
+
+def name_foreign_endpoint(world: World, step: Step) -> None:
+    """A live record's `endpoint` is the suite's `socket`, by another name, or a `file` by the right one."""
+    trial, stored = world.trial, _template(world) | {"state": record.RUNNING}
+    session_id, is_socket = stored["id"], step.get("kind", "socket") == "socket"
+    path = trial.root / f"{world.serial()}.sock" if is_socket else Path(stored["endpoint"])
+    called = _listen(world, path) if is_socket else threading.Event()
+    if not is_socket:
+        path.touch()
+    what = "another program's socket" if is_socket else "a plain file"
+    trial.say(f"Put in a `running` record whose endpoint is {what}, ask for its status, and close it.")
+    _plant(world, session_id, records.pretty(stored | {"endpoint": str(path)}))
+    world.call("status", session_id)
+    world.call("close", session_id, timeout_ms=100)
+    observed = "the target connected to it" if called.is_set() else "it is gone"
+    trial.check(record.FOREIGN, path.exists() and not called.is_set(), "it is left alone", observed)
+    world.record_file(session_id).unlink(missing_ok=True)
+
+
+def _listen(world: World, path: Path) -> threading.Event:
+    """Hang up on every caller, so that none waits for an answer. The event says that there was one."""
+    listener, called, over = socket.socket(socket.AF_UNIX), threading.Event(), threading.Event()
+    world.trial.cleanup.enter_context(listener)
+    try:
+        listener.bind(str(path))
+    except OSError:  # the path is too long for a socket
+        raise NotApplicable from None
+    listener.listen()
+
+    def serve() -> None:
+        while not over.is_set():
+            if select.select([listener], [], [], 0.02)[0]:
+                called.set()
+                listener.accept()[0].close()
+
+    server = threading.Thread(target=serve, daemon=True)
+    server.start()
+    world.trial.cleanup.callback(server.join)
+    world.trial.cleanup.callback(over.set)
+    return called

@@ -110,6 +110,11 @@ SCENARIOS = [
             OPEN,
         ],
     ),
+    _scenario("foreign", [record.FOREIGN], [_do("foreign", kind=kind) for kind in ("file", "socket")]),
+    _scenario("copy", [lifecycle.COPY, lifecycle.SCOPED], [OPEN, _do("copy", verbs=["open"]), _do("copy")]),
+    _scenario(
+        "activity", [lifecycle.WORKING, lifecycle.QUIET], [OPEN, _do("busy"), _do("quiet"), _do("busy")]
+    ),
     _scenario(
         "input",
         [keyboard.DELIVERED, keyboard.SUBMIT, keyboard.WHOLE, keyboard.RESIZED, keyboard.INTERRUPTED],
@@ -154,6 +159,12 @@ def _records(explorer: Explorer) -> None:
     explorer.play([*steps, _do("record", text='{"id": "session_', then_open=True)])
 
 
+def _pauses(explorer: Explorer) -> None:
+    crowded = [_do("pause", verb=verb, ms=1000, crowded=True) for verb in ("status", "open")]
+    # Only a pause that outlasts the target's patience shows what it does then.
+    explorer.play([OPEN, *crowded, _do("pause", ms=explorer.budget(100, 3000, 15_000))])
+
+
 def _search(name: str, moves: str, rules: list[Rule], length: int) -> Check:
     def explore(explorer: Explorer) -> None:
         from buscheck.agentbus.session import moves as strategies
@@ -170,6 +181,7 @@ PROFILE = Profile(
     [
         Check("session.vectors.record", Sessions, [record.READ, record.DAMAGED, record.ISOLATED], _records),
         *SCENARIOS,
+        Check("session.model.pause", Sessions, [lifecycle.PAUSED], _pauses),
         *stepped.CHECKS,
         _search("random-lifecycle", "LIFECYCLE", rules_in(lifecycle, executables), 25),
         _search("random-io", "INPUT_AND_OUTPUT", rules_in(keyboard, output), 40),

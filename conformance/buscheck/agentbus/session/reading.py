@@ -50,6 +50,12 @@ def print_lines(world: World, step: Step) -> None:
     _print(world, session, lines)
 
 
+def new_line(world: World, session: Session) -> str:
+    """Have a line printed, and return it once the target has taken it in."""
+    _print(world, session)
+    return _line(session, session.printed - 1)
+
+
 def _print(world: World, session: Session, lines: int = 1, before: str = "") -> str:
     """Have lines printed, and return what `inspect` shows once the target has taken them in."""
     world.agents.order(session.run, {"do": "print", "text": before}, printing(session, lines))

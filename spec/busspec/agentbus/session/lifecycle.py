@@ -3,7 +3,7 @@
     starting ──> running ──> busy <──> idle        any of these ──> exited or failed
 
 Input makes a Session `busy`, and a short quiet makes it `idle`. That says nothing about whether the agent is
-working, so no rule tells the four live states apart. The two ended states are final.
+working, so no *must* tells the four live states apart. The two ended states are final.
 """
 
 from busspec.agentbus.records import Record
@@ -42,6 +42,20 @@ DETACHED = must(
     "A Session outlives the process that opened it, and a later one can use it.",
     SESSION_RUNTIME,
 )
+COPY = should(
+    "session.copy.apart",
+    "Nothing that is done in a copy of a project reads, types to or ends a Session of the original.",
+    SESSION_RUNTIME,
+)
+CUT_SHORT = should(
+    "session.crash.open",
+    "After an `open` that is killed or whose disk fails, every record is whole, and the next `open` leaves the"
+    " agent with one process, which can be written to.",
+)
+NO_LITTER = should(
+    "session.crash.socket",
+    "An `open` that fails leaves no socket that no record names, for none could remove it.",
+)
 
 
 def lock(agent: str) -> str:
@@ -63,6 +77,12 @@ HEALTHY = must(
     "While its process runs, a Session is in a live state and gives that process's pid.",
     SESSION_RUNTIME,
 )
+WORKING = should(
+    "session.state.busy",
+    "A Session is `busy` at some time while it keeps getting input and printing, and never before any input.",
+    SESSION_RUNTIME,
+)
+QUIET = should("session.state.idle", "A Session with no input or output becomes `idle`.", SESSION_RUNTIME)
 ZERO = must(
     "session.state.exited", "A process that exits with 0 leaves its Session `exited`.", SESSION_RUNTIME
 )
@@ -92,6 +112,10 @@ HOST_KILLED = must(
     SESSION_RUNTIME,
 )
 NO_ORPHAN = should("session.crash.orphan", "A process that heeds SIGHUP does not outlive its killed Host.")
+PAUSED = should(
+    "session.host.paused",
+    "A Host that is slow to answer is not taken for gone: a request waits or is refused, and the Session goes on.",
+)
 NO_RETRY = must("session.state.no-retry", "Nothing but `open` starts a process.", OVERVIEW)
 READ_ONLY = must("session.inspect.read-only", "`inspect` changes no record.", SESSION_RUNTIME)
 

@@ -117,6 +117,11 @@ OWNER_ONLY = must("session.host.socket", "No other user can connect to the Host'
 SOCKET_NAME = should(
     "session.host.name", "The Host's socket has the name that another implementation's Manager expects."
 )
+FOREIGN = should(
+    "session.host.foreign",
+    "An `endpoint` that is not the Session's own socket is neither connected to nor removed.",
+    SESSION_RUNTIME,
+)
 
 
 def socket_name(root: str, session_id: str) -> str:

@@ -1,0 +1,38 @@
+"""An `open` that is cut short: the reference passes, and each planted fault is blamed and replays."""
+
+import os
+import tempfile
+
+import pytest
+
+from buscheck.stepping import gate
+from tests.crash.support import outcome_of, replayed
+from tests.session import crash_faults
+from tests.support import ROOT
+
+CHECK = "session.crash.open"
+
+
+@pytest.fixture(autouse=True)
+def sockets(monkeypatch):
+    if reason := gate.unavailable():
+        pytest.skip(reason)
+    monkeypatch.chdir(ROOT)
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+        monkeypatch.setenv("TMPDIR", directory)
+        yield directory
+
+
+def test_the_reference_passes_and_no_socket_stays(sockets):
+    outcome = outcome_of(CHECK)
+    assert not outcome.failures and set(crash_faults.FAULTS) <= set(outcome.counts)
+    assert [name for name in os.listdir(sockets) if name.endswith(".sock")] == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "fault"), [(rule, fault) for rule, named in crash_faults.FAULTS.items() for fault in named]
+)
+def test_a_planted_fault_is_blamed_and_replays(rule, fault):
+    target = {"python": f"{crash_faults.__name__}:with_{fault}"}
+    outcome = outcome_of(CHECK, target, rules=[rule], fail_fast=True, timeout=6)
+    assert replayed(target, outcome.failures[rule], times=1, timeout=6) == 1
