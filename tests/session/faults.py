@@ -92,8 +92,11 @@ def _(real, *args):
     return found
 
 
+around("adapter.known", executables, "_adapter")(lambda real, _: real("generic-cli"))
+
 # Records.
 
+replaced("record.linked", os.path, "islink", lambda _: False)
 changed("record.written", record, "new", lambda made: made | {"command": os.path.basename(made["command"])})
 changed("record.private", record, "new", lambda made: made | {"context": dict(os.environ)})
 replaced("record.redacted", record, "redact_arguments", list)
@@ -181,6 +184,7 @@ changed(
 )
 around("state.closed", lifecycle, "ended")(lambda real, code, name, closing: real(code, name, closing=False))
 replaced("state.lost", lifecycle, "failed", lambda _: {})
+changed("state.unstarted", lifecycle, "failed", lambda facts: facts | {"state": "running"})
 changed("state.busy", lifecycle, "live_state", lambda state: state.replace("busy", "running"))
 changed("state.idle", lifecycle, "live_state", lambda state: state.replace("idle", "running"))
 
@@ -212,6 +216,7 @@ def _(real, store, session_id, **limits):
 # Closing.
 
 changed("close.graceful", lifecycle, "closing_steps", lambda steps: steps[-2:])
+around("close.patient", host.Host, "_closing_step")(lambda real, self, step, ms: real(self, step, ms // 1000))
 replaced("close.endpoint", sockets, "remove", lambda _: None)
 replaced(
     "close.endpoint",

@@ -11,7 +11,7 @@ from buscheck.engine.trial import Derailed
 from buscheck.text import shown
 from busspec.agentbus.session import lifecycle
 
-VERBS = ("read", "write", "close", "open")
+VERBS = ("read", "write", "open", "close")
 TEXT = "This is for the copy."
 
 
@@ -27,7 +27,6 @@ def use_copy(world: World, step: Step) -> None:
         return
     copy = _copy(world)
     later = reading.new_line(world, session)
-    world.agents.order(session.run, {"do": "on_interrupt", "actions": [{"do": "exit"}]})
     trial.open(root=str(copy), home=str(world.home))
     for verb in verbs:
         if verb == "open":
@@ -63,7 +62,6 @@ def _open(world: World, original: Session) -> None:
         return
     opened = reply["session"]["id"]
     foreign = reply["reused"] and any(each.id == opened for each in world.sessions)
-    if not world.trial.check(lifecycle.SCOPED, not foreign, "a Session of the copy's own", reply.__str__):
-        raise Derailed
+    world.trial.check(lifecycle.SCOPED, not foreign, "a Session of the copy's own", reply.__str__)
     if not reply["reused"] and not world.wait(world.strays):
         raise Derailed  # were it to start later, it would seem to have started unasked

@@ -1,6 +1,7 @@
 """Steps that ask about a Session's state, or end it."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from buscheck.targets.replies import Json, Reply
 from busspec.agentbus import records
 from busspec.agentbus.session import lifecycle, record
 from busspec.rules import Rule
+
+IGNORING = {"ignore": "Ctrl-C", "resist": "SIGINT, SIGHUP and SIGTERM"}
+GRACE_MS = 300
 
 
 def status(world: World, step: Step) -> None:
@@ -75,7 +79,7 @@ def end(world: World, step: Step) -> None:
 
 
 def close(world: World, step: Step) -> None:
-    """`answer` is the process's exit code on Ctrl-C, or "resist"."""
+    """`answer` is the process's exit code on Ctrl-C, or "ignore" for that alone, or "resist"."""
     trial, session = world.trial, world.pick(step)
     graceful, answer = step.get("graceful", True), step.get("answer", 0)
     if not session.live:
@@ -84,17 +88,25 @@ def close(world: World, step: Step) -> None:
         if session.ending:
             trial.equal(lifecycle.FINAL, "the facts", session.ending, _facts(reply))
         return
-    resists, endpoint = answer == "resist", socket_of(world, session)
-    manner = "ignores SIGINT, SIGHUP and SIGTERM" if resists else f"exits with {answer} on Ctrl-C"
+    resists, endpoint = answer in IGNORING, socket_of(world, session)
+    manner = f"ignores {IGNORING[answer]}" if resists else f"exits with {answer} on Ctrl-C"
     trial.say(f"Close {session}{'' if graceful else ' with no grace'}. Its process {manner}.")
-    obliging = {"do": "on_interrupt", "actions": [{"do": "exit", "code": answer}]}
-    world.agents.order(session.run, {"do": "resist"} if resists else obliging)
+    obliging = {"do": "on_interrupt", "actions": [] if resists else [{"do": "exit", "code": answer}]}
+    world.agents.order(session.run, {"do": "resist"} if answer == "resist" else obliging)
     interrupts, clean = len(session.run.events("interrupt")), graceful and not resists
     timeout_ms = max(round(world.patience * 1000), 100) if clean else 100
+    if graceful and answer == "ignore":
+        timeout_ms = GRACE_MS
+    asked = time.monotonic()
     reply = world.call(
         "close", session, world.patience, graceful=None if graceful else False, timeout_ms=timeout_ms
     )
     ended = world.wait(lambda: not session.run.alive)
+    # Load can only lengthen this.
+    lasted_ms = round((time.monotonic() - asked) * 1000)
+    if graceful and answer == "ignore":
+        observed = f"it had ended within {lasted_ms} ms"
+        trial.check(lifecycle.PATIENT, lasted_ms >= 0.9 * GRACE_MS, f"{GRACE_MS} ms to end", observed)
     if not trial.check(
         lifecycle.ENDS, ended, "the process ends", f"it still runs; close gave {state_of(reply)}"
     ):

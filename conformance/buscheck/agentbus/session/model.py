@@ -3,7 +3,17 @@
 from collections.abc import Callable, Mapping
 from typing import ClassVar
 
-from buscheck.agentbus.session import activity, copying, ending, opening, pausing, planting, reading, writing
+from buscheck.agentbus.session import (
+    activity,
+    copying,
+    ending,
+    opening,
+    pausing,
+    planting,
+    reading,
+    starting,
+    writing,
+)
 from buscheck.agentbus.session.world import World
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Model
@@ -14,6 +24,8 @@ STEPS: dict[str, Callable[[World, Step], None]] = {
     "switch": opening.switch,
     "open": opening.open_session,
     "damage-user-file": opening.damage_user_file,
+    "unknown-adapter": starting.unknown_adapter,
+    "no-program": starting.no_program,
     "status": ending.status,
     "restart": ending.restart,
     "end": ending.end,
@@ -32,6 +44,7 @@ STEPS: dict[str, Callable[[World, Step], None]] = {
     "secret": reading.secret,
     "unknown": planting.ask_unknown,
     "record": planting.plant_record,
+    "link": planting.link_record,
     "lost": planting.lose_host,
     "foreign": planting.name_foreign_endpoint,
 }

@@ -149,3 +149,22 @@ def _listen(world: World, path: Path) -> threading.Event:
     world.trial.cleanup.callback(server.join)
     world.trial.cleanup.callback(over.set)
     return called
+
+
+def link_record(world: World, step: Step) -> None:
+    """An ended Session's record lies outside the bus, behind a link to the `file` or to its `directory`."""
+    trial, stored = world.trial, _template(world)
+    stored |= {"state": record.EXITED, "exitCode": 0}
+    path, outside = world.record_file(stored["id"]), trial.root / f"outside {world.serial()}"
+    whole = step.get("kind") == "directory"
+    if whole and (world.here() or world.planted):
+        raise NotApplicable
+    trial.say(f"Make {'`sessions/`' if whole else 'a record'} a link out of the bus, and ask for the status.")
+    _plant(world, stored["id"], records.pretty(stored))
+    link = path.parent if whole else path
+    link.rename(outside)
+    link.symlink_to(outside)
+    reply = world.call("status", stored["id"])
+    trial.check(record.LINKED, not reply.ok, "a refusal", reply.__str__)
+    if link.is_symlink():
+        link.unlink()

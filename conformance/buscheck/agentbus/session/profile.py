@@ -96,9 +96,16 @@ SCENARIOS = [
     ),
     _scenario(
         "close",
-        [lifecycle.ENDS, lifecycle.GRACEFUL, lifecycle.CLOSED, lifecycle.REMOVES],
+        [lifecycle.ENDS, lifecycle.GRACEFUL, lifecycle.PATIENT, lifecycle.CLOSED, lifecycle.REMOVES],
         [OPEN, OPEN_BOB, _do("close"), _do("status", pick=1), _do("close", pick=1, answer=130)],
-        [OPEN, _do("close", graceful=False), OPEN, _do("close", answer="resist")],
+        [
+            OPEN,
+            _do("close", graceful=False),
+            OPEN,
+            _do("close", answer="resist"),
+            OPEN,
+            _do("close", answer="ignore"),
+        ],
     ),
     _scenario(
         "strangers",
@@ -110,11 +117,19 @@ SCENARIOS = [
             OPEN,
         ],
     ),
-    _scenario("foreign", [record.FOREIGN], [_do("foreign", kind=kind) for kind in ("file", "socket")]),
-    _scenario("copy", [lifecycle.COPY, lifecycle.SCOPED], [OPEN, _do("copy", verbs=["open"]), _do("copy")]),
     _scenario(
-        "activity", [lifecycle.WORKING, lifecycle.QUIET], [OPEN, _do("busy"), _do("quiet"), _do("busy")]
+        "foreign",
+        [record.FOREIGN, record.LINKED],
+        [
+            *(_do("foreign", kind=kind) for kind in ("file", "socket")),
+            *(_do("link", kind=kind) for kind in ("file", "directory")),
+        ],
     ),
+    _scenario(
+        "unstarted", [adapters.KNOWN, lifecycle.UNSTARTED], [_do("no-program"), _do("unknown-adapter")]
+    ),
+    _scenario("copy", [lifecycle.COPY, lifecycle.SCOPED], [OPEN, _do("copy")]),
+    _scenario("activity", [lifecycle.WORKING, lifecycle.QUIET], [OPEN, _do("busy"), _do("quiet")]),
     _scenario(
         "input",
         [keyboard.DELIVERED, keyboard.SUBMIT, keyboard.WHOLE, keyboard.RESIZED, keyboard.INTERRUPTED],

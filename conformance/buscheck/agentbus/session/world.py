@@ -25,7 +25,7 @@ from busspec.rules import Rule
 
 AGENTS = ("ann", "bob")
 WORKING, ORDINARY = ("one", "two"), ("linked", "env")
-NO_INTERPRETER = "no-interpreter"
+NO_INTERPRETER, NO_PROGRAM = "no-interpreter", "no-program"
 BROKEN = {
     "missing": "EXECUTABLE_NOT_FOUND",
     "not-on-path": "EXECUTABLE_NOT_FOUND",
@@ -40,6 +40,7 @@ class Setup:
     project: str | None = "one"
     user: str | None = None
     args: list[str] = field(default_factory=list)
+    unknown_adapter: bool = False
 
     @property
     def program(self) -> str:
@@ -90,10 +91,13 @@ class World:
             self.agents.install(name)
         self.agents.install("env", "/usr/bin/env sh")
         self.agents.install(NO_INTERPRETER, "/buscheck/no/such/interpreter")
+        self.agents.install(NO_PROGRAM).write_bytes(b"\x7fELF\0\0\0\0)\n")  # no kernel or shell can run this
         self.agents.install("unrunnable").chmod(0o644)
         self.agents.install("linked").rename(folder / "behind-link")
         (folder / "linked").symlink_to("behind-link")
-        paths = {name: str(folder / name) for name in (*WORKING, *ORDINARY, *BROKEN, NO_INTERPRETER)}
+        paths = {
+            name: str(folder / name) for name in (*WORKING, *ORDINARY, *BROKEN, NO_INTERPRETER, NO_PROGRAM)
+        }
         return paths | {"not-on-path": "buscheck-no-such-program"}
 
     def enter(self, name: str) -> None:
@@ -111,7 +115,7 @@ class World:
         entries = [
             {
                 "id": agent,
-                "adapter": "generic-cli",
+                "adapter": "buscheck-no-such-adapter" if setup.unknown_adapter else "generic-cli",
                 **self._named(setup.project),
                 "args": [agent, *setup.args],
             }

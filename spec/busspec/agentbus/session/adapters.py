@@ -23,6 +23,9 @@ EXPANDED = should(
     "`generic-cli` replaces `{root}`, `{agent}` and `{prompt}` in an argument with their values.",
 )
 VERBATIM = should("session.adapter.verbatim", "Braces inside a prompt are text, and are not expanded.")
+KNOWN = should(
+    "session.adapter.known", "`open` refuses an agent whose adapter does not exist, and starts nothing."
+)
 
 
 class Policy(StrEnum):

@@ -101,6 +101,11 @@ CLOSED = must(
     "A process that ends when `close` interrupts it leaves its Session `exited`, whatever its exit code.",
     SESSION_RUNTIME,
 )
+UNSTARTED = must(
+    "session.state.unstarted",
+    "A program that cannot be started leaves no live Session: `open` refuses, or its Session becomes `failed`.",
+    SESSION_RUNTIME,
+)
 LOST = must(
     "session.state.lost",
     "A Session whose Host is gone is not reported as live, even if its recorded pids are in use.",
@@ -151,6 +156,10 @@ ENDS = must(
 )
 GRACEFUL = must(
     "session.close.graceful", "Unless told otherwise, `close` interrupts the process first.", SESSION_RUNTIME
+)
+PATIENT = should(
+    "session.close.patient",
+    "A process that carries on after Ctrl-C gets the whole of a graceful `close`'s timeout.",
 )
 REMOVES = must("session.close.endpoint", "`close` removes the Host's socket.", SESSION_RUNTIME)
 OWN_PROCESS = must(

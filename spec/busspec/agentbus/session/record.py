@@ -75,6 +75,11 @@ DAMAGED = must(
     "A malformed record is refused with `SESSION_STATE_CONFLICT`.",
     SESSION_RUNTIME,
 )
+LINKED = should(
+    "session.record.linked",
+    "A record is not read through a symbolic link, whether that is the file or `sessions/`.",
+    SESSION_RUNTIME,
+)
 ISOLATED = should("session.record.isolated", "A malformed record fails no operation on another Session.")
 
 
