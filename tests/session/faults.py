@@ -149,6 +149,7 @@ replaced(
 around("open.registered", executables, "resolve")(
     lambda real, root, config, _, home: real(root, config, "ann", home)
 )
+around("open.enter", keyboard, "keystrokes")(lambda real, text, submit: real(text, False))
 replaced("open.prompt", adapters.Adapter, "takes_prompt", lambda *_: False)
 
 

@@ -68,6 +68,9 @@ def check_prompt(world: World, session: Session, prompt: str | None, arguments: 
         heard += newly_heard(world, session)
     observed = f"{as_argument} as an argument and {heard.count(words)} typed"
     world.trial.check(keyboard.PROMPT, as_argument + heard.count(words) == 1, "the prompt, once", observed)
+    if words and words in heard:
+        rest = session.run.input[before:].partition(words)[2].partition("<marker")[0]
+        world.trial.check(keyboard.PROMPT_ENTERED, "\n" in rest, "a line end after the prompt", "none")
 
 
 def resize(world: World, step: Step) -> None:

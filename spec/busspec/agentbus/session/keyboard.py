@@ -21,6 +21,7 @@ PROMPT = must(
     "The prompt given to `open` reaches the process once: as an argument or typed, and never both.",
     SESSION_RUNTIME,
 )
+PROMPT_ENTERED = should("session.open.enter", "A prompt that is typed is followed by a line end.")
 WHOLE = should("session.write.whole", "A long text arrives whole, or is refused with `SESSION_WRITE_FAILED`.")
 SUBMIT = should("session.write.submit", "One line end is added, unless `submit` is false.")
 ENDED = must(
