@@ -125,7 +125,9 @@ class Population:
         home = next((name for name in PROFILES if name in definitions[0].module.split(".")[2:3]), None)
         if not (home and reaching):
             return tuple(reaching)
-        return (home,) if home in reaching else (home, reaching[0])
+        # The events profile drives these three through their own verbs, and alone judges their journal hooks.
+        journaled = ("events",) if home in ("queue", "task", "session") and reaching[0] != "events" else ()
+        return (home, *journaled) if home in reaching else (home, reaching[0], *journaled)
 
 
 def _places(source: str) -> dict[tuple[Position, Position], list[tuple[str, int]]]:
