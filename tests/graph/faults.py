@@ -299,6 +299,8 @@ FAULTS = {
     "graph.review.returns": {
         "own_feedback": wrap(review, "decided", lambda old, *given: old(*given[:2], "Mend it.", *given[3:]))
     },
+    "graph.review.history": {"keeps_one_decision": put(record, "MAX_HISTORY", 1)},
+    "graph.record.damaged": {"trusts_the_record": put(record, "_check", lambda graph, parent: None)},
     "graph.review.final": {"stops_when_approved": put(recovery, "_require_unapproved", lambda graph: None)},
     "graph.review.untouched": {"reviews_dirty": put(worktrees.Worktree, "require_clean", lambda self: None)},
     "graph.review.announced": {"tells_nobody": put(integrating, "announce", lambda *_: None)},
@@ -350,7 +352,10 @@ FAULTS = {
     "graph.definition.ids": {"accepts_repeats": accepts("two subtasks")},
     "graph.definition.shape": {"accepts_any_key": accepts("has the key")},
     "graph.definition.limits": {"one_too_many": put(definition, "MAX_SUBTASKS", 257)},
-    "graph.definition.accepted": {"one_too_few": put(definition, "MAX_SUBTASKS", 255)},
+    "graph.definition.accepted": {
+        "one_too_few": put(definition, "MAX_SUBTASKS", 255),
+        "short_specifications_only": put(definition, "MAX_SPEC_BYTES", 65_536),
+    },
     "graph.definition.no-effect": {
         "makes_a_bus": wrap(
             Graphs, "validate", lambda old, self, given: setup.prepare(self.store) and old(self, given)

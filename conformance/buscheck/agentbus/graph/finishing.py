@@ -8,7 +8,7 @@ from buscheck.agentbus.graph.world import World
 from buscheck.agentbus.workspace import git
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable
-from busspec.agentbus.graph import integration, review
+from busspec.agentbus.graph import integration, record, review
 from busspec.agentbus.graph.states import APPROVED, REVIEWING, SUCCEEDED
 from busspec.agentbus.records import Record
 
@@ -87,6 +87,7 @@ def _judge_conflict(world: World, conflict: Record) -> None:
 def do_review(world: World, step: Step) -> None:
     trial, decision, feedback = world.trial, step["decision"], step.get("feedback", "")
     before, made, earlier = world.graph["state"], world.aggregate, world.graph.get("review") or {}
+    history = world.stored.get("reviewHistory")
     reply = world.call("review", decision=decision, **({"feedback": feedback} if feedback else {}))
     decided, approved = world.graph.get("review") or {}, world.graph["state"] == APPROVED
     if before == APPROVED:
@@ -111,6 +112,12 @@ def do_review(world: World, step: Step) -> None:
         if reply.ok:
             sent = [mail.parsed.get("type") for mail in world.project.mail().values()]
             trial.check(review.ANNOUNCED, decision in sent, f"a {decision} message", f"only {sent}")
+            if history is not None and world.stored:
+                due = [*(each["decision"] for each in history), decision][-record.MAX_HISTORY :]
+                kept = [each["decision"] for each in world.stored.get("reviewHistory", [])]
+                trial.equal(review.HISTORY, "the decisions", due, kept)
+            else:
+                trial.skip("the target keeps no Task Graph v1 record", review.HISTORY)
 
 
 def _judge_unintegrated(world: World, approval: Record | None) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from buscheck.agentbus.graph import scenarios, stepped, validation
+from buscheck.agentbus.graph import damaging, scenarios, stepped, validation
 from buscheck.agentbus.graph.defining import DefinitionModel
 from buscheck.agentbus.graph.model import GraphModel
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check, Profile, Validator, rules_in, scripted
 from busspec.agentbus import graph
+from busspec.agentbus.graph import record
 from busspec.rules import Rule
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def _search_definitions(explorer: "Explorer") -> None:
     from buscheck.agentbus.graph import moves
 
     explorer.play(scenarios.LIMITS)
+    explorer.play(scenarios.LONG_TEXTS)
     explorer.search(moves.DEFINITIONS, explorer.budget(2, 8, 200), 10)
 
 
@@ -44,7 +46,7 @@ def _search_lives(explorer: "Explorer") -> None:
 
 
 _OF_DEFINITIONS = _rules("definition.*")
-_OF_LIVES = [rule for rule in RULES if rule not in _OF_DEFINITIONS]
+_OF_LIVES = [rule for rule in RULES if rule not in [*_OF_DEFINITIONS, record.DAMAGED]]
 
 PROFILE = Profile(
     "graph",
@@ -53,6 +55,7 @@ PROFILE = Profile(
         *stepped.CHECKS,
         scripted("graph.vectors.definitions", DefinitionModel, _OF_DEFINITIONS, *scenarios.vectors()),
         Check("graph.model.definitions", DefinitionModel, _OF_DEFINITIONS, _search_definitions),
+        scripted("graph.model.damage", damaging.DamageModel, [record.DAMAGED], damaging.STEPS),
         _scenario(
             "naming",
             "completion.counts dispatch.starts dispatch.wave record.s* state.frontier",
@@ -92,6 +95,7 @@ PROFILE = Profile(
             "resume.rework integrate.again review.returns review.only review.untouched review.current",
             scenarios.REWORK,
         ),
+        _scenario("decisions", "review.history", scenarios.TWO_DECISIONS),
         _scenario("stopping", "stop.* resume.dispatchable cleanup.* checkout.others", scenarios.STOPPING),
         *(
             Check(f"graph.model.generated-{part}", GraphModel, _OF_LIVES, _search_lives)

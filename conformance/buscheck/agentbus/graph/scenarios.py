@@ -88,6 +88,12 @@ REWORK = [
     *(on("tamper", commit=True), APPROVE),
 ]
 
+TWO_DECISIONS = [
+    create(a=""),
+    *(RUN, work("a"), RECOVER, INTEGRATE, REQUEST_CHANGES),
+    *(on("resume", "a"), RUN, work("a"), RECOVER, INTEGRATE, APPROVE),
+]
+
 STOPPING = [
     create(a="", b="", c="b"),
     *(RUN, work("a"), work("b", report="none"), on("scribble", "b"), RECOVER, on("cleanup", "a")),
@@ -111,6 +117,20 @@ def _chain(size: int, closed: bool) -> object:
     }
     return defined(needs, definition.MAX_CONCURRENCY, "antigravity")
 
+
+def _saying(**texts: str) -> object:
+    graph = defined({"a": []}, 1, "antigravity")
+    return graph | {"subtasks": [graph["subtasks"][0] | texts]}
+
+
+# A title is counted in UTF-16 units, and a specification in bytes.
+_TITLE, _SPEC = "😀" * (definition.MAX_TITLE_UNITS // 2), "é" * (definition.MAX_SPEC_BYTES // 2)
+
+LONG_TEXTS = [
+    *both_ways(_saying(title=f"{_TITLE}!"), definition.LIMITS.id),
+    *both_ways(_saying(spec=f"{_SPEC}!"), definition.LIMITS.id),
+    *both_ways(_saying(title=_TITLE, spec=_SPEC), definition.ACCEPTED.id),
+]
 
 LIMITS = [
     *both_ways(_chain(definition.MAX_SUBTASKS + 1, False), definition.LIMITS.id),

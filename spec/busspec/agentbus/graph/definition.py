@@ -33,7 +33,9 @@ CYCLE_SHOWN = should(
 )
 AGENTS = should("graph.definition.agents", "An agent that is not registered is refused.", FORMAT)
 LIMITS = should(
-    "graph.definition.limits", "More than 256 subtasks, or a bound outside 1 to 32, is refused.", FORMAT
+    "graph.definition.limits",
+    "More than 256 subtasks, a bound outside 1 to 32, or an overlong text is refused.",
+    FORMAT,
 )
 NO_EFFECT = should(
     "graph.definition.no-effect", "Validating, or creating from a faulty definition, writes nothing.", FORMAT

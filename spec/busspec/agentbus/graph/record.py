@@ -32,6 +32,7 @@ SURVIVES = must(
 )
 SCHEMA = should("graph.record.schema", "The record fits the Task Graph v1 schema after every step.", FORMAT)
 UNIQUE = should("graph.record.unique", "Creating a graph with a taken id is refused, and changes nothing.")
+DAMAGED = should("graph.record.damaged", "A damaged record is refused, and left as it is.")
 JOURNALED = should(
     "graph.record.journaled", "The journal has an event for each change of a subtask's state.", FORMAT
 )

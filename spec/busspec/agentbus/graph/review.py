@@ -31,6 +31,9 @@ APPROVES = must(
     OVERVIEW,
 )
 RETURNS = should("graph.review.returns", "`CHANGES_REQUESTED` needs feedback, and keeps it.", FORMAT)
+HISTORY = should(
+    "graph.review.history", "Each decision is added to `reviewHistory`, after the earlier ones.", FORMAT
+)
 UNTOUCHED = should(
     "graph.review.untouched", "An aggregate whose worktree has been edited or moved is not approved.", FORMAT
 )
