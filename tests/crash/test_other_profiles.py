@@ -5,6 +5,7 @@ import pytest
 from buscheck.engine import catalog
 from tests.crash.other_faults import FAULTS
 from tests.crash.support import outcome_of, replayed, stepped_checks
+from tests.drain.faults import RING_CRASH_FAULTS
 from tests.session import crash_faults
 
 pytestmark = pytest.mark.usefixtures("controller")
@@ -18,7 +19,7 @@ CHECKS = {
 
 
 def test_every_rule_has_a_planted_fault():
-    assert {*FAULTS, *crash_faults.FAULTS} == set(CHECKS)
+    assert {*FAULTS, *crash_faults.FAULTS, *RING_CRASH_FAULTS} == set(CHECKS)
 
 
 @pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])

@@ -333,6 +333,11 @@ FAULTS = {
     "ring.invalid-block": {"invalid_stored": wrap(drain.Drain, "take", store_unchecked)},
 }
 
+
+def opening_with_dsync(original, path, flags, *rest, **named):
+    return original(path, flags | os.O_DSYNC * bool(flags & os.O_APPEND), *rest, **named)
+
+
 RING_FAULTS = {
     "ring.cursor": {"stores_at_exit": store_at_exit},
     "ring.read-only": {"clears_last_block_seq": wrap(live.Ring, "advance", scribble)},
@@ -348,10 +353,20 @@ RING_FAULTS = {
     },
 }
 
-_PLANTS = {name: plant for group in (FAULTS | RING_FAULTS).values() for name, plant in group.items()}
+RING_CRASH_FAULTS = {
+    "drain.crash.synced": {"never_syncs": put(files.AppendedFile, "sync", lambda self: None)}
+}
+
+_PLANTS = {
+    name: plant
+    for group in (FAULTS | RING_FAULTS | RING_CRASH_FAULTS).values()
+    for name, plant in group.items()
+}
+_PLANTS["writes_through"] = together(_PLANTS["never_syncs"], wrap(os, "open", opening_with_dsync))
 _PLANTS["cursor_stays"] = keep_cursor_private
 _PLANTS["only_the_last_segment_read"] = put(resume, "_latest", lambda paths: paths[-1:])
 _PLANTS["only_the_last_block_known"] = put(resume, "BATCH_BLOCKS", 1)
+_PLANTS["large_frames_taken_for_damage"] = put(records, "MAX_BLOCK_BYTES", 65_536)
 _PLANTS["cursor_after_each_block"] = together(put(live, "BATCH_BLOCKS", 1), put(resume, "BATCH_BLOCKS", 1))
 
 

@@ -1,4 +1,4 @@
-"""Several drains are killed in one batch."""
+"""Several drains are killed in one batch, and what the cursor has passed is safe."""
 
 import pytest
 
@@ -9,7 +9,9 @@ from tests.drain.test_profile import importable, needs_memfd, on_a_ring  # noqa:
 pytestmark = pytest.mark.skipif(bool(gate.unavailable()), reason="the step controller cannot work here")
 
 
-@pytest.mark.parametrize("fault", ["only_the_last_segment_read", "only_the_last_block_known"])
+@pytest.mark.parametrize(
+    "fault", ["only_the_last_segment_read", "only_the_last_block_known", "large_frames_taken_for_damage"]
+)
 def test_a_drain_that_forgets_part_of_the_batch_is_blamed(fault):
     target = {"python": f"tests.drain.faults:{fault}"}
     failures = outcome_of("drain.crash.relay", target).failures
@@ -20,4 +22,13 @@ def test_a_drain_that_forgets_part_of_the_batch_is_blamed(fault):
 @needs_memfd
 def test_a_block_that_the_cursor_has_passed_is_not_offered_again():
     outcome = outcome_of("drain.crash.relay", on_a_ring("cursor_after_each_block"))
-    assert (outcome.failures, outcome.counts["drain.crash.once"]) == ({}, 1)
+    assert (outcome.failures, outcome.counts["drain.crash.once"]) == ({}, 2)
+
+
+@needs_memfd
+@pytest.mark.parametrize(
+    ("plant", "blamed"), [("never_syncs", ["drain.crash.synced"]), ("writes_through", [])]
+)
+def test_a_frame_has_to_be_synced_in_one_way_or_another(plant, blamed):
+    outcome = outcome_of("drain.crash.sync", on_a_ring(plant))
+    assert (list(outcome.failures), outcome.counts["drain.crash.synced"]) == (blamed, 1)

@@ -1,6 +1,9 @@
 """A drain is killed, even mid-frame or mid-line, or its disk fails. Another takes over the same boot."""
 
+import os
 from itertools import product
+from pathlib import PurePath
+from typing import ClassVar
 
 from buscheck.aotx.drain.driver import DrainCommand
 from buscheck.aotx.drain.succession import STOP, Succession, went_well
@@ -9,10 +12,11 @@ from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.stepping import faults
 from buscheck.stepping.actor import Actor, Scope
-from buscheck.stepping.calls import Call
+from buscheck.stepping.calls import Call, descriptor_state
 from busspec.aotx.drain import envelope, journal
 
-RULES = [journal.STORED_AFTER_CRASH, journal.READABLE, journal.ONCE]
+TAKEOVER = [journal.STORED_AFTER_CRASH, journal.READABLE, journal.ONCE]
+RULES = [*TAKEOVER, journal.SYNCED]
 
 BATCH = 4
 
@@ -56,11 +60,12 @@ class RelayedBatch(SteppedDrain):
     """
 
     name = "drain.relayed"
+    plain: ClassVar = {"relay": {"messages": 2}}
 
     def apply(self, step: Step) -> None:
         if step["op"] != "relay" or len(step["kills"]) > BATCH:
             raise NotApplicable
-        boot = Succession(self.trial, BATCH + 1, 2)
+        boot = Succession(self.trial, BATCH + 1, step.get("messages", 2))
         offered = list(range(1, BATCH + 1))
         self.trial.say(f"drains are offered blocks 1 to {BATCH} at once, and {len(step['kills'])} are killed")
         for number, (block, steps) in enumerate(step["kills"], 1):
@@ -92,6 +97,38 @@ class RelayedBatch(SteppedDrain):
         return target.last_block_passed if isinstance(target, DrainCommand) else 0
 
 
+class SyncedDrain(SteppedDrain):
+    """Once the cursor has passed a block, the segment is its only copy. A power cut must not take that."""
+
+    name = "drain.synced"
+    wants = "ring"
+
+    def apply(self, step: Step) -> None:
+        if step["op"] != "sync" or not self.trial.can("ring", journal.SYNCED):
+            raise NotApplicable
+        boot = Succession(self.trial, 2, 2)
+        actor = self._start_drain(boot)
+        self.trial.say("a drain starts;")
+        self._unsynced: set[str] = set()
+        self._wrote = False
+        for request in (boot.take(1), boot.take(2)):
+            if not went_well(self.strike(request, {"op": faults.COUNT}, self._follow, actor).reply):
+                raise Derailed
+        if self._wrote:
+            observed = f"no sync after the last write to {', '.join(sorted(self._unsynced))}"
+            self.trial.check(journal.SYNCED, not self._unsynced, "each segment synced", observed)
+        else:
+            self.trial.skip("the suite saw no write to a segment", journal.SYNCED)
+
+    def _follow(self, call: Call | None) -> None:
+        if call and call.kind == "write" and journal.SEGMENT_NAME.fullmatch(PurePath(call.path).name):
+            self._wrote = True
+            if not descriptor_state(call)[1] & os.O_DSYNC:
+                self._unsynced.add(call.path)
+        elif call and call.kind in ("sync", "syncfs"):
+            self._unsynced -= {call.path} if call.kind == "sync" else self._unsynced
+
+
 def _crash(explorer: Explorer) -> None:
     for messages in explorer.budget([2], [1, 3], [1, 2, 3, 10, 100]):
         faults.at_every_step(explorer, [], {"messages": messages})
@@ -103,9 +140,14 @@ def _relay(explorer: Explorer) -> None:
     pairs = [[first, second] for first, second in product(points, points) if first[0] <= second[0]]
     for kills in explorer.budget(usual[:1], usual, usual + pairs):
         explorer.play([{"op": "relay", "kills": kills}])
+    # Blocks of over 64 KiB, which a reader with a fixed buffer could take for damage.
+    explorer.play([{"op": "relay", "kills": [[2, 0]], "messages": 300}])
 
 
 CHECKS = [
-    faults.check("drain.crash.take", SteppedDrain, [*RULES, envelope.TORN_LINE], _crash),
-    faults.check("drain.crash.relay", RelayedBatch, RULES, _relay),
+    faults.check("drain.crash.take", SteppedDrain, [*TAKEOVER, envelope.TORN_LINE], _crash),
+    faults.check("drain.crash.relay", RelayedBatch, TAKEOVER, _relay),
+    faults.check(
+        "drain.crash.sync", SyncedDrain, [journal.SYNCED], lambda explorer: explorer.play([{"op": "sync"}])
+    ),
 ]

@@ -20,7 +20,7 @@ from busspec.aotx.records import RecordType, frames
 from busspec.refusal import Refused
 from busspec.rules import Rule
 
-MAX_MESSAGES = 100
+MAX_MESSAGES = 500
 STOP = Request("stop", "drain.stop")
 
 

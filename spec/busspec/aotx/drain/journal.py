@@ -62,6 +62,7 @@ READABLE = should(
     "drain.crash.readable", "No torn frame is left before those blocks, since a reader stops at a tear."
 )
 ONCE = should("drain.crash.once", "Across such a takeover, each message has exactly one whole line.")
+SYNCED = should("drain.crash.synced", "A frame is synced before the cursor passes its block.")
 ANY_TAIL = should(
     "drain.crash.any-tail",
     "Whatever follows the last whole frame, the next drain keeps the earlier blocks and stores the new ones.",
