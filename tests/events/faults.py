@@ -163,6 +163,15 @@ FAULTS = {
             lines, "forwards", lambda walk, *given: takewhile(lambda line: line[1], walk(*given))
         ),
     },
+    "events.journal.hard-link": {
+        "links_not_counted": put(
+            journal, "plain_size", lambda store, descriptor: os.fstat(descriptor).st_size
+        )
+    },
+    "events.read.link": {
+        "reads_any_file": put(reading, "plain_size", lambda store, descriptor: 0),
+        "reads_in_a_linked_directory": put(os.path, "islink", lambda path: False),
+    },
     "events.read.read-only": {"reads_and_notes": wrap(reading, "read", reads_and_notes)},
 }
 

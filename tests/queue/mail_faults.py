@@ -1,5 +1,6 @@
 """Planted faults on a message's way. Each is a factory for `--python`."""
 
+import json
 import os
 import shutil
 import time
@@ -60,6 +61,11 @@ def subject_written_raw(harness):
 @breaks("message.yaml")
 def backslash_not_escaped(harness):
     rewrite_messages(b"\\\\", b"\\")
+
+
+@breaks("message.yaml")
+def quoted_as_json(harness):
+    message._quoted = lambda text: json.dumps(text, ensure_ascii=False)
 
 
 @breaks("dedupe.once")

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import ClassVar
 
-from buscheck.agentbus.events.watch import Watch, sound_events
+from buscheck.agentbus.events.watch import FOREIGN, LINKED, Watch, sound_events
 from buscheck.agentbus.fake_agent import eventually
 from buscheck.agentbus.task.project import Project, now
 from buscheck.engine.outcome import Step
@@ -297,8 +297,11 @@ class EventsModel(Model):
             self.trial.equal(sanitizing.PLAIN, "the data", [data], [event["data"] for event in events])
 
     def _do_read(self, step: Step) -> None:
-        if not self.trial.can("journal", journal.READ, journal.READ_ONLY) or self.watch.block:
+        if not self.trial.can("journal", journal.READ, journal.READ_ONLY, journal.READ_NO_LINK):
             raise NotApplicable
+        if self.watch.block:
+            self._read_past_block()
+            return
         fields: Record = {key: step[key] for key in ("taskId", "types", "after", "limit") if key in step}
         self.trial.say(f"read {shown(fields)}")
         reply = self.trial.call("events.read", fields)
@@ -310,6 +313,16 @@ class EventsModel(Model):
         expected, given = query.select(sound_events(self.watch.data)), reply.get("events")
         self.trial.check(
             journal.READ, given == expected, _listed(expected), _listed(given) if reply.ok else str(reply)
+        )
+
+    def _read_past_block(self) -> None:
+        if not LINKED.get(self.watch.block or ""):
+            raise NotApplicable
+        self.trial.say("read")
+        reply = self.trial.call("events.read", {}, may_break=True)
+        leaked = any(event in (reply.get("events") or ()) for event in sound_events(FOREIGN))
+        self.trial.check(
+            journal.READ_NO_LINK, not leaked, "a refusal, or no event of that file", reply.__str__
         )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from buscheck.agentbus.events import contention, stepped, validation
 from buscheck.agentbus.events.model import BIG_DATA, TASK, TEXTS, EventsModel
-from buscheck.agentbus.events.watch import BLOCKS, DAMAGE
+from buscheck.agentbus.events.watch import BLOCKS, DAMAGE, LINKED
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check, Profile, Validator, rules_in, scripted
 from buscheck.targets.connection import Connection
@@ -86,6 +86,10 @@ _LONG_READS = [
     *_steps("read", after=0),
     *_steps("read", limit=500),
 ]
+_LINKED_READS = [
+    *_steps("send"),
+    *(step for how in LINKED for step in (*_steps("damage", how=how), *_steps("read"))),
+]
 
 
 def _without_queue(connection: Connection) -> str | None:
@@ -116,8 +120,15 @@ PROFILE = Profile(
             *_LIVES,
         ),
         _scenario("secrets", "sanitize.text sanitize.cut", *map(_saying, TEXTS)),
-        _scenario("history", "history.* lock.* journal.sequence journal.torn journal.link", *_HISTORY),
-        _scenario("data", "sanitize.keys sanitize.plain record.bounded read.*", _DATA, _READS, _LONG_READS),
+        _scenario("history", "history.* lock.* journal.sequence journal.torn journal.*link", *_HISTORY),
+        _scenario(
+            "data",
+            "sanitize.keys sanitize.plain record.bounded read.*",
+            _DATA,
+            _READS,
+            _LONG_READS,
+            _LINKED_READS,
+        ),
         replace(
             scripted("events.model.contention", contention.Contention, contention.RULES, *contention.TRIALS),
             obstacle=_without_queue,

@@ -28,10 +28,16 @@ BLOCKS = {
     "link": "put a symbolic link in the journal's place",
     "dangling-link": "put a symbolic link to no file in the journal's place",
     "linked-directory": "put a symbolic link to another directory in the place of events/",
+    "hard-link": "put a hard link to another file in the journal's place",
     "lock": "take the append lock",
 }
 
-LINKED = {"link": b"the user's own file\n", "dangling-link": b"", "linked-directory": b""}
+FOREIGN = records.compact(
+    record.numbered(record.draft("NOTE", {}, {}), str(uuid.UUID(int=0, version=4)), 1, 0)
+)
+"""Another project's journal."""
+
+LINKED = {"link": FOREIGN, "hard-link": FOREIGN, "dangling-link": b"", "linked-directory": FOREIGN}
 """What the file behind each kind of link holds, if it exists."""
 
 
@@ -56,8 +62,11 @@ class Watch:
         return bool(self.data) and record.read(self.data.removesuffix(b"\n").rpartition(b"\n")[2]) is None
 
     def _read(self) -> bytes:
+        return self._file.read_bytes() if self._is_plain() else b""
+
+    def _is_plain(self) -> bool:
         is_linked = self._file.is_symlink() or self._file.parent.is_symlink()
-        return self._file.read_bytes() if self._file.is_file() and not is_linked else b""
+        return self._file.is_file() and not is_linked and self._file.stat().st_nlink == 1
 
     def has_grown(self) -> bool:
         return self._read() != self.data
@@ -118,7 +127,8 @@ class Watch:
     def _judge_block(self, before: bytes) -> None:
         if self.block in LINKED:
             held = (self._outside.read_bytes() if self._outside.exists() else b"") == LINKED[self.block]
-            self._trial.check(journal.NO_LINK, held, "the linked file as it was", "it written to")
+            rule = journal.NO_HARD_LINK if self.block == "hard-link" else journal.NO_LINK
+            self._trial.check(rule, held, "the linked file as it was", "it written to")
         elif self.block == "lock" and time.monotonic() - self._locked_at < journal.STALE_MS / 2000:
             self._trial.check(
                 journal.LOCKED, self.data == before, "nothing appended", "an append under the lock"
@@ -171,12 +181,14 @@ class Watch:
         if how == "linked-directory":
             shutil.rmtree(self._file.parent)
             self._file.parent.symlink_to(self._outside.parent)
+        elif how == "hard-link":
+            self._file.hardlink_to(self._outside)
         else:
             self._file.symlink_to(self._outside)
 
     def unblock(self) -> None:
         for path in (self._file.parent, self._file, self._lock):
-            if path.is_symlink() or (path.is_file() and path != self._file):
+            if path.is_symlink() or (path.is_file() and (path != self._file or not self._is_plain())):
                 path.unlink()
         if self._file.is_dir():
             shutil.rmtree(self._file)

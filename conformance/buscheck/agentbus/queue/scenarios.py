@@ -87,7 +87,15 @@ SCENARIOS: dict[str, Scenario] = {
     ),
     "format": (
         [message.HEADER, message.BODY, message.YAML],
-        [[step("send", subject='a "b": \\c', body=" é\r\n\n", related_commit="0123456", dedupe_key="1:30")]],
+        [
+            [
+                step(
+                    "send", subject='a "b": \\c', body=" é\r\n\n", related_commit="0123456", dedupe_key="1:30"
+                ),
+                # JSON lets these stand in a string, but YAML forbids the first and folds the others.
+                *(step("send", subject=f"a {char} b") for char in "\x7f\x85\u2028"),
+            ]
+        ],
     ),
     "line-breaks": (
         [message.ONE_LINE],

@@ -38,6 +38,7 @@ TORN = should(
 )
 PRIVATE = should("events.journal.private", "A new journal can be read by its owner alone.")
 NO_LINK = must("events.journal.link", "Nothing is appended through a symbolic link.", MCP)
+NO_HARD_LINK = should("events.journal.hard-link", "Nothing is appended to a file that has another name too.")
 
 
 def next_sequence(last: Record | None) -> int:
@@ -90,6 +91,7 @@ NO_FAILURE = should(
 READ = should(
     "events.read.selects", "A read gives the sound events that match, in order, as they are stored."
 )
+READ_NO_LINK = should("events.read.link", "A read gives no event from behind a link.")
 READ_ONLY = should("events.read.read-only", "A read changes no byte of the journal.")
 
 DEFAULT_LIMIT = 100
