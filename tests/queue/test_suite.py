@@ -81,6 +81,13 @@ def test_one_broken_rule_hides_no_other():
     assert rows(report, "untested") == {}
 
 
+def test_a_complete_that_fails_after_its_move_has_harmed_no_other_message():
+    steps = [{"op": "send"}, {"op": "wait"}, {"op": "edit-lease", "text": ""}, {"op": "complete"}]
+    with Plan({"python": "tests.queue.variants:needs_the_lease"}).connect() as connection:
+        trial = Trial(connection, QueueModel).play(steps)
+    assert (trial.steps, trial.outcome.failures) == (steps, {})
+
+
 def test_coordinate_agents_breaks_these_musts_and_no_other(upstream_bus):
     report = run_suite({"agent-bus-cli": shlex.join(upstream_bus)}, shrink=False, **SEQUENTIAL)
     broken = {rule for rule, row in rows(report, "failed").items() if row["level"] == "must"}

@@ -67,3 +67,17 @@ def fussy():
     )
     stale_when(lambda claim, stale, now, after: stale and now - claim.since >= after)
     return harness
+
+
+def needs_the_lease():
+    """Moves a claim whose lease is damaged, and only then gives up."""
+
+    def complete(real, store, config, path):
+        lease = store.record(path.removeprefix(f"{store.directory}/") + claiming.LEASE_SUFFIX)
+        done = real(store, config, path)
+        if lease is None:
+            raise Refused("not-a-claim", "the lease cannot be read")
+        return done
+
+    wrap(claim_code, "complete", complete)
+    return Hooked()

@@ -48,9 +48,13 @@ def _complete_live(scene: Scene, claim: Claim, fields: Step) -> None:
     expires, clash = recovery.expiry(scene.view.lease(claim.path)), _is_processed_name(scene, claim)
     strain = scene.history.strain(claim.message)
     effect = scene.perform("complete", fields, hostile=clash or expires is None or strain is not None)
-    if not effect.reply.ok and (clash or expires is None or expires <= effect.ended):
-        return
     path, processed = scene.path_in(effect.reply), layout.folder(agent_of(claim.path), PROCESSED)
+    if not effect.reply.ok and (clash or expires is None or expires <= effect.ended):
+        # It may decline such a claim. One that fails after the move has still harmed no other message.
+        places = effect.after.places(claim.message)
+        if len(places) == 1 and folder_of(places[0]) == processed:
+            judge_arrival(scene, effect, claim.path, places[0])
+        return
     moved = path is not None and effect.after.places(claim.message) == [path] and folder_of(path) == processed
     rule = strain if strain and not effect.reply.ok else claiming.COMPLETES
     if (
