@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from types import SimpleNamespace
 
-from busref.agentbus.session import executables, files, host, manager, sockets, terminal
+from busref.agentbus.session import clients, executables, files, host, manager, sockets, terminal
 from busspec.agentbus import redaction
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.session import adapters, keyboard, lifecycle, output, record
@@ -196,6 +196,12 @@ def _(real, *args):
         return real(*args)
     except Failure as failure:
         raise sockets.HostGone if failure.reason == "SESSION_NOT_ATTACHED" else failure from None
+
+
+@around("host.abandoned", clients.Client, "flush")
+def _(real, client):
+    if client.unsent:
+        del client.unsent[: client._connection.send(client.unsent)]
 
 
 @around("state.no-retry", manager, "status")

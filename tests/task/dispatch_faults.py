@@ -141,6 +141,11 @@ def forgets_the_reason():
     result(workflow, "stop", lambda task: task | {"stopReason": None})
 
 
+@breaks("error.marks")
+def knows_no_error_code():
+    envelope.CODES = ()
+
+
 @breaks("stop.session")
 def closes_the_session_on_stop():
     after("stop", lambda tasks, task: task["sessionId"] and manager.close(tasks.store, task["sessionId"]))

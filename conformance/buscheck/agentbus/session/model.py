@@ -33,6 +33,7 @@ STEPS: dict[str, Callable[[World, Step], None]] = {
     "busy": activity.keep_busy,
     "quiet": activity.leave_quiet,
     "pause": pausing.pause_host,
+    "abandon": pausing.abandon_request,
     "copy": copying.use_copy,
     "write": writing.write,
     "edit-lines": writing.edit_lines,

@@ -13,11 +13,13 @@ from buscheck.agentbus.session import ending, writing
 from buscheck.agentbus.session.world import Session, World, state_of
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable
+from buscheck.errors import NoVerdict
 from busspec.agentbus.session import lifecycle, record
 
 NO_HOST = "the agent's parent is no Host that the suite can tell is the target's"
 LONGEST_SECONDS = 60
 LONGEST_BACKLOG = 5000
+ABANDON_SECONDS = 0.5
 
 
 def pause_host(world: World, step: Step) -> None:
@@ -47,6 +49,27 @@ def pause_host(world: World, step: Step) -> None:
         raise Derailed
     writing.newly_heard(world, session, lifecycle.PAUSED)
     trial.equal(lifecycle.PAUSED, "programs started:", [], [run.name for run in world.strays()])
+
+
+def abandon_request(world: World, step: Step) -> None:
+    """The pause makes sure that the caller is dead by the time that the Host answers."""
+    trial, session = world.trial, world.pick(step, live=True)
+    host = session.run.host
+    if host is None or not trial.connection.target.started(host):
+        trial.skip(NO_HOST, lifecycle.ABANDONED)
+        return
+    trial.say(f"Pause the Host of {session}, call `status` from a second process, and kill that caller.")
+    caller = trial.another_link()
+    with _paused(world, host, LONGEST_SECONDS):
+        with suppress(NoVerdict):
+            caller.call("session.status", {"session": session.id}, ABANDON_SECONDS)
+            trial.skip("the target answers without waiting for its Host", lifecycle.ABANDONED)
+            raise Derailed
+        caller.kill()
+    world.wait(lambda: world.call("status", session).ok)
+    if not ending.check_healthy(world, session, lifecycle.ABANDONED):
+        raise Derailed
+    writing.newly_heard(world, session, lifecycle.ABANDONED)
 
 
 @contextmanager

@@ -198,6 +198,7 @@ PROFILE = Profile(
         Check("session.vectors.record", Sessions, [record.READ, record.DAMAGED, record.ISOLATED], _records),
         *SCENARIOS,
         Check("session.model.pause", Sessions, [lifecycle.PAUSED], _pauses),
+        scripted("session.model.abandon", Sessions, [lifecycle.ABANDONED], [OPEN, _do("abandon")]),
         *stepped.CHECKS,
         _search("random-lifecycle", "LIFECYCLE", rules_in(lifecycle, executables), 25),
         _search("random-io", "INPUT_AND_OUTPUT", rules_in(keyboard, output), 40),

@@ -47,6 +47,7 @@ CHECKS = [
         *(record.SHAPE, record.ANSWERED, record.SURVIVES, record.EXTRA_KEYS, record.DAMAGED),
         *(workflow.STEADY, workflow.STOPS, workflow.REOPENS),
     ),
+    _fixed("model.error", scenarios.MARKED_FAILED, workflow.MARKS_FAILED),
     _fixed("model.roles", scenarios.ROLES, record.NAMED, record.REGISTERED, review.ANNOUNCED),
     _fixed(
         "model.two-rounds",

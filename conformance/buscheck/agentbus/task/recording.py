@@ -161,10 +161,13 @@ def resume(scene: Scene, step: Step) -> None:
 
 
 def error(scene: Scene, step: Step) -> None:
-    if not scene.trial.can("task-error"):
+    if not scene.trial.can("task-error", workflow.MARKS_FAILED):
         raise NotApplicable
     scene.trial.say(f"mark {step['task']} as failed")
-    scene.perform("error", step["task"], {"reason": "The agent's service is down."})
+    act = scene.perform("error", step["task"], {"reason": "The agent's service is down."})
+    if act and act.status not in ("APPROVED", *workflow.ENDED):
+        held = act.after["status"] == "ERROR"
+        scene.trial.check(workflow.MARKS_FAILED, held, "the Task in ERROR", act.__str__)
 
 
 def restart(scene: Scene, step: Step) -> None:

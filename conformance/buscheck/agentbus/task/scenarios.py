@@ -79,6 +79,8 @@ COMPLETIONS: Trials = [
     ],
 ]
 
+MARKED_FAILED: Trials = [[CREATE, do("error"), RESUME]]
+
 REVIEWS: Trials = [
     [
         do("plant", status="REVIEWING"),

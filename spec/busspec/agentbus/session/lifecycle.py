@@ -121,6 +121,9 @@ PAUSED = should(
     "session.host.paused",
     "A Host that is slow to answer is not taken for gone: a request waits or is refused, and the Session goes on.",
 )
+ABANDONED = should(
+    "session.host.abandoned", "A caller that dies before it is answered does not end the Session."
+)
 NO_RETRY = must("session.state.no-retry", "Nothing but `open` starts a process.", OVERVIEW)
 READ_ONLY = must("session.inspect.read-only", "`inspect` changes no record.", SESSION_RUNTIME)
 

@@ -66,6 +66,9 @@ def move(task: Record, event: str, **changes: object) -> Record:
 
 STOPS = must("task.stop.stops", "Stopping a Task that is under way makes it STOPPED.", MCP)
 KEEPS_REASON = should("task.stop.reason", "The record of a stopped Task holds the reason that was given.")
+MARKS_FAILED = should(
+    "task.error.marks", "With the `task-error` capability, `error` puts a Task that is under way in ERROR."
+)
 LEAVES_SESSION = should("task.stop.session", "Stopping a Task leaves its Session running.", SESSION_RUNTIME)
 REOPENS = must(
     "task.resume.reopens",
