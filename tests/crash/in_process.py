@@ -43,6 +43,7 @@ class Thread:
     stops_at_reads = False
     stops_at = staticmethod(lambda scope, call: scope.is_step(call))
     died = False
+    slept = 0
 
     def __init__(self, trial, scope):
         self.scope, self.alive, self.blocked = scope, True, False
