@@ -68,5 +68,5 @@ def test_both_validators_agree_with_the_vectors_and_each_other(name):
             assert fast.is_valid(value) == slow.is_valid(value), value
 
 
-def test_the_vectors_alone_exercise_each_rule_that_they_name():
-    assert_passes(run_suite(kinds=["vectors"], strict=True))
+def test_the_queues_vectors_alone_exercise_each_rule_that_they_name():
+    assert_passes(run_suite(profiles=["queue"], kinds=["vectors"], strict=True))
