@@ -207,6 +207,12 @@ def spares_the_aggregate(remove, worktree, force):
         remove(worktree, force)
 
 
+integrates_any_branch = together(
+    wrap(integration, "sources", takes_every_branch),
+    wrap(merging, "merge_all", resolves_refs),
+    put(review, "aggregate", lambda graph: graph["integration"]["aggregateCommit"]),
+)
+
 FAULTS = {
     "graph.harness.answers": {"breaks_on_review": wrap(Graphs, "review", lambda *_, **__: 1 / 0)},
     "graph.checkout.integrate": {
@@ -263,24 +269,12 @@ FAULTS = {
         "picks_the_last_commit": picks(whole_range=False),
         "skips_a_conflict": wrap(merging, "merge_all", skips_a_conflict),
     },
-    "graph.integrate.verified": {
-        "takes_every_branch": together(
-            wrap(integration, "sources", takes_every_branch),
-            wrap(merging, "merge_all", resolves_refs),
-            put(review, "aggregate", lambda graph: graph["integration"]["aggregateCommit"]),
-        )
-    },
+    "graph.integrate.verified": {"takes_every_branch": integrates_any_branch},
     "graph.integrate.separate": {
         "in_a_subtasks_worktree": wrap(integration, "begin", in_a_subtasks_worktree)
     },
     "graph.integrate.clean": {"squashes": picks(whole_range=True)},
-    "graph.integrate.finished": {
-        "integrates_early": together(
-            wrap(integration, "sources", takes_every_branch),
-            wrap(merging, "merge_all", resolves_refs),
-            put(review, "aggregate", lambda graph: graph["integration"]["aggregateCommit"]),
-        )
-    },
+    "graph.integrate.finished": {"integrates_early": integrates_any_branch},
     "graph.integrate.exact": {
         "merges_the_tips": put(integrating, "merging", SimpleNamespace(merge_all=merges_the_tips))
     },

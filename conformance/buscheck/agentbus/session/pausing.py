@@ -15,11 +15,20 @@ from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.errors import NoVerdict
 from busspec.agentbus.session import lifecycle, record
+from busspec.rules import Rule
 
-NO_HOST = "the agent's parent is no Host that the suite can tell is the target's"
 LONGEST_SECONDS = 60
 LONGEST_BACKLOG = 5000
 ABANDON_SECONDS = 0.5
+
+
+def own_host(world: World, session: Session, *rules: Rule) -> psutil.Process | None:
+    """The Session's Host, if it is the suite's to signal. If not, these rules are skipped."""
+    host = session.run.host
+    if host is None or not world.trial.connection.target.started(host):
+        world.trial.skip("the agent's parent is no Host that the suite can tell is the target's", *rules)
+        return None
+    return host
 
 
 def pause_host(world: World, step: Step) -> None:
@@ -29,9 +38,7 @@ def pause_host(world: World, step: Step) -> None:
     _, agent, program = session.scope
     if verb == "open" and world.setups[agent].program != program:
         raise NotApplicable
-    host = session.run.host
-    if host is None or not trial.connection.target.started(host):
-        trial.skip(NO_HOST, lifecycle.PAUSED)
+    if not (host := own_host(world, session, lifecycle.PAUSED)):
         return
     backlog = ", fill its socket's backlog" if crowded else ""
     trial.say(f"Pause the Host of {session} for up to {seconds:g} s{backlog}, and call `{verb}`:")
@@ -44,19 +51,14 @@ def pause_host(world: World, step: Step) -> None:
     held = not reply.ok or (reply["session"]["id"] == session.id and reply["session"]["state"] in record.LIVE)
     if not trial.check(lifecycle.PAUSED, held, f"{session}, live, or a refusal", reply.__str__):
         raise Derailed
-    world.wait(lambda: world.call("status", session).ok)  # it has its backlog to get through
-    if not ending.check_healthy(world, session, lifecycle.PAUSED):
-        raise Derailed
-    writing.newly_heard(world, session, lifecycle.PAUSED)
+    _check_goes_on(world, session, lifecycle.PAUSED)
     trial.equal(lifecycle.PAUSED, "programs started:", [], [run.name for run in world.strays()])
 
 
 def abandon_request(world: World, step: Step) -> None:
     """The pause makes sure that the caller is dead by the time that the Host answers."""
     trial, session = world.trial, world.pick(step, live=True)
-    host = session.run.host
-    if host is None or not trial.connection.target.started(host):
-        trial.skip(NO_HOST, lifecycle.ABANDONED)
+    if not (host := own_host(world, session, lifecycle.ABANDONED)):
         return
     trial.say(f"Pause the Host of {session}, call `status` from a second process, and kill that caller.")
     caller = trial.another_link()
@@ -66,10 +68,14 @@ def abandon_request(world: World, step: Step) -> None:
             trial.skip("the target answers without waiting for its Host", lifecycle.ABANDONED)
             raise Derailed
         caller.kill()
-    world.wait(lambda: world.call("status", session).ok)
-    if not ending.check_healthy(world, session, lifecycle.ABANDONED):
+    _check_goes_on(world, session, lifecycle.ABANDONED)
+
+
+def _check_goes_on(world: World, session: Session, rule: Rule) -> None:
+    world.wait(lambda: world.call("status", session).ok)  # the Host has its backlog to get through
+    if not ending.check_healthy(world, session, rule):
         raise Derailed
-    writing.newly_heard(world, session, lifecycle.ABANDONED)
+    writing.newly_heard(world, session, rule)
 
 
 @contextmanager

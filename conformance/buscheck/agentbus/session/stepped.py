@@ -45,9 +45,7 @@ class SteppedSessions(race.Racing):
     def _kill_host(self, step: Step) -> None:
         trial, world = self.trial, self._world
         session = world.pick(step, live=True)
-        host = session.run.host
-        if host is None or not trial.connection.target.started(host):
-            trial.skip(pausing.NO_HOST, *HOST_RULES)
+        if not (host := pausing.own_host(world, session, *HOST_RULES)):
             return
         trial.say(f"Kill the Host of {session} while its process is {step['while']}.")
         trial.tally("crash points")
