@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from hypothesis import settings
 
+from buscheck.agentbus.fake_agent import FakeAgents
 from tests.support import ROOT
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -17,6 +18,19 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.g
 def git_repository(tmp_path):
     subprocess.run(["git", "init", "-q", tmp_path / "repo"], check=True)
     return (tmp_path / "repo").resolve()
+
+
+@pytest.fixture
+def slow_agents(monkeypatch):
+    """The suite's agent takes as long to start as on an overloaded machine."""
+    real = FakeAgents.install
+
+    def install(*args, **named):
+        path = real(*args, **named)
+        path.write_text(path.read_text().replace("\nexec ", "\nsleep 0.5\nexec "))
+        return path
+
+    monkeypatch.setattr(FakeAgents, "install", install)
 
 
 @pytest.fixture

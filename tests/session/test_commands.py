@@ -230,6 +230,7 @@ def test_an_adapter_that_is_absent_or_is_no_adapter_is_refused(project, desk):
 
 def test_validate(project, tmp_path):
     session = project.open()
+    project.run()  # only then does it answer Ctrl-C with an exit code
     project.busref("session", "close", "--id", session)
     assert "1 Session record" in command("buscheck", "validate", "--strict", project.root).stdout
     stored, folder = files.load(project.store, session), project.root / ".agent-bus/sessions"

@@ -50,6 +50,11 @@ def test_a_planted_fault_is_blamed_on_its_rule(rule):
     caught(planted(rule.removeprefix("session.")), rule, shrink=False, timeout=9)
 
 
+def test_a_program_that_starts_unasked_is_seen_however_slowly_it_starts(slow_agents):
+    failure = caught(planted("state.no-retry"), "session.state.no-retry", shrink=False)
+    assert [step["op"] for step in failure["steps"]] == ["open", "end"]
+
+
 def test_a_failure_is_shrunk():
     failure = caught(planted("state.killed"), "session.state.killed")
     assert [step["op"] for step in failure["steps"]] == ["open", "end"]

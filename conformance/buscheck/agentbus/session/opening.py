@@ -140,12 +140,11 @@ def _check_is_new(world: World, scope: tuple[Path, str, str], reply: Reply, know
 
 
 def _new_session(world: World, scope: tuple[Path, str, str], reply: Reply) -> Session:
-    def started() -> list[Run]:
-        return [run for run in world.agents.runs() if run.pid not in world.accounted]
-
-    if not world.trial.check(lifecycle.STARTS, world.wait(started), "a process", "none was started"):
+    if not world.trial.check(
+        lifecycle.STARTS, world.wait(world.unaccounted), "a process", "none was started"
+    ):
         raise Derailed
-    session = Session(len(world.sessions) + 1, reply["session"]["id"], scope, started()[0])
+    session = Session(len(world.sessions) + 1, reply["session"]["id"], scope, world.unaccounted()[0])
     world.accounted.add(session.run.pid)
     world.sessions.append(session)
     return session

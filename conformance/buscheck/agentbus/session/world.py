@@ -80,6 +80,7 @@ class World:
         self.sessions: list[Session] = []
         self.planted: set[str] = set()
         self.accounted: set[int] = set()
+        self._awaited: set[str] = set()
         self._commands = self._install()
         self._projects: list[Path] = []
         self._serial = 0
@@ -179,11 +180,27 @@ class World:
                 return self.record_file(session_id).read_bytes()
         return None
 
+    def unaccounted(self) -> list[Run]:
+        return [run for run in self.agents.runs() if run.pid not in self.accounted]
+
     def strays(self) -> list[Run]:
         """The processes that have started since this was last asked, and that no Session accounts for."""
-        new = [run for run in self.agents.runs() if run.pid not in self.accounted]
+        # A program logs its start some time after it was started. Its record gives it away sooner.
+        if unknown := self._unknown_live_records():
+            self.wait(lambda: self.unaccounted() or not self._unknown_live_records())
+            self._awaited |= unknown
+        new = self.unaccounted()
         self.accounted |= {run.pid for run in new}
         return new
+
+    def _unknown_live_records(self) -> set[str]:
+        known = {each.id for each in self.sessions} | self.planted | self._awaited
+        stored = {path.stem for path in (self.project / layout.BUS / record.DIRECTORY).glob("*.json")}
+        return {
+            each
+            for each in stored - known
+            if (records.read(self.record_bytes(each)) or {}).get("state") in record.LIVE
+        }
 
     def give_up(self, session: Session) -> None:
         """After a failure, end the process, so that the target and the model agree again."""
