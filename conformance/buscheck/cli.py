@@ -2,10 +2,10 @@
 
 import argparse
 import os
-import signal
 import sys
 from importlib import import_module
 
+from buscheck import signals
 from buscheck.errors import NoVerdict, UsageError
 from buscheck.text import printable
 from busspec import VERSION
@@ -23,7 +23,7 @@ EXIT_CODES = "exit status: 0 conforms, 1 a rule is broken, 2 bad usage or unread
 
 
 def main() -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that nothing is left behind
+    signals.unwind_when_stopped()
     parser = argparse.ArgumentParser("buscheck", description="The conformance suite.", epilog=EXIT_CODES)
     parser.add_argument("--version", action="version", version=f"buscheck {VERSION}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

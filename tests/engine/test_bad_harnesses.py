@@ -87,8 +87,18 @@ def test_answering_unsupported_to_everything_is_no_way_to_pass(scratch):
     assert "Incomplete" in done.stdout
 
 
-@pytest.mark.parametrize(("stop", "jobs"), [(signal.SIGINT, 1), (signal.SIGINT, 2), (signal.SIGTERM, 2)])
-def test_an_interrupted_run_leaves_nothing_behind(scratch, stop, jobs):
+@pytest.mark.parametrize(
+    ("send", "stop", "jobs"),
+    [
+        (os.killpg, signal.SIGINT, 1),
+        (os.killpg, signal.SIGINT, 2),
+        (os.killpg, signal.SIGHUP, 2),
+        (os.killpg, signal.SIGTERM, 2),
+        (os.kill, signal.SIGTERM, 2),
+    ],
+)
+def test_an_interrupted_run_leaves_nothing_behind(scratch, send, stop, jobs):
+    """A terminal and `timeout` signal the whole group, and a supervisor may signal one process."""
     harness = bad("hangs", "queue.init", scratch)
     words = [
         sys.executable,
@@ -103,13 +113,16 @@ def test_an_interrupted_run_leaves_nothing_behind(scratch, stop, jobs):
         "300",
     ]
     with subprocess.Popen(
-        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+        words,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # the tests may run under `nohup`
     ) as run:
         while len(running_with(scratch)) < 2 * jobs:
             assert run.poll() is None
             time.sleep(0.1)
-        # A terminal sends Ctrl-C to the whole group; a supervisor signals one process.
-        (os.killpg if stop == signal.SIGINT else os.kill)(run.pid, stop)
+        send(run.pid, stop)
         _, errors = run.communicate(timeout=120)
     assert run.returncode == 130
     assert b"Traceback" not in errors

@@ -22,10 +22,12 @@ TEST_MODULE = """\
 import json
 from pathlib import Path
 
+from buscheck import signals
 from buscheck.engine import catalog
 from buscheck.engine.plan import Plan
 from buscheck.pytest_suite import as_test
 
+signals.unwind_when_stopped()  # each worker is a process of its own
 plan, names = json.loads(Path(__file__).with_name("plan.json").read_bytes())
 test = as_test(Plan(**plan), [catalog.checks()[name] for name in names], explain=False)
 """
