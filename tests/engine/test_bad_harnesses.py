@@ -113,11 +113,7 @@ def test_an_interrupted_run_leaves_nothing_behind(scratch, send, stop, jobs):
         "300",
     ]
     with subprocess.Popen(
-        words,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # the tests may run under `nohup`
+        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
     ) as run:
         while len(running_with(scratch)) < 2 * jobs:
             assert run.poll() is None
