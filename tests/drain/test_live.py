@@ -1,6 +1,5 @@
 """`busref drain --ring-fd`, and a drain that takes over from one that was killed."""
 
-import os
 import resource
 import signal
 import subprocess
@@ -18,7 +17,7 @@ from busspec.aotx.drain.selections import EVERYTHING
 from busspec.aotx.records import Flag, Record, RecordType, pack_block, pack_frame
 from tests.drain.support import BOOT, BUSREF, NOON, TODAY, bus_files, busref, message, parsed
 
-needs_memfd = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="there is no memfd here")
+needs_memfd = pytest.mark.skipif(sys.platform != "linux", reason="there is no memfd here")
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from tests.drain.faults import FAULTS, RING_FAULTS
 from tests.drain.support import BUSREF, RECORDED
 from tests.support import ROOT, assert_passes, caught, rows, run_suite
 
-needs_memfd = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="there is no memfd here")
+needs_memfd = pytest.mark.skipif(sys.platform != "linux", reason="there is no memfd here")
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +32,9 @@ def on_a_ring(fault):
     return {"aotx-drain": shlex.join([sys.executable, "-m", "tests.drain.faults", fault])}
 
 
-def test_the_reference_passes_with_no_rule_of_the_ring_skipped():
+@needs_memfd
+def test_the_reference_passes_with_no_rule_of_the_ring_skipped(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # as in conda's Python
     report = run_suite(profiles=["drain"], strict=True)
     assert_passes(report)
     skipped = {rule for rule in rows(report, "skipped") if rule.startswith("drain.")}

@@ -1,7 +1,6 @@
 """Harnesses that the suite starts, and talks to over their standard input and output."""
 
 import json
-import os
 import re
 import shlex
 import sys
@@ -79,7 +78,7 @@ class Reference(Harness):
         return [sys.executable, "-P", "-m", "busref", "harness"]
 
     def alternative(self, capability: str) -> Target | None:
-        if capability == "ring" and hasattr(os, "memfd_create"):
+        if capability == "ring" and sys.platform == "linux":
             return make_target({"aotx-drain": shlex.join([*self.words[:-1], "drain"])})
         return None
 

@@ -1,7 +1,7 @@
 """`--aotx-drain CMD`: a harness for any program with the command line of aotx's drain."""
 
-import os
 import re
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -30,7 +30,7 @@ class DrainCommand(Target):
         """Learnt once, so that a drain that never moves its cursor is not waited for at every block."""
         self.last_block_passed = 0
         """By the cursor of the ring that was closed last. A killed drain's ring goes with its link."""
-        if not hasattr(os, "memfd_create"):
+        if sys.platform != "linux":
             raise UsageError("--aotx-drain needs Linux, since the ring is a memfd")
 
     def connect(self, prefix: Sequence[str] = ()) -> Link:

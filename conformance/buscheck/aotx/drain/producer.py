@@ -1,17 +1,28 @@
 """The device's side of a ring, in a real memfd."""
 
+import ctypes
 import mmap
 import os
 
 from busspec.aotx.drain import ring
 from busspec.aotx.records import LAYOUT
 
+MFD_CLOEXEC = 1
+
+
+def _new_memfd(name: bytes) -> int:
+    """From the C library, since conda's Python is built without `os.memfd_create`."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name, MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
 
 class Producer:
     def __init__(self, preamble: ring.Preamble, layout: int = LAYOUT) -> None:
         self.preamble = preamble
         size = -(-(preamble.preamble_bytes + preamble.data_bytes) // 4096) * 4096
-        self.descriptor = os.memfd_create("aotx-host-ring")
+        self.descriptor = _new_memfd(b"aotx-host-ring")
         os.ftruncate(self.descriptor, size)
         self._bytes = mmap.mmap(self.descriptor, size)
         # An item of this view is read or written as one aligned word.
