@@ -37,7 +37,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--rule", action="append", default=[], metavar="GLOB", help="judge only these rules")
     add("--budget", choices=BUDGETS, default="default", help="how much to generate")
     add("--seed", type=int, metavar="N", help="repeat an earlier run")
-    add("--jobs", type=int, metavar="N", help=f"default: one for each core, up to {MAX_DEFAULT_JOBS}")
+    add("--jobs", type=int, metavar="N", help=f"default: two for each core, up to {MAX_DEFAULT_JOBS}")
     add("--strict", action="store_true", help="let a broken should fail the run")
     add("--fail-fast", action="store_true", help="stop at the first failure that fails the run")
     add("--expect", metavar="FILE", help="known failures, one rule id on a line")
@@ -87,7 +87,8 @@ def _jobs(asked: int | None, connection: Connection) -> int:
             raise UsageError("a target that the suite does not start takes one job")
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return asked or min(cores or 1, MAX_DEFAULT_JOBS)
+    # A job and its target wait for each other, so one job leaves part of a core idle.
+    return asked or min(2 * (cores or 1), MAX_DEFAULT_JOBS)
 
 
 def _run(plan: Plan, connection: Connection, jobs: int) -> Report:
