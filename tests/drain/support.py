@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import google_crc32c
+import pytest
 
 import busvectors
 from busref.aotx.drain.drain import Drain
@@ -20,6 +21,8 @@ EXAMPLES = {case["id"]: case for case in busvectors.load("drain/examples")["case
 NOON = Instant(1_773_489_600 * 10**9, 0)
 TODAY = "2026-03-14-aotx.jsonl"
 BOOT = 0xA1
+
+needs_memfd = pytest.mark.skipif(sys.platform != "linux", reason="there is no memfd here")
 
 
 def message(seq, text=b"text", kind=Kind.NOTE, *, writer=1024, tick=1, boot=BOOT, **fields):

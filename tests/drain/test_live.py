@@ -15,9 +15,7 @@ from busref.aotx.drain.drain import Drain
 from busspec.aotx.drain.ring import Preamble
 from busspec.aotx.drain.selections import EVERYTHING
 from busspec.aotx.records import Flag, Record, RecordType, pack_block, pack_frame
-from tests.drain.support import BOOT, BUSREF, NOON, TODAY, bus_files, busref, message, parsed
-
-needs_memfd = pytest.mark.skipif(sys.platform != "linux", reason="there is no memfd here")
+from tests.drain.support import BOOT, BUSREF, NOON, TODAY, bus_files, busref, message, needs_memfd, parsed
 
 
 @pytest.fixture

@@ -13,15 +13,8 @@ from buscheck.aotx.drain.recordings import steps_of
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
 from tests.drain.faults import FAULTS, RING_FAULTS
-from tests.drain.support import BUSREF, RECORDED
-from tests.support import ROOT, assert_passes, caught, rows, run_suite
-
-needs_memfd = pytest.mark.skipif(sys.platform != "linux", reason="there is no memfd here")
-
-
-@pytest.fixture(autouse=True)
-def importable(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+from tests.drain.support import BUSREF, RECORDED, needs_memfd
+from tests.support import assert_passes, caught, rows, run_suite
 
 
 def planted(faults):

@@ -4,7 +4,8 @@ import pytest
 
 from buscheck.stepping import gate
 from tests.crash.support import outcome_of, replayed
-from tests.drain.test_profile import importable, needs_memfd, on_a_ring  # noqa: F401 - a fixture
+from tests.drain.support import needs_memfd
+from tests.drain.test_profile import on_a_ring
 
 pytestmark = pytest.mark.skipif(bool(gate.unavailable()), reason="the step controller cannot work here")
 
