@@ -6,9 +6,9 @@ import time
 
 from buscheck.agentbus.queue.model import QueueModel
 from buscheck.agentbus.queue.moves import MOVES
-from buscheck.engine.explorer import run_check
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Check
+from buscheck.engine.runner import run_check
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,9 +13,10 @@ from functools import partial
 from itertools import repeat
 
 from buscheck.engine import catalog, verdict
-from buscheck.engine.explorer import Explorer, run_check
+from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Outcome
 from buscheck.engine.plan import Plan
+from buscheck.engine.runner import run_check
 
 
 def run(plan: Plan, names: list[str]) -> list[tuple[Outcome, bool]]:

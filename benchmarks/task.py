@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from buscheck.agentbus.task.project import Project, now
+from buscheck.agentbus.project import Project, now
 from busref.agentbus import Tasks
 from busspec.agentbus import instants
 from busspec.agentbus.queue import message, sending

@@ -1,37 +1,36 @@
-"""`python -m proofs`: confirm each contract on the spec, and refute it on a copy with a planted fault."""
+"""`python -m proofs`: confirm each contract, and refute it on a copy with a planted fault."""
 
 import argparse
 import sys
 from fnmatch import fnmatchcase
-from pathlib import Path
 
-from proofs.faults import FAULTS, HIDDEN, CannotPlant, planted
+from proofs.faults import FAULTS, HIDDEN
+from proofs.planting import CannotPlant, planted
 from proofs.prover import contracts, prove
 
-SPEC = Path(__file__).parent.parent / "spec"
 HIDDEN_FAULT_PATHS = 20
 
 
 def check(contract: str) -> tuple[bool, str]:
     """Whether the contract is proved, and what to say about it."""
-    outcome = prove(contract, SPEC)
+    outcome = prove(contract)
     if outcome.verdict != "confirmed":
         return False, f"{outcome.verdict} (paths: {outcome.paths}): {outcome.detail}"
     try:
         doubt = reason_to_doubt(contract)
     except CannotPlant as error:
-        doubt = f"its fault in proofs/faults.py is out of date: {error}"
+        doubt = f"its fault in proofs/faults/ is out of date: {error}"
     return not doubt, f"confirmed, but {doubt}" if doubt else f"paths: {outcome.paths}"
 
 
 def reason_to_doubt(contract: str) -> str | None:
     if contract not in FAULTS:
-        return "proofs/faults.py has no fault for it"
-    with planted(FAULTS[contract], SPEC) as faulty:
+        return "proofs/faults/ has no fault for it"
+    with planted(FAULTS[contract]) as faulty:
         if (verdict := prove(contract, faulty).verdict) != "refuted":
             return f"on its planted fault it is {verdict}"
     if contract in HIDDEN:
-        with planted(HIDDEN[contract], SPEC) as faulty:
+        with planted(HIDDEN[contract]) as faulty:
             if (verdict := prove(contract, faulty, HIDDEN_FAULT_PATHS).verdict) != "not confirmed":
                 return f"on its hidden fault it is {verdict}"
     return None
@@ -52,7 +51,7 @@ def main() -> int:
         holds, remark = check(contract)
         proved += holds
         print(f"{'proved' if holds else 'FAILED'}  {contract:<46}{remark}", flush=True)
-    print(f"{proved} of {len(chosen)} contracts confirmed on the spec and refuted on a planted fault")
+    print(f"{proved} of {len(chosen)} contracts confirmed, and refuted on a planted fault")
     return 0 if proved == len(chosen) else 1
 
 

@@ -13,6 +13,8 @@ from typing import Literal, NamedTuple
 from crosshair.core_and_libs import AnalysisKind, MessageType, analyze_function, run_checkables
 from crosshair.options import AnalysisOptionSet
 
+from proofs.planting import PACKAGES
+
 CONTRACTS = Path(__file__).with_name("contracts")
 
 MAX_PATHS = 500
@@ -35,17 +37,17 @@ def contracts() -> list[str]:
     ]
 
 
-def prove(contract: str, spec: Path, max_paths: int = MAX_PATHS) -> Outcome:
-    """Check a contract against the `busspec` in this folder.
+def prove(contract: str, faulty: Path | None = None, max_paths: int = MAX_PATHS) -> Outcome:
+    """Check a contract. A package in the folder `faulty` takes the place of the real one.
 
-    A process of its own keeps each copy of the spec apart. Forking it saves loading CrossHair again.
+    A process of its own keeps each copy apart. Forking it saves loading CrossHair again.
     """
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-        return child.submit(_prove, contract, spec, max_paths).result()
+        return child.submit(_prove, contract, faulty, max_paths).result()
 
 
-def _prove(contract: str, spec: Path, max_paths: int) -> Outcome:
-    sys.path.insert(0, str(spec))
+def _prove(contract: str, faulty: Path | None, max_paths: int) -> Outcome:
+    sys.path[:0] = [str(folder) for folder in (faulty, *(each.parent for each in PACKAGES)) if folder]
     group, name = contract.split(".")
     try:
         function = getattr(importlib.import_module(f"proofs.contracts.{group}"), name)

@@ -1,15 +1,19 @@
 """Helpers for the tests of every profile."""
 
+import json
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 
 from buscheck.engine import verdict
-from buscheck.engine.explorer import run_check
+from buscheck.engine.outcome import Outcome
 from buscheck.engine.plan import Plan
+from buscheck.engine.runner import run_check
 
 ROOT = Path(__file__).parent.parent
+SEQUENTIAL = ["vectors", "model"]
 
 
 def run_suite(target=None, *, shrink=True, **choices):
@@ -17,7 +21,7 @@ def run_suite(target=None, *, shrink=True, **choices):
 
     Crash and race checks have tests of their own, and run only if `kinds` names them.
     """
-    plan = replace(Plan(target or {}, kinds=["vectors", "model"], budget="quick", seed=1), **choices)
+    plan = replace(Plan(target or {}, kinds=SEQUENTIAL, budget="quick", seed=1), **choices)
     outcomes = []
     with plan.connect() as connection:
         for check in plan.checks():
@@ -43,12 +47,41 @@ def assert_passes(report):
     assert report["verdict"] == "conforms"
 
 
-def caught(target, rule, **choices):
-    """Assert that the checks aimed at a rule blame the target for it, and return the failure."""
-    report = run_suite(target, rules=[rule], strict=True, fail_fast=True, **choices)
-    assert not report["problems"], report["problems"][0]
-    assert rule in rows(report, "failed"), f"{rule} is {rows(report, 'passed', 'untested')}"
-    return rows(report, "failed")[rule]["failure"]
+def caught(target, rule, *, shrink=True, **choices):
+    """Assert that the checks aimed at a rule blame the target for it, and return the failure.
+
+    A planted fault must not be blamed on more rules than the fixed scripts of the last release blamed it on.
+    """
+    plan = replace(Plan(target, kinds=SEQUENTIAL, rules=[rule], budget="quick", seed=1), **choices)
+    released = released_blame(target)
+    summed = Outcome("all")
+    with plan.connect() as connection:
+        for check in sorted(plan.checks(), key=lambda each: each.kind == "search"):
+            whole = released is not None and check.kind in ("vectors", "scenario")
+            if rule in summed.failures and not whole:
+                break
+            asked = replace(plan, rules=[]) if whole else replace(plan, strict=True, fail_fast=True)
+            outcome = run_check(check, asked, connection)
+            assert not outcome.trouble, outcome.trouble
+            if whole:
+                assert {name: each for name, each in outcome.failures.items() if name not in released} == {}
+            summed.absorb(outcome)
+        assert rule in summed.failures, f"{rule} held {summed.counts.get(rule, 0)} times"
+        if shrink:
+            verdict.shrink_failure(summed, rule, connection)
+    assert not summed.trouble, summed.trouble
+    return asdict(summed.failures[rule])
+
+
+def released_blame(target):
+    """The rules that `tests/released/blame.json` lists for this target, if it is a planted fault."""
+    on_a_ring = f"ring:{target['aotx-drain'].split()[-1]}" if "aotx-drain" in target else None
+    return _blame().get(target.get("python", on_a_ring))
+
+
+@cache
+def _blame():
+    return json.loads((ROOT / "tests/released/blame.json").read_bytes())
 
 
 def command(program, *words, **options):

@@ -7,8 +7,8 @@ from importlib import import_module
 
 from buscheck import signals
 from buscheck.errors import NoVerdict, UsageError
-from buscheck.text import printable
 from busspec import VERSION
+from busspec.text import printable
 
 COMMANDS = {
     "run": "check an implementation, or the reference if none is named",

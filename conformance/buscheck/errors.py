@@ -11,3 +11,7 @@ class NoVerdict(Exception):
 
 class TargetDied(NoVerdict):
     """The target ended during a request. If the same steps kill it again, that is a failure instead."""
+
+
+class BadStep(UsageError):
+    """A step has an unknown op, or a field that its op does not take."""

@@ -8,10 +8,10 @@ import pytest
 
 from buscheck import pytest_plugin
 from buscheck.engine import verdict
-from buscheck.engine.explorer import run_check
 from buscheck.engine.outcome import Outcome
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Check
+from buscheck.engine.runner import run_check
 from buscheck.reports import replay_file, terminal
 from buscheck.targets.connection import Connection, Hello
 

@@ -6,7 +6,7 @@ from typing import Any
 import jsonschema_rs
 
 import busschemas
-from buscheck.text import clipped
+from busspec.text import clipped
 
 
 @cache
@@ -28,12 +28,17 @@ def scanner(name: str) -> jsonschema_rs.Draft202012Validator:
 
 def problem(name: str, value: Any) -> str | None:
     """Why the value does not fit the schema, if it does not."""
+    return misfit(schema(name), scanner(name), value)
+
+
+def misfit(wanted: Any, quick: jsonschema_rs.Draft202012Validator, value: Any) -> str | None:
+    """`quick` is the scanner of the schema `wanted`."""
     try:
-        if scanner(name).is_valid(value):
+        if quick.is_valid(value):
             return None
     except ValueError:  # half a surrogate pair cannot be handed to Rust; Python decides
         pass
     import jsonschema  # a tenth of a second, which a run with no fault never needs
 
-    error = jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema(name)).iter_errors(value))
+    error = jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(wanted).iter_errors(value))
     return None if error is None else f"at {error.json_path}: {clipped(error.message)}"

@@ -5,7 +5,6 @@ Each contract is one step from an arbitrary state. Numbers that rise at every st
 
 from unittest.mock import patch
 
-from busspec.agentbus.events.journal import next_sequence
 from busspec.aotx.device import append as device
 from busspec.aotx.drain.numbering import Numbering
 from busspec.aotx.messages import Message
@@ -59,11 +58,3 @@ def device_numbers_rise(count: int, other_count: int, last_seq: int, kind: int, 
         and packed[0].writer_seq == count + 1
         and after.counts == {1024: count + 1, 1025: other_count}
     )
-
-
-def event_numbers_rise(last: int) -> bool:
-    """The first event has the sequence 1, and each later one the sequence after the last.
-
-    post: _
-    """
-    return next_sequence(None) == 1 and next_sequence({"sequence": last}) == last + 1

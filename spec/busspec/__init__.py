@@ -1,8 +1,8 @@
 """The executable specification of two agent message buses.
 
 `agentbus` is the `.agent-bus` coordination runtime and `aotx` is the device bus with its disk drain. They
-share only `rules`, `refusal` and `harness`; read those first. Nothing here touches a file, a clock or a
-random source: times, names and bytes come in as arguments.
+share only the modules beside this one; read `rules`, `model` and `harness` first. Nothing here touches a file,
+a clock or a random source: times, names and bytes come in as arguments.
 """
 
 VERSION = "0.1.0"

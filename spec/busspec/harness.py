@@ -14,7 +14,11 @@ A request is one line of JSON and so is its reply, which repeats the request's `
 one of the profile's reasons for refusing, or one of the three below.
 """
 
+from typing import Any
+
+from busspec.model import Holds
 from busspec.rules import Rule, must
+from busspec.text import shown
 
 PROTOCOL = 1
 
@@ -34,6 +38,38 @@ MAX_LINE_BYTES = 32 * 1024 * 1024
 MAX_NESTING = 64
 
 
+class Reply:
+    """A result, or an `error`."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.fields = fields
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self.fields.get(name, default)
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.fields["ok"])
+
+    @property
+    def error(self) -> str | None:
+        return None if self.ok else str(self.fields["error"])
+
+    def refused_with(self, *reasons: str) -> bool:
+        """Whether this is a refusal for one of these reasons, or for one that the harness cannot tell."""
+        return self.error in (*reasons, REFUSED)
+
+    def __str__(self) -> str:
+        if self.ok:
+            return f"ok {shown({k: v for k, v in self.fields.items() if k not in ('id', 'ok')})}"
+        detail = f" ({shown(self.fields['detail'])})" if self.get("detail") else ""
+        unexplained = self.error in (BROKEN, REFUSED)
+        return f"{self.error if unexplained else f'refused with {self.error}'}{detail}"
+
+
 def answers(profile: str) -> Rule:
     """The one rule that every profile has."""
     return must(
@@ -41,3 +77,12 @@ def answers(profile: str) -> Rule:
         "No request kills or breaks the implementation: each ends in a result or a refusal.",
         "the harness protocol",
     )
+
+
+def answered(rule: Rule, op: str, reply: Reply, *, may_break: bool = False) -> Holds:
+    """`may_break` where the implementation was given cause to fail. Its verb then judges the reply."""
+    return Holds(rule, may_break or reply.error != BROKEN, f"a result or a refusal from {op}", reply.__str__)
+
+
+def died(rule: Rule, op: str, how: str) -> Holds:
+    return Holds(rule, False, f"a reply to {op}", how)

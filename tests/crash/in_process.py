@@ -18,7 +18,6 @@ from buscheck.stepping.actor import Actor
 from buscheck.stepping.calls import Call
 from buscheck.targets.base import Link, Target
 from buscheck.targets.connection import Connection
-from buscheck.targets.replies import Reply
 from busref import disk
 from busref.agentbus import locks, repository
 from busref.agentbus.events import journal
@@ -26,6 +25,7 @@ from busref.agentbus.queue import verbs
 from busref.agentbus.store import Store
 from busref.harness import Harness
 from busspec.agentbus.queue import locks as lock_rules
+from busspec.harness import Reply
 
 STEPS = {"create": "create", "write_some": "write", "sync": "sync", "rename": "rename"}
 STEPS |= {name: name for name in ("unlink", "mkdir", "rmdir")}
@@ -203,7 +203,7 @@ def every_interleaving(connection, model, before, step):
             if len(taken) < len(path):
                 who = path[len(taken)]
             else:
-                files = workspace.snapshot(trial.model.bench.bus, ("tmp",)).files
+                files = workspace.snapshot(trial.driver.bench.bus, ("tmp",)).files
                 state = (
                     frozenset(files.items()),
                     frozenset(stuck),

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from buscheck.engine import catalog
-from buscheck.engine.explorer import run_check
 from buscheck.engine.plan import Plan
+from buscheck.engine.runner import run_check
 from buscheck.stepping import faults, gate, power, seccomp
 from buscheck.stepping.calls import Call, is_futile
 from tests.crash.support import KINDS, outcome_of

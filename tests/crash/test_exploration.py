@@ -87,8 +87,8 @@ def test_every_crash_point_keeps_the_rules(monkeypatch, group, how):
     connection = in_process.install(monkeypatch, mortal=True)
     for before, request in checks.CASES[group]:
         counted = Trial(connection, CrashModel).play([*before, {**request, "op": faults.COUNT}])
-        assert counted.model.calls
-        for at in range(len(counted.model.calls)):
+        assert counted.driver.calls
+        for at in range(len(counted.driver.calls)):
             trial = Trial(connection, CrashModel).play([*before, {**request, "op": how, "at": at}])
             assert trial.outcome.failures == {}
             assert "queue.crash.harmless" in trial.outcome.counts

@@ -4,7 +4,7 @@ import pytest
 
 from buscheck.engine import catalog
 from tests.crash.other_faults import FAULTS
-from tests.crash.support import outcome_of, replayed, stepped_checks
+from tests.crash.support import blamed, replayed, stepped_checks
 from tests.drain.faults import RING_CRASH_FAULTS
 from tests.session import crash_faults
 
@@ -27,5 +27,4 @@ def test_a_planted_fault_is_blamed_and_replays(rule, fault):
     target = {"python": f"tests.crash.other_faults:with_{fault}"}
     # These two show only when the suite has waited a third of the timeout for something to happen.
     patience = {"timeout": 9} if rule.startswith("session.crash") else {}
-    outcome = outcome_of(CHECKS[rule], target, rules=[rule], fail_fast=True, **patience)
-    assert replayed(target, outcome.failures[rule], times=1, **patience) == 1
+    assert replayed(target, blamed(CHECKS[rule], target, rule, **patience), times=1, **patience) == 1

@@ -8,7 +8,7 @@ import pytest
 from buscheck.agentbus.queue.stepped.checks import CHECKS
 from buscheck.engine import catalog
 from tests.crash.queue_faults import FAULTS
-from tests.crash.support import KINDS, outcome_of, replayed
+from tests.crash.support import KINDS, blamed, outcome_of, replayed
 from tests.support import caught, command
 
 pytestmark = pytest.mark.usefixtures("controller")
@@ -45,8 +45,8 @@ def test_every_rule_has_a_planted_fault():
 
 @pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])
 def test_a_planted_fault_is_blamed_and_replays(rule, fault):
-    outcome = outcome_of(f"queue.{SHOWN_BY[rule]}", planted(fault), rules=[rule], fail_fast=True)
-    assert replayed(planted(fault), outcome.failures[rule], times=3) == 3
+    failure = blamed(f"queue.{SHOWN_BY[rule]}", planted(fault), rule)
+    assert replayed(planted(fault), failure, times=3) == 3
 
 
 @pytest.mark.parametrize("check", ["crash.claim", "race.claims", "race.groups"])

@@ -24,7 +24,7 @@ def test_each_rule_is_exercised_and_holds(name):
 def test_integration_gets_past_a_worktree_entry_that_git_cannot_read():
     """Git is killed between creating `commondir` and writing it. The quick budget only samples that step."""
     with Plan().connect() as connection:
-        counted = Trial(connection, SteppedGraph).play([*FINISHED, {"op": "kill", "at": -1}]).model
+        counted = Trial(connection, SteppedGraph).play([*FINISHED, {"op": "kill", "at": -1}]).driver
         at = next(at for at, call in enumerate(counted.calls) if str(call).endswith("/commondir")) + 1
         outcome = Trial(connection, SteppedGraph).play([*FINISHED, {"op": "kill", "at": at}]).outcome
     assert (outcome.failures, outcome.counts["graph.crash.integrate"]) == ({}, 1)

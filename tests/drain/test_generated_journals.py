@@ -31,5 +31,5 @@ def test_no_correct_drains_journal_is_blamed(target, levels, monkeypatch):
     with Plan(target).connect() as connection:
         for steps in islice(generate.trials(MOVES, 40, "journals"), TRIALS):
             undamaged = [step for step in steps if step["op"] != "append"]
-            findings = Trial(connection, Validating).play(undamaged).model.findings
+            findings = Trial(connection, Validating).play(undamaged).driver.findings
             assert [each for each in findings if each.rule.level in levels] == []

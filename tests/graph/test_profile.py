@@ -6,9 +6,9 @@ from buscheck.agentbus.graph import validation, watching
 from buscheck.agentbus.graph.model import defined
 from buscheck.agentbus.graph.profile import RULES
 from buscheck.engine import catalog
-from buscheck.engine.explorer import run_check
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Inspection
+from buscheck.engine.runner import run_check
 from busspec.agentbus.graph import definition, record, states
 from tests.graph import slowness
 from tests.graph.faults import FAULTS

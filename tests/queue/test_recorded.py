@@ -8,7 +8,7 @@ import time
 import pytest
 
 import busvectors
-from buscheck.agentbus.queue.driver import reason_in
+from buscheck.agentbus.queue.driver.command_line import reason_in
 from tests.support import command
 
 CASES = {case["id"]: case for case in busvectors.load("queue/commands")["cases"]}

@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from buscheck.stepping import gate
-from tests.crash.support import outcome_of, replayed
+from tests.crash.support import blamed, outcome_of, replayed
 from tests.session import crash_faults
 from tests.support import ROOT
 
@@ -34,5 +34,4 @@ def test_the_reference_passes_and_no_socket_stays(sockets):
 )
 def test_a_planted_fault_is_blamed_and_replays(rule, fault):
     target = {"python": f"{crash_faults.__name__}:with_{fault}"}
-    outcome = outcome_of(CHECK, target, rules=[rule], fail_fast=True, timeout=6)
-    assert replayed(target, outcome.failures[rule], times=1, timeout=6) == 1
+    assert replayed(target, blamed(CHECK, target, rule, timeout=6), times=1, timeout=6) == 1

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from buscheck.agentbus.task.project import Project
+from buscheck.agentbus.project import Project
 from busref.agentbus import Tasks
 from busref.agentbus.session import manager
 

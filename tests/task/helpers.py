@@ -1,6 +1,6 @@
 """What the tests of the task profile share."""
 
-from buscheck.agentbus.task.project import now
+from buscheck.agentbus.project import now
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import registry
 from busspec.agentbus.queue.message import Draft

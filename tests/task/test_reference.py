@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from buscheck.agentbus import workspace
-from buscheck.agentbus.task.project import now
+from buscheck.agentbus.project import now
 from busref import disk
 from busref.agentbus import Bus, Refused, Tasks
 from busspec.agentbus.queue.message import Draft

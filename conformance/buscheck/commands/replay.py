@@ -9,7 +9,7 @@ from buscheck.engine.plan import Plan, checked_timeout
 from buscheck.engine.trial import Trial
 from buscheck.errors import NoVerdict, UsageError
 from buscheck.reports import replay_file, terminal
-from buscheck.text import plural, shown
+from busspec.text import plural, shown
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     saved = replay_file.load(arguments.file)
-    for what, known in (("rule", catalog.rules()), ("model", catalog.models())):
+    for what, known in (("rule", catalog.rules()), ("model", catalog.drivers())):
         if saved[what] not in known:
             raise UsageError(f"{arguments.file} names the {what} {saved[what]!r}, which this version lacks")
     rule = catalog.rules()[saved["rule"]]
@@ -28,7 +28,7 @@ def main(arguments: Namespace) -> int:
         if rule.profile not in connection.hello.profiles:
             raise NoVerdict(f"the target does not declare the profile {rule.profile}")
         connection.has_worked = saved.get("died", False)
-        trial = Trial(connection, catalog.models()[saved["model"]])
+        trial = Trial(connection, catalog.drivers()[saved["model"]])
         try:
             failures = trial.play(saved["steps"]).outcome.failures
         except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from buscheck import files
 from buscheck.errors import UsageError
 from buscheck.reports import html
-from buscheck.text import printable
+from busspec.text import printable
 
 
 def add_flags(parser: ArgumentParser) -> None:

@@ -9,15 +9,16 @@ from dataclasses import replace
 from buscheck import files
 from buscheck.commands import target_flags, through_pytest
 from buscheck.engine import verdict
+from buscheck.engine.explorer import BUDGETS
 from buscheck.engine.outcome import Outcome
-from buscheck.engine.plan import BUDGETS, Plan, make_plan, new_seed
+from buscheck.engine.plan import Plan, make_plan, new_seed
 from buscheck.engine.profile import KINDS
 from buscheck.engine.verdict import Report
 from buscheck.errors import NoVerdict, UsageError
 from buscheck.reports import html, junit, replay_file, terminal
 from buscheck.reports.progress import Bar
 from buscheck.targets.connection import Connection
-from buscheck.text import printable
+from busspec.text import printable
 
 FORMATS: dict[str, Callable[[Report], str]] = {
     "json": lambda report: json.dumps(report, indent=2) + "\n",

@@ -11,7 +11,7 @@ from buscheck.engine import catalog
 from buscheck.engine.profile import Finding, Inspection
 from buscheck.errors import UsageError
 from buscheck.reports import terminal
-from buscheck.text import plural, printable
+from busspec.text import plural, printable
 
 # One fault can repeat on a million lines. Past these limits, for each rule, findings are only counted.
 MAX_PRINTED = 20

@@ -3,9 +3,10 @@
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from buscheck.engine.profile import Check, Profile
-from buscheck.engine.trial import Model
+from buscheck.engine.trial import Driver
 from busspec.rules import Rule
 
 
@@ -27,5 +28,7 @@ def checks() -> dict[str, Check]:
 
 
 @cache
-def models() -> dict[str, type[Model]]:
-    return {check.model.name: check.model for check in checks().values()}
+def drivers() -> dict[str, type[Driver[Any]]]:
+    """By the name that a replay file holds as its `model`."""
+    aliases = {name: driver for profile in profiles().values() for name, driver in profile.aliases.items()}
+    return aliases | {check.driver.name: check.driver for check in checks().values()}

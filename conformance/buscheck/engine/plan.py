@@ -8,13 +8,12 @@ from fnmatch import fnmatchcase
 
 from buscheck import files
 from buscheck.engine import catalog
+from buscheck.engine.explorer import BUDGETS
 from buscheck.engine.profile import KINDS, Check
 from buscheck.errors import UsageError
 from buscheck.targets.connection import Connection
 from buscheck.targets.kinds import make_target
 from busspec import harness
-
-BUDGETS = ("quick", "default", "deep")
 
 
 @dataclass(frozen=True)
@@ -44,12 +43,15 @@ class Plan:
         return [
             check
             for check in catalog.checks().values()
-            if (not self.kinds or check.kind in self.kinds) and any(map(self.wants_rule, aims(check)))
+            if (not self.kinds or check.is_among(self.kinds)) and any(map(self.wants_rule, aims(check)))
         ]
 
     def fails_the_run(self, rule: str) -> bool:
         counts = self.strict or catalog.rules()[rule].level == "must"
         return counts and self.wants_rule(rule) and rule not in self.expected
+
+    def stops_at(self, rule: str) -> bool:
+        return self.fail_fast and self.fails_the_run(rule)
 
 
 def aims(check: Check) -> list[str]:

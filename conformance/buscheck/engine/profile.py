@@ -1,22 +1,21 @@
 """What a profile hands to the engine."""
 
 import pkgutil
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
-from buscheck.engine.trial import Model
+from buscheck.engine.trial import Driver
 from buscheck.targets.connection import Connection
 from busspec.rules import Rule
 
-if TYPE_CHECKING:
-    from buscheck.engine.explorer import Explorer
-
-KINDS = ("vectors", "model", "crash", "race")
+KINDS = ("vectors", "model", "scenario", "search", "crash", "race")
+"""`model` stands for `scenario` and `search` together."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,11 @@ class Check:
     """One pytest test, and so the unit that is spread over cores and hosts."""
 
     name: str
-    """`PROFILE.KIND.WHAT`, as in `queue.model.dedupe`."""
-    model: type[Model]
+    """`PROFILE.KIND.WHAT`, as in `queue.model.dedupe`. A machine's checks are `PROFILE.model.search-N`."""
+    driver: type[Driver[Any]]
     rules: Sequence[Rule]
-    """The rules that it is aimed at. It counts, and can fail, any other that the model judges on the way."""
-    explore: Callable[["Explorer"], object]
+    """The rules that it is aimed at. It counts, and can fail, any other that the spec judges on the way."""
+    explore: Callable[[Explorer], object]
     obstacle: Callable[[Connection], str | None] = lambda _: None
     """Why it cannot run with this target or on this machine, and how to change that."""
 
@@ -38,12 +37,38 @@ class Check:
 
     @property
     def kind(self) -> str:
-        return self.name.split(".")[1]
+        _, kind, what = self.name.split(".")
+        searching = what.startswith(("search", "generated", "random"))  # TRANSITION
+        return kind if kind != "model" else "search" if searching else "scenario"
+
+    def is_among(self, kinds: Sequence[str]) -> bool:
+        return self.kind in kinds or self.name.split(".")[1] in kinds
 
 
-def scripted(name: str, model: type[Model], rules: Sequence[Rule], *trials: Sequence[Step]) -> Check:
+def scripted(name: str, driver: type[Driver[Any]], rules: Sequence[Rule], *trials: Sequence[Step]) -> Check:
     """A check that plays the same trials at any budget and seed."""
-    return Check(name, model, rules, lambda explorer: [explorer.play(steps) for steps in trials])
+    return Check(name, driver, rules, lambda explorer: [explorer.play(steps) for steps in trials])
+
+
+def searches(
+    machine: str,
+    driver: type[Driver[Any]],
+    rules: Sequence[Rule],
+    steps: tuple[int, int, int],
+    checks: int = 2,
+) -> list[Check]:
+    """Checks that run a machine, each for so many `steps` at the three budgets. Several spread over cores.
+
+    `machine` is `module:name`, since `replay` loads the profiles and runs without Hypothesis.
+    """
+
+    def explore(explorer: Explorer) -> None:
+        from buscheck.engine.search import search
+
+        search(explorer, pkgutil.resolve_name(machine), explorer.budget(*steps))
+
+    profile = driver.name.partition(".")[0]
+    return [Check(f"{profile}.model.search-{n + 1}", driver, rules, explore) for n in range(checks)]
 
 
 class Finding(NamedTuple):
@@ -80,6 +105,10 @@ class Profile:
     validator: Validator | None = None
     export: Callable[[Path], None] | None = None
     """Writes what `buscheck export` gives besides schemas and vectors."""
+    machine: str = ""
+    """The state machine, as `module:name`."""
+    aliases: Mapping[str, type[Driver[Any]]] = field(default_factory=dict)
+    """Names that stored replay files hold and no driver has, with the driver that plays each."""
 
 
 def rules_in(*chapters: ModuleType) -> list[Rule]:

@@ -28,7 +28,7 @@ class _Shrinker:
     def __init__(self, failure: Failure, connection: Connection) -> None:
         self.best = failure
         self._connection = connection
-        self._model = catalog.models()[failure.model]
+        self._driver = catalog.drivers()[failure.model]
         self._replays_left = MAX_REPLAYS
         self._deadline = time.monotonic() + MAX_SECONDS
         if failure.died and not connection.target.owned:
@@ -38,7 +38,7 @@ class _Shrinker:
         if self._replays_left == 0 or time.monotonic() > self._deadline:
             return False
         self._replays_left -= 1
-        trial = Trial(self._connection, self._model)
+        trial = Trial(self._connection, self._driver)
         try:
             trial.play(steps)
         except NoVerdict:
@@ -62,7 +62,7 @@ class _Shrinker:
         index = 0
         while index < len(steps := self.best.steps):
             candidates = (
-                [*steps[:index], each, *steps[index + 1 :]] for each in self._model.simpler(steps[index])
+                [*steps[:index], each, *steps[index + 1 :]] for each in self._driver.simpler(steps[index])
             )
             if not any(map(self.try_instead, candidates)):
                 index += 1

@@ -1,26 +1,29 @@
-"""A trial is a list of steps, applied by a fresh model to the target in a fresh directory.
+"""A trial is a list of steps, applied by a fresh driver to the target in a fresh directory.
 
-Scenarios, vectors, generated runs, shrinking and replay are all trials, so all are judged alike.
+Scenarios, vectors, searches, shrinking and replay are all trials, so all are judged alike.
 """
 
 import os
 import tempfile
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache, cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
+from buscheck.engine import typed_steps
 from buscheck.engine.outcome import Failure, Outcome, Step
 from buscheck.errors import NoVerdict, TargetDied
 from buscheck.targets.base import Link
 from buscheck.targets.connection import Connection
-from buscheck.targets.replies import Reply
-from buscheck.text import clipped, shown
-from busspec import harness
+from busspec import harness, judging
+from busspec.harness import Reply
+from busspec.model import Clause, Holds, Words
 from busspec.rules import Rule
+from busspec.text import clipped, shown
+
+State = TypeVar("State")
 
 
 class NotApplicable(Exception):
@@ -28,16 +31,21 @@ class NotApplicable(Exception):
 
 
 class Derailed(Exception):
-    """The model no longer knows the target's state. The trial ends here, and the next starts afresh."""
+    """The driver no longer knows the target's state. The trial ends here, and the next starts afresh."""
 
 
 class Unanswered(Exception):
     """The target was broken on this step, or does not support it."""
 
 
-class Model(ABC):
+class Driver(Generic[State]):
+    """Performs steps, plants files, looks, and tells each step in words. The spec does the judging."""
+
     name: ClassVar[str]
-    """The profile's name, then a dot and more if it has several models. Replay files hold it."""
+    """The profile's name, then a dot and more if it has several drivers. Replay files hold it as `model`."""
+
+    steps: ClassVar[Mapping[type, Callable[[Any, Any], object]]] = {}
+    """For each type of step, the function that performs it, given the driver and the step."""
 
     resynchronises: ClassVar[bool] = False
     """Whether it can go on after a step with an unknown effect."""
@@ -45,8 +53,10 @@ class Model(ABC):
     wants: ClassVar[str | None] = None
     """A capability that it would use another way into the target for, if there is one."""
 
-    plain: ClassVar[Mapping[str, Step]] = {}
-    """For each op, the plainest value of each field that shrinking may change."""
+    plain: ClassVar[Mapping[str, Step]] = {}  # TRANSITION
+
+    state: State
+    """The model's state, as last observed. It is never a prediction."""
 
     def __init__(self, trial: "Trial") -> None:
         self.trial = trial
@@ -55,19 +65,24 @@ class Model(ABC):
         """Prepare the directory and open it."""
         self.trial.open(root=str(self.trial.root))
 
-    @abstractmethod
     def apply(self, step: Step) -> None:
-        """Perform one step and judge it."""
+        record = typed_steps.parse(step, self.steps)
+        self.steps[type(record)](self, record)
 
-    def finish(self) -> None:  # noqa: B027 - most models judge everything as they go
-        """Judge what can only be judged at the end."""
+    def finish(self) -> None:
+        """Look at what can only be judged at the end."""
 
     @classmethod
     def simpler(cls, step: Step) -> Iterator[Step]:
         """Steps that shrinking may put in this one's place."""
-        for name, value in cls.plain.get(step["op"], {}).items():
+        if cls.steps:
+            yield from typed_steps.plainer(step, cls.steps)
+        for name, value in cls.plain.get(step["op"], {}).items():  # TRANSITION
             if step.get(name, value) != value:
                 yield {**step, name: value}
+
+
+Model = Driver[Any]  # TRANSITION
 
 
 @cache
@@ -90,20 +105,18 @@ def _delete(scratch: tempfile.TemporaryDirectory[str]) -> None:
         time.sleep(0.02)
 
 
-Words = str | Callable[[], str]
-"""Text, or a function for text that is costly to make and only needed on a failure."""
-
-
 class Trial:
-    def __init__(self, connection: Connection, model: type[Model]) -> None:
-        self.connection = connection.best_for(model.wants)
-        self.outcome = Outcome(model.name)
+    def __init__(self, connection: Connection, driver: type[Driver[Any]]) -> None:
+        self.connection = connection.best_for(driver.wants)
+        self.outcome = Outcome(driver.name)
         self.steps: list[Step] = []
         self.timeline: list[list[str]] = []
         self.cleanup = ExitStack()
         """Unwound when the trial ends, however it ends, and before its directory is deleted."""
-        self.model = model(self)
-        self._answers = harness.answers(model.name.partition(".")[0])
+        self.over = False
+        """Whether it has ended, or has lost track of the target."""
+        self.driver = driver(self)
+        self._answers = harness.answers(driver.name.partition(".")[0])
         self._story: list[str] = []
         self.opening: dict[str, object] = {}
         self._scratch = ExitStack()
@@ -145,20 +158,19 @@ class Trial:
         """A result or a refusal. Breaking or dying ends the step, and fails `blame` or the harness rule.
 
         `patience` is how long the request itself asks the target to wait. With `may_break`, as after the
-        model has damaged a file, a `broken` reply is returned for the model to judge.
+        driver has damaged a file, a `broken` reply is returned for the spec to judge.
         """
         try:
             reply = self.connection.call(op, fields, patience)
         except TargetDied as death:
             if not self.connection.has_worked:
                 raise
-            self.check(blame or self._answers, False, f"a reply to {op}", str(death), died=True)
+            self._record(harness.died(blame or self._answers, op, str(death)), died=True)
             raise Derailed from None
         if reply.error == harness.UNSUPPORTED:
             raise Unanswered
-        broken = reply.error == harness.BROKEN and not may_break
-        rule = blame if broken and blame else self._answers
-        if not self.check(rule, not broken, f"a result or a refusal from {op}", reply.__str__):
+        verdict = harness.answered(self._answers, op, reply, may_break=may_break)
+        if not self._record(verdict if verdict.held else verdict._replace(rule=blame or self._answers)):
             raise Unanswered
         return reply
 
@@ -188,25 +200,37 @@ class Trial:
         """Have a failure from here on replay this step in place of the current one, and tell it afresh."""
         self.steps[-1], self._story[-1], self.timeline = step, "", []
 
-    def check(
-        self, rule: Rule, held: object, expected: Words, observed: Words, *, died: bool = False
-    ) -> bool:
-        """Note that the rule's situation arose, and whether the rule held."""
-        self.outcome.counts[rule.id] = self.outcome.counts.get(rule.id, 0) + 1
-        if not held and rule.id not in self.outcome.failures:
+    def judge(
+        self, clauses: Iterable[Clause], before: object = None, after: object = None, observed: Words = ""
+    ) -> list[Rule]:
+        """Hold the spec's clauses against what was seen, and return the rules that are broken.
+
+        `observed` is shown for each broken clause that has no words of its own for what happened.
+        """
+        verdicts = judging.judge(clauses, before, after)
+        return [each.rule for each in verdicts if not self._record(each, observed)]
+
+    def _record(self, verdict: Holds, observed: Words = "", *, died: bool = False) -> bool:
+        rule = verdict.rule.id
+        self.outcome.counts[rule] = self.outcome.counts.get(rule, 0) + 1
+        if not verdict.held and rule not in self.outcome.failures:
             story = [
                 self._tidy(words or shown(step)) for words, step in zip(self._story, self.steps, strict=True)
             ]
             wanted, seen = (
-                self._tidy(each if isinstance(each, str) else each()) for each in (expected, observed)
+                self._tidy(each if isinstance(each, str) else each())
+                for each in (verdict.expected, verdict.observed or observed)
             )
             timeline = [[self._tidy(cell) for cell in row] for row in self.timeline]
             self.outcome.add_failure(
-                Failure(rule.id, self.model.name, list(self.steps), story, wanted, seen, timeline, died)
+                Failure(rule, self.driver.name, list(self.steps), story, wanted, seen, timeline, died)
             )
-        return bool(held)
+        return bool(verdict.held)
 
-    def equal(self, rule: Rule, what: str, expected: object, observed: object) -> bool:
+    def check(self, rule: Rule, held: object, expected: Words, observed: Words) -> bool:  # TRANSITION
+        return self._record(Holds(rule, held, expected, observed))
+
+    def equal(self, rule: Rule, what: str, expected: object, observed: object) -> bool:  # TRANSITION
         return self.check(
             rule,
             expected == observed,
@@ -228,26 +252,46 @@ class Trial:
     # Running.
 
     def play(self, steps: Iterable[Step]) -> "Trial":
-        with self._scratch, self.cleanup:
-            try:
-                self.model.start()
-                for step in steps:
-                    self._apply(step)
-                self.model.finish()
-            except (Derailed, Unanswered, NotApplicable):
-                pass
+        with closing(self):
+            self.start()
+            for step in steps:
+                if self.over:
+                    break
+                self.apply(step)
+            self.finish()
         return self
+
+    def start(self) -> None:
+        self._unless_over(self.driver.start)
+
+    def apply(self, step: Step) -> None:
+        self._unless_over(lambda: self._apply(step))
+
+    def finish(self) -> None:
+        self._unless_over(self.driver.finish)
+
+    def close(self) -> None:
+        self.over = True
+        with self._scratch, self.cleanup:
+            pass
+
+    def _unless_over(self, act: Callable[[], None]) -> None:
+        try:
+            if not self.over:
+                act()
+        except (Derailed, Unanswered, NotApplicable):
+            self.over = True
 
     def _apply(self, step: Step) -> None:
         self.steps.append(step)
         self._story.append("")
         self.timeline = []
         try:
-            self.model.apply(step)
+            self.driver.apply(step)
         except NotApplicable:
             del self.steps[-1], self._story[-1]
             return
         except Unanswered:
-            if not self.model.resynchronises:
+            if not self.driver.resynchronises:
                 raise
         self.tally("steps")

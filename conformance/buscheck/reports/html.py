@@ -7,7 +7,7 @@ from typing import Any
 from buscheck.engine.outcome import LEFT_OUT, UNDECLARED
 from buscheck.engine.verdict import Report
 from buscheck.reports.terminal import VERDICTS
-from buscheck.text import printable
+from busspec.text import printable
 
 STATUSES = ("passed", "failed", "expected", "untested", "skipped")
 

@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from buscheck.engine.verdict import Report
 from buscheck.reports.terminal import story_text
-from buscheck.text import printable
+from busspec.text import printable
 
 
 def render(report: Report) -> str:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from buscheck.engine import catalog
 from buscheck.engine.verdict import Report
-from buscheck.text import plural, printable
+from busspec.text import plural, printable
 
 COLOURS = {"passed": "green", "failed": "red", "expected": "yellow", "untested": "magenta", "skipped": "dim"}
 VERDICTS = {

@@ -18,8 +18,8 @@ from buscheck.errors import TargetDied
 from buscheck.stepping.calls import Call, is_futile
 from buscheck.stepping.gate import Gate, Held
 from buscheck.targets.connection import Connection
-from buscheck.targets.replies import Reply
 from busspec import harness
+from busspec.harness import Reply
 
 CALLS = "system calls"
 GLANCE_SECONDS = 0.004

@@ -6,20 +6,27 @@ A trial's step says how and where: `{"op": "kill", "at": 3, ...}` strikes as the
 import errno
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check
-from buscheck.engine.trial import Model, NotApplicable, Trial
+from buscheck.engine.trial import Driver, NotApplicable, Trial
 from buscheck.stepping import gate
 from buscheck.stepping.actor import CALLS, Actor, Request, Scope
 from buscheck.stepping.calls import Call, writing
 from buscheck.targets.connection import Connection
-from buscheck.targets.replies import Reply
+from busspec.harness import Reply
 from busspec.rules import Rule
 
-COUNT, KILL, TEAR, FULL, FAIL = "count", "kill", "tear", "full-disk", "io-error"
+How = Literal["count", "kill", "tear", "full-disk", "io-error"]
+"""The op of a step that is struck. `count` only counts the request's steps."""
+
+COUNT: How = "count"
+KILL: How = "kill"
+TEAR: How = "tear"
+FULL: How = "full-disk"
+FAIL: How = "io-error"
 KILLS, ERRORS = (KILL, TEAR), (FULL, FAIL)
 ERROR_NAMES = ("ENOSPC", "EIO")
 NEED_SPACE = ("create", "write", "mkdir", "link")
@@ -52,8 +59,8 @@ class Run(NamedTuple):
     """None if it was killed."""
 
 
-class Stepped(Model):
-    """A model whose last step puts a request under the controller."""
+class Stepped(Driver[Any]):
+    """A driver whose last step puts a request under the controller."""
 
     scope: Scope
     calls: Sequence[Call] = ()
@@ -62,12 +69,13 @@ class Stepped(Model):
     def strike(
         self,
         request: Request,
-        step: Step,
+        how: How,
+        at: int = -1,
         look: Callable[[Call | None], object] = lambda _: None,
         actor: Actor | None = None,
     ) -> Run:
         """`look` is called whenever the target stands still, with the step that it will take next."""
-        trial, how, at = self.trial, step["op"], step.get("at", -1)
+        trial = self.trial
         trial.say(request.words)
         actor, taken = actor or Actor.hire(trial, self.scope), list[Call]()
         self.calls = taken
@@ -109,7 +117,11 @@ class Stepped(Model):
 
 
 def check(
-    name: str, model: type[Stepped], rules: Sequence[Rule], explore: Callable[[Explorer], object], *needs: str
+    name: str,
+    driver: type[Stepped],
+    rules: Sequence[Rule],
+    explore: Callable[[Explorer], object],
+    *needs: str,
 ) -> Check:
     """A check that is skipped where the controller cannot work, or where it sees the target take no step.
 
@@ -127,11 +139,11 @@ def check(
         if explorer.outcome.figures.get(CALLS) == 0:
             explorer.outcome.skipped, explorer.outcome.counts, explorer.outcome.failures = UNSEEN, {}, {}
 
-    return Check(name, model, rules, explore_or_skip, obstacle)
+    return Check(name, driver, rules, explore_or_skip, obstacle)
 
 
 def points(
-    calls: Sequence[Call], how: str, chosen: Callable[[Call], bool], *, thorough: bool
+    calls: Sequence[Call], how: How, chosen: Callable[[Call], bool], *, thorough: bool
 ) -> Iterator[int]:
     """Where a fault can make a difference. Unless `thorough`, a long run of like steps is only sampled."""
     for index, call in enumerate(calls):
@@ -151,11 +163,11 @@ def at_every_step(
     explorer: Explorer,
     before: Sequence[Step],
     request: Step,
-    hows: Sequence[str] = (*KILLS, *ERRORS),
+    hows: Sequence[How] = (*KILLS, *ERRORS),
     where: Callable[[Call], bool] = lambda call: True,
 ) -> None:
     """Count the request's steps, and then play the trial again for each fault at each of them."""
-    counted = explorer.play([*before, {**request, "op": COUNT}]).model
+    counted = explorer.play([*before, {**request, "op": COUNT}]).driver
     assert isinstance(counted, Stepped)
     thorough = explorer.budget(False, True, True)
     for how in hows:

@@ -21,7 +21,7 @@ from buscheck.engine.trial import Trial
 from buscheck.stepping.actor import QUICK_TO_JUDGE, SLOW_TO_JUDGE, Actor, Request, Scope
 from buscheck.stepping.calls import Call
 from buscheck.stepping.faults import Stepped, tell
-from buscheck.targets.replies import Reply
+from busspec.harness import Reply
 
 MAX_PROCESSES = 8
 LONGEST_TURN = 500
@@ -126,11 +126,11 @@ class Race:
 
     def _next_event(self, actor: Actor, glances: int) -> Call | Reply | None:
         """Sleeping on a timer looks like waiting for a lock, so a target's own naps are measured and allowed for."""
-        naps, model = self._trial.connection.naps, self._trial.model.name
+        naps, driver = self._trial.connection.naps, self._trial.driver.name
         if len(self.running) > 1:
-            return actor.settle(glances + min(2 * naps.get(model, 0), LONGEST_NAP))
+            return actor.settle(glances + min(2 * naps.get(driver, 0), LONGEST_NAP))
         event = actor.settle(inf)  # nobody else is at work, so it cannot be blocked
-        naps[model] = max(naps.get(model, 0), actor.slept)
+        naps[driver] = max(naps.get(driver, 0), actor.slept)
         return event
 
     def _step(self, who: int, upcoming: Call | Request) -> Call | None:
@@ -161,10 +161,10 @@ class Racing(Stepped):
     race: Race | None = None
 
     def run_pair(
-        self, step: Step, *requests: Request, after_step: Callable[[], object] = lambda: None
+        self, turns: Sequence[Turn], *requests: Request, after_step: Callable[[], object] = lambda: None
     ) -> list[Reply]:
         self.race = Race(self.trial, self.scope, list(map(once, requests)), lambda who, call: after_step())
-        self.race.run(step["turns"])
+        self.race.run(turns)
         return [each.reply for each in sorted(self.race.history, key=lambda each: each.who)]
 
 
@@ -185,11 +185,11 @@ def with_two_pauses(
 
     def pauses(*turns: Turn) -> Iterator[tuple[int, Call]]:
         """Play these turns, and give the places at which the last could have been paused."""
-        model = explorer.play([*before, {**step, "turns": list(turns)}]).model
-        assert isinstance(model, Racing)
-        taken = model.race.turns[len(turns) - 1 : len(turns)] if model.race else []
+        driver = explorer.play([*before, {**step, "turns": list(turns)}]).driver
+        assert isinstance(driver, Racing)
+        taken = driver.race.turns[len(turns) - 1 : len(turns)] if driver.race else []
         for steps in taken:
-            yield from ((at, call) for at, call in enumerate(steps) if call and model.scope.is_shared(call))
+            yield from ((at, call) for at, call in enumerate(steps) if call and driver.scope.is_shared(call))
 
     for first, second in [(0, 1), (1, 0)][: 1 if alike else 2]:
         for at, call in pauses({"who": first}):

@@ -12,8 +12,9 @@ import psutil
 
 from buscheck.errors import NoVerdict, TargetDied, UsageError
 from buscheck.targets import replies
-from buscheck.targets.replies import Json, Reply
-from buscheck.text import clipped
+from buscheck.targets.replies import Json
+from busspec.harness import Reply
+from busspec.text import clipped
 
 MARK = "BUSCHECK_TARGET"
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol, Self
 
 from buscheck.errors import NoVerdict, TargetDied
 from buscheck.targets.base import Link, Target
-from buscheck.targets.replies import Reply
 from busspec import harness
+from busspec.harness import Reply
 
 
 class Hello(NamedTuple):

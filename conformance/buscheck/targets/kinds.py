@@ -31,11 +31,13 @@ KINDS = {
     "agent-bus-cli": Kind(
         "CMD",
         "a program with the command line of agent-bus.mjs",
-        "buscheck.agentbus.queue.driver:CommandLine",
+        "buscheck.agentbus.queue.driver.command_line:CommandLine",
     ),
     "agent-bus-mcp": Kind("CMD", "an MCP server with coordinate-agents' tools", "buscheck.agentbus.mcp:Mcp"),
     "aotx-drain": Kind(
-        "CMD", "a program with the command line of aotx's drain", "buscheck.aotx.drain.driver:DrainCommand"
+        "CMD",
+        "a program with the command line of aotx's drain",
+        "buscheck.aotx.drain.driver.command_line:DrainCommand",
     ),
 }
 

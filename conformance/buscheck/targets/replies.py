@@ -1,44 +1,12 @@
 """What a target answers, checked against the harness protocol before any model sees it."""
 
 import json
-from dataclasses import dataclass
 from typing import Any
 
 from buscheck import schemas
-from buscheck.text import shown
 from busspec import harness
 
 Json = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Reply:
-    fields: Json
-
-    def __getitem__(self, name: str) -> Any:
-        return self.fields[name]
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self.fields.get(name, default)
-
-    @property
-    def ok(self) -> bool:
-        return bool(self.fields["ok"])
-
-    @property
-    def error(self) -> str | None:
-        return None if self.ok else str(self.fields["error"])
-
-    def refused_with(self, *reasons: str) -> bool:
-        """Whether this is a refusal for one of these reasons, or for one that the harness cannot tell."""
-        return self.error in (*reasons, harness.REFUSED)
-
-    def __str__(self) -> str:
-        if self.ok:
-            return f"ok {shown({k: v for k, v in self.fields.items() if k not in ('id', 'ok')})}"
-        detail = f" ({shown(self.fields['detail'])})" if self.get("detail") else ""
-        unexplained = self.error in (harness.BROKEN, harness.REFUSED)
-        return f"{self.error if unexplained else f'refused with {self.error}'}{detail}"
 
 
 def problem(op: str, reply: Json) -> str | None:

@@ -19,8 +19,8 @@ from buscheck.errors import NoVerdict
 from buscheck.targets.base import Link, Target, command_words
 from buscheck.targets.process import ending
 from buscheck.targets.replies import Json, parse_json
-from buscheck.text import clipped
 from busspec import harness
+from busspec.text import clipped
 
 POLL_SECONDS = 0.05
 RESET_SECONDS = 120

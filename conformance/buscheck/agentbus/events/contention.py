@@ -6,11 +6,11 @@ import time
 
 from buscheck.agentbus import leftovers, workspace
 from buscheck.agentbus.events.stepped import SEND
-from buscheck.agentbus.events.watch import sound_events
 from buscheck.agentbus.fake_agent import eventually
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Model, NotApplicable
 from busspec.agentbus.events import journal
+from busspec.agentbus.events.record import sound_events
 from busspec.agentbus.queue import layout
 
 RULES = [journal.ORPHANED, journal.AWAITED]

@@ -7,18 +7,19 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import ClassVar
 
-from buscheck.agentbus.events.watch import FOREIGN, LINKED, Watch, sound_events
+from buscheck.agentbus.events.watch import FOREIGN, LINKED, Watch
 from buscheck.agentbus.fake_agent import eventually
-from buscheck.agentbus.task.project import Project, now
+from buscheck.agentbus.project import Project, now
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Model, NotApplicable, Unanswered
-from buscheck.text import shown
 from busspec.agentbus import records
 from busspec.agentbus.events import hooks, journal, record, sanitizing
+from busspec.agentbus.events.record import sound_events
 from busspec.agentbus.queue.layout import NEW, PROCESSED, PROCESSING
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import record as task_record
 from busspec.rules import Rule
+from busspec.text import shown
 
 SENDER, RECIPIENT, TASK = "codex", "impl", "task-events"
 

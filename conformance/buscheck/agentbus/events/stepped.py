@@ -4,15 +4,15 @@ import time
 from itertools import pairwise
 
 from buscheck.agentbus import leftovers, scopes, workspace
-from buscheck.agentbus.events.watch import sound_events
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable
 from buscheck.stepping import faults, race
 from buscheck.stepping.actor import Request, Scope
-from buscheck.text import shown
 from busspec.agentbus.events import journal
+from busspec.agentbus.events.record import sound_events
 from busspec.agentbus.queue.layout import BUS
+from busspec.text import shown
 
 RULES = [journal.GOES_ON, journal.IN_TURN]
 
@@ -57,7 +57,7 @@ class SteppedEvents(race.Racing):
 
     def _interrupt(self, step: Step) -> None:
         trial, earlier = self.trial, sound_events(self._journal())
-        actor, reply = self.strike(SEND, step)
+        actor, reply = self.strike(SEND, step["op"], step.get("at", -1))
         if step["op"] == faults.COUNT:
             return
         if reply:
@@ -82,7 +82,7 @@ class SteppedEvents(race.Racing):
 
     def _race(self, step: Step) -> None:
         before, began = self._journal(), time.monotonic()
-        self.run_pair(step, SEND, SEND)
+        self.run_pair(step["turns"], SEND, SEND)
         if time.monotonic() - began > journal.PATIENCE_MS / 1000:
             return  # on a machine this slow, a paused writer's lock may rightly have been broken
         data = self._journal()

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from buscheck import schemas
 from buscheck.engine.trial import NotApplicable, Trial
-from buscheck.text import shown
 from busspec.agentbus import records
 from busspec.agentbus.events import journal, record
+from busspec.agentbus.events.record import sound_events
 from busspec.agentbus.records import Record
+from busspec.text import shown
 
 DAMAGE = {
     "delete": "delete the journal",
@@ -39,10 +40,6 @@ FOREIGN = records.compact(
 
 LINKED = {"link": FOREIGN, "hard-link": FOREIGN, "dangling-link": b"", "linked-directory": FOREIGN}
 """What the file behind each kind of link holds, if it exists."""
-
-
-def sound_events(data: bytes) -> list[Record]:
-    return [event for line in data.split(b"\n") if (event := record.read(line))]
 
 
 class Watch:

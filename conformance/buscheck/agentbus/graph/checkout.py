@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from buscheck.agentbus import workspace
-from buscheck.agentbus.task.project import Project
+from buscheck.agentbus.project import Project
 from buscheck.agentbus.workspace import git
 from busspec.agentbus.queue import layout
 

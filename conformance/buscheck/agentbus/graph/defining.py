@@ -7,11 +7,11 @@ from buscheck.agentbus import workspace
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import rules_in
 from buscheck.engine.trial import Model, NotApplicable
-from buscheck.text import shown
 from busspec.agentbus.graph import definition
 from busspec.agentbus.queue import registry
 from busspec.agentbus.records import Record
 from busspec.refusal import Refused
+from busspec.text import shown
 
 RULES = {rule.id: rule for rule in rules_in(definition)}
 

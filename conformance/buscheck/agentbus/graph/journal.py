@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from buscheck.agentbus import workspace
-from buscheck.agentbus.events.watch import sound_events
 from buscheck.agentbus.graph.worker import GRAPH
 from buscheck.engine.trial import Trial
 from busspec.agentbus.events import journal
+from busspec.agentbus.events.record import sound_events
 from busspec.agentbus.graph import record
 from busspec.agentbus.records import Record
 

@@ -8,10 +8,10 @@ from buscheck.agentbus.graph.worker import GRAPH, IMPLEMENTER, PLANNER, Worker
 from buscheck.agentbus.graph.world import World
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Model, NotApplicable
-from buscheck.text import shown
 from busspec.agentbus.graph import definition, record
 from busspec.agentbus.records import Record
 from busspec.refusal import Refused
+from busspec.text import shown
 
 
 def defined(needs: Mapping[str, Sequence[str]], bound: object, implementer: str = IMPLEMENTER) -> Record:

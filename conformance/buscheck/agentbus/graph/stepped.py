@@ -12,9 +12,9 @@ from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.stepping import faults, race
 from buscheck.stepping.actor import Request, Scope
 from buscheck.stepping.calls import Call
-from buscheck.targets.replies import Reply
 from busspec.agentbus.graph import integration, review
 from busspec.agentbus.graph.states import SUCCEEDED
+from busspec.harness import Reply
 from busspec.rules import Rule
 
 RULES = [integration.AFTER_CRASH, integration.IN_RACE]
@@ -49,7 +49,7 @@ class SteppedGraph(GraphModel, race.Racing):
         """Finishing the subtasks takes longer than all the rest, so each kill starts from a copy."""
         root, saved = self.scope.root, self.trial.root / "saved"
         shutil.copytree(root, saved, symlinks=True, ignore=shutil.ignore_patterns("*.sock"))
-        self.strike(INTEGRATE, {"op": faults.COUNT})
+        self.strike(INTEGRATE, faults.COUNT)
         calls = self.calls
         points = list(faults.points(calls, faults.KILL, scopes.is_shared, thorough=True))
         sampled = points[step["first"] :: step["stride"]]
@@ -61,7 +61,7 @@ class SteppedGraph(GraphModel, race.Racing):
             self._kill(kill)
 
     def _kill(self, step: Step) -> None:
-        self.strike(INTEGRATE, step)
+        self.strike(INTEGRATE, step["op"], step.get("at", -1))
         leftovers.age_locks(self.world.project.bus)
         for lock in list(self.scope.root.glob(".git/**/*.lock")):
             lock.unlink()
@@ -76,7 +76,7 @@ class SteppedGraph(GraphModel, race.Racing):
         self._judge(integration.AFTER_CRASH, reply)
 
     def _race(self, step: Step) -> None:
-        replies = [reply for reply in self.run_pair(step, INTEGRATE, INTEGRATE) if reply.ok]
+        replies = [reply for reply in self.run_pair(step["turns"], INTEGRATE, INTEGRATE) if reply.ok]
         commits = {(reply["graph"].get("integration") or {}).get("aggregateCommit") for reply in replies}
         if replies and self.trial.equal(integration.IN_RACE, "aggregates reported:", 1, len(commits)):
             self._judge(integration.IN_RACE, self._call("status"))

@@ -12,13 +12,13 @@ from buscheck.agentbus import workspace
 from buscheck.agentbus.graph.checkout import Checkout
 from buscheck.agentbus.graph.journal import Journal
 from buscheck.agentbus.graph.worker import FOREIGN, GRAPH, LATE, Worker
-from buscheck.agentbus.task.project import Project
+from buscheck.agentbus.project import Project
 from buscheck.engine.trial import Derailed, Trial
-from buscheck.targets.replies import Reply
 from busspec.agentbus import records
 from busspec.agentbus.graph import completion, dispatch, record, review, states
 from busspec.agentbus.graph.states import APPROVED, DERIVED_STATES, FAILED, RUNNING, STOPPED, SUCCEEDED
 from busspec.agentbus.records import Record
+from busspec.harness import Reply
 
 CHECKOUT_RULES = {"integrate": review.INTEGRATION_LEAVES_CHECKOUT, "review": review.REVIEW_LEAVES_CHECKOUT}
 FRONTIER_LISTS = (*(state.lower() for state in states.SUBTASK_STATES), "eligible", "capacityLimited")

@@ -4,11 +4,11 @@ from buscheck.agentbus.queue.scene import Effect, Scene
 from buscheck.agentbus.queue.send import is_fresh_stamp
 from buscheck.agentbus.queue.view import folder_of, name_of
 from buscheck.engine.outcome import Step
-from buscheck.text import shown
 from busspec.agentbus import instants
 from busspec.agentbus.queue import layout, registry, states
 from busspec.agentbus.records import Record
 from busspec.rules import Rule
+from busspec.text import shown
 
 PLAINEST_STATE = {"agent": "antigravity", "details": ""}
 NAMED_KEYS = ("version", "agents", "workflow", "id", "adapter", "command", "args")

@@ -8,9 +8,9 @@ from buscheck.agentbus.queue.history import History
 from buscheck.agentbus.queue.scene import Effect, Scene
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable
-from buscheck.targets.replies import Reply
-from buscheck.text import shown
 from busspec.agentbus.queue import layout, registry
+from busspec.harness import Reply
+from busspec.text import shown
 
 
 def create(scene: Scene) -> None:

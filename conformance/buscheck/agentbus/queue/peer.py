@@ -7,9 +7,9 @@ from buscheck.agentbus.queue.scene import Scene
 from buscheck.agentbus.queue.view import agent_of, name_of, stage_of
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable
-from buscheck.text import shown
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import claiming, layout, message, sending, states
+from busspec.text import shown
 
 PLAINEST = {"to": "antigravity", "form": "a well-formed message", "age_seconds": 0}
 

@@ -8,11 +8,11 @@ from buscheck.agentbus.queue.scene import Effect, Scene
 from buscheck.agentbus.queue.view import agent_of, folder_of, name_of
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable
-from buscheck.text import shown
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import claiming, layout, recovery, registry
 from busspec.agentbus.queue.layout import NEW, PROCESSING
 from busspec.rules import Rule
+from busspec.text import shown
 
 PLAINEST: Step = {"agent": None, "stale_after_seconds": 0.001}
 

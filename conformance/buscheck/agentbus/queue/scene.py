@@ -12,12 +12,13 @@ from pathlib import Path
 from buscheck.agentbus.queue.history import History
 from buscheck.agentbus.queue.view import View
 from buscheck.agentbus.workspace import File
-from buscheck.engine.trial import NotApplicable, Trial, Words
-from buscheck.targets.replies import Reply
-from buscheck.text import clipped
+from buscheck.engine.trial import NotApplicable, Trial
 from busspec.agentbus import records
 from busspec.agentbus.queue import layout, registry
+from busspec.harness import Reply
+from busspec.model import Words
 from busspec.rules import Rule
+from busspec.text import clipped
 
 CLOCK_SLACK_MS = 1000
 """A target may keep time in whole seconds, or step a stamp past another's."""

@@ -9,10 +9,10 @@ from buscheck.agentbus.queue.scene import CLOCK_SLACK_MS, Effect, Scene
 from buscheck.agentbus.queue.view import View, folder_of, name_of, stage_of
 from buscheck.agentbus.workspace import File
 from buscheck.engine.outcome import Step
-from buscheck.text import shown
 from busspec.agentbus import instants
 from busspec.agentbus.queue import layout, message, registry, sending
 from busspec.agentbus.queue.message import Draft, Parsed
+from busspec.text import shown
 
 PLAIN = {"from": "codex", "to": "antigravity", "type": "IMPLEMENT", "subject": "Hello", "body": "Do it."}
 PLAINEST = {**PLAIN, "dedupe_key": "", "related_commit": ""}

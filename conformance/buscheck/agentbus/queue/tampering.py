@@ -5,10 +5,10 @@ from buscheck.agentbus.queue.scene import Scene
 from buscheck.agentbus.workspace import snapshot
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable
-from buscheck.text import shown
 from busspec.agentbus import records
 from busspec.agentbus.queue import layout, registry
 from busspec.refusal import Refused
+from busspec.text import shown
 
 
 def edit_config(scene: Scene, step: Step) -> None:

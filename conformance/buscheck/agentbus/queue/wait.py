@@ -7,11 +7,11 @@ from buscheck.agentbus.queue.scene import Effect, Scene
 from buscheck.agentbus.queue.view import folder_of, name_of, stage_of
 from buscheck.agentbus.workspace import File
 from buscheck.engine.outcome import Step
-from buscheck.text import shown
 from busspec.agentbus import instants
 from busspec.agentbus.queue import claiming, layout, message, recovery, registry, states
 from busspec.agentbus.queue.layout import NEW, PROCESSING, QUARANTINE
 from busspec.rules import Rule
+from busspec.text import shown
 
 PLAINEST = {"agent": "antigravity", "lease_seconds": 3600}
 YEAR_SECONDS = 365 * 86_400

@@ -3,8 +3,8 @@
 from buscheck.agentbus.session import reading, writing
 from buscheck.agentbus.session.world import World, state_of
 from buscheck.engine.outcome import Step
-from buscheck.targets.replies import Reply
 from busspec.agentbus.session import lifecycle, record
+from busspec.harness import Reply
 
 
 def _is(reply: Reply, state: str) -> bool:

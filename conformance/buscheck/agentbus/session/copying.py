@@ -8,8 +8,8 @@ from buscheck.agentbus.session import ending, opening, reading, writing
 from buscheck.agentbus.session.world import Session, World
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed
-from buscheck.text import shown
 from busspec.agentbus.session import lifecycle
+from busspec.text import shown
 
 VERBS = ("read", "write", "open", "close")
 TEXT = "This is for the copy."

@@ -10,9 +10,10 @@ import psutil
 from buscheck.agentbus.session import reading, writing
 from buscheck.agentbus.session.world import Session, World, state_of
 from buscheck.engine.outcome import Step
-from buscheck.targets.replies import Json, Reply
+from buscheck.targets.replies import Json
 from busspec.agentbus import records
 from busspec.agentbus.session import lifecycle, record
+from busspec.harness import Reply
 from busspec.rules import Rule
 
 IGNORING = {"ignore": "Ctrl-C", "resist": "SIGINT, SIGHUP and SIGTERM"}

@@ -13,10 +13,10 @@ from buscheck.agentbus.session.world import BROKEN, NO_INTERPRETER, ORDINARY, Se
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.targets.base import MARK
-from buscheck.targets.replies import Reply
-from buscheck.text import shown
 from busspec.agentbus import records
 from busspec.agentbus.session import CODES, adapters, executables, lifecycle, record
+from busspec.harness import Reply
+from busspec.text import shown
 
 SECRET_ARGUMENT = "token=kqzvjxwm"
 

@@ -12,10 +12,10 @@ from buscheck.agentbus.session import opening
 from buscheck.agentbus.session.world import BROKEN, ORDINARY, World, state_of
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable
-from buscheck.text import shown
 from busspec.agentbus import records
 from busspec.agentbus.records import Record
 from busspec.agentbus.session import lifecycle, record
+from busspec.text import shown
 
 
 def _template(world: World, session_id: str | None = None) -> Record:

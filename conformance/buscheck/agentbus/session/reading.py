@@ -12,9 +12,9 @@ from buscheck.agentbus.session.world import Session, World
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed
 from buscheck.targets.replies import Json
-from buscheck.text import plural, shown
 from busspec.agentbus.session import output
 from busspec.rules import Rule
+from busspec.text import plural, shown
 
 MAX_LINES = 100_000
 LIMITED_PAGES = 4

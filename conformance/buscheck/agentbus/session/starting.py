@@ -4,8 +4,8 @@ from buscheck.agentbus.session import opening
 from buscheck.agentbus.session.world import NO_PROGRAM, Setup, World, state_of
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable
-from buscheck.targets.replies import Reply
 from busspec.agentbus.session import adapters, lifecycle, record
+from busspec.harness import Reply
 
 
 def _open_with(world: World, setup: Setup) -> Reply:

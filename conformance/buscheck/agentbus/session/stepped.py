@@ -80,7 +80,7 @@ class SteppedSessions(race.Racing):
                 path.unlink(missing_ok=True)
 
         trial.cleanup.callback(world.agents.end_all)
-        actor, first = self.strike(OPEN, step, look)
+        actor, first = self.strike(OPEN, step["op"], step.get("at", -1), look)
         stored = {path.name: records.read(path.read_bytes()) for path in bus.glob("sessions/session_*.json")}
         torn = [name for name, found in stored.items() if found is None]
         trial.equal(lifecycle.CUT_SHORT, "records that are not whole:", [], torn)
@@ -108,7 +108,7 @@ class SteppedSessions(race.Racing):
         trial.equal(rule, "for each process that runs, whether it got a line:", [True], heard())
 
     def _race(self, step: Step) -> None:
-        replies = self.run_pair(step, OPEN, OPEN)
+        replies = self.run_pair(step["turns"], OPEN, OPEN)
         sessions = {reply["session"]["id"] for reply in replies if reply.ok}
         # Every agent has to have started, or the end of the trial would miss it.
         self._world.wait(lambda: len(self._world.agents.runs()) >= len(sessions))

@@ -16,11 +16,12 @@ from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import FakeAgents, Run
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable, Trial
-from buscheck.targets.replies import Json, Reply
+from buscheck.targets.replies import Json
 from busspec.agentbus import records
 from busspec.agentbus import session as profile
 from busspec.agentbus.queue import layout
 from busspec.agentbus.session import executables, record
+from busspec.harness import Reply
 from busspec.rules import Rule
 
 AGENTS = ("ann", "bob")

@@ -7,9 +7,9 @@ will ever get of the text, and neither a loss nor a repeat has to be waited for.
 from buscheck.agentbus.session.world import Session, World
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed
-from buscheck.text import shown
 from busspec.agentbus.session import keyboard
 from busspec.rules import Rule
+from busspec.text import shown
 
 SHORT_BYTES = 1000  # no terminal's line is shorter
 

@@ -1,7 +1,7 @@
 """Steps that send completions, good and bad, and ask what came of them."""
 
+from buscheck.agentbus.project import AGENTS, EMPTY_TREE
 from buscheck.agentbus.task.ledger import SECRET, Sent
-from buscheck.agentbus.task.project import AGENTS, EMPTY_TREE
 from buscheck.agentbus.task.scene import Scene
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import psutil
 
 from buscheck.agentbus.fake_agent import Run, eventually
+from buscheck.agentbus.project import AGENTS
 from buscheck.agentbus.task.ledger import Sent
-from buscheck.agentbus.task.project import AGENTS
 from buscheck.agentbus.task.recording import DISPATCHABLE
 from buscheck.agentbus.task.scene import PATIENCE_SECONDS, Act, Scene
 from buscheck.engine.outcome import Step

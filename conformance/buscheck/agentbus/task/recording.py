@@ -1,6 +1,6 @@
 """Steps that make Tasks and move them by hand: create, plant, damage, stop, resume, error and restart."""
 
-from buscheck.agentbus.task.project import AGENTS, WORKFLOW, now
+from buscheck.agentbus.project import AGENTS, WORKFLOW, now
 from buscheck.agentbus.task.scene import EXTRA_KEY, Scene
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, NotApplicable

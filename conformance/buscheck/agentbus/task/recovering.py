@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from buscheck.agentbus.task.project import Mail, now
+from buscheck.agentbus.project import Mail, now
 from buscheck.agentbus.task.scene import Act, Scene
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable

@@ -1,6 +1,6 @@
 """Steps for the review and for the release gate."""
 
-from buscheck.agentbus.task.project import AGENTS
+from buscheck.agentbus.project import AGENTS
 from buscheck.agentbus.task.scene import DECIDED, Act, Scene
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable

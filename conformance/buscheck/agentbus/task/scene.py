@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from buscheck import schemas
 from buscheck.agentbus.fake_agent import Run
+from buscheck.agentbus.project import Project
 from buscheck.agentbus.task.ledger import Ledger
-from buscheck.agentbus.task.project import Project
 from buscheck.engine.trial import Derailed, NotApplicable, Trial
-from buscheck.targets.replies import Reply
 from busspec.agentbus import records
 from busspec.agentbus.queue.message import Parsed
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import dispatch, record, release, workflow
+from busspec.harness import Reply
 from busspec.refusal import Refused
 
 PATIENCE_SECONDS = 10

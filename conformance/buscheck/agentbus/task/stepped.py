@@ -12,10 +12,10 @@ from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.stepping import faults, race
 from buscheck.stepping.actor import Request
 from buscheck.stepping.calls import Call
-from buscheck.targets.replies import Reply
 from busspec.agentbus import records
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import dispatch, record, review, workflow
+from busspec.harness import Reply
 from busspec.rules import Rule
 
 RULES = [
@@ -72,7 +72,7 @@ class SteppedTasks(race.Racing):
 
     def _interrupt(self, step: Step) -> None:
         request = _review(step["decision"]) if "decision" in step else self._dispatch()
-        actor, _ = self.strike(request, step, lambda _: self._judge_record())
+        actor, _ = self.strike(request, step["op"], step.get("at", -1), lambda _: self._judge_record())
         if step["op"] == faults.COUNT or not self._judge_record():
             return
         if leftovers.locks_in(self._project.bus):
@@ -130,7 +130,7 @@ class SteppedTasks(race.Racing):
 
     def _race_dispatches(self, step: Step) -> None:
         request = self._dispatch()
-        replies = self.run_pair(step, request, request, after_step=self._judge_record)
+        replies = self.run_pair(step["turns"], request, request, after_step=self._judge_record)
         if any(reply.ok for reply in replies) and self._stored().get("status") not in workflow.ENDED:
             self._is_heard(PATIENCE_SECONDS)
             self._judge_once(dispatch.ONCE_IN_RACE)
@@ -138,7 +138,7 @@ class SteppedTasks(race.Racing):
     # Review.
 
     def _race_reviews(self, step: Step) -> None:
-        replies = self.run_pair(step, *map(_review, STATUS_AFTER), after_step=self._judge_record)
+        replies = self.run_pair(step["turns"], *map(_review, STATUS_AFTER), after_step=self._judge_record)
         accepted = [decision for decision, reply in zip(STATUS_AFTER, replies, strict=True) if reply.ok]
         if accepted and self.trial.equal(
             review.AGREES_IN_RACE, "the decisions accepted:", accepted[:1], accepted

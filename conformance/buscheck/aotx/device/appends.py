@@ -11,11 +11,11 @@ from buscheck.aotx.device.counts import Counts
 from buscheck.aotx.device.record import Written
 from buscheck.aotx.device.steps import told
 from buscheck.engine.trial import Derailed, Trial
-from buscheck.targets.replies import Reply
 from busspec.aotx.device import append as spec
 from busspec.aotx.device import latitude, wire
 from busspec.aotx.device.append import Call
 from busspec.aotx.messages import FIRST_AGENT, TEXT_BYTES, Kind
+from busspec.harness import Reply
 from busspec.rules import Rule
 
 REASONS = ("bad-writer", "bad-kind", "bad-provenance")

@@ -73,7 +73,7 @@ class Batch:
         trial = self.device.trial
         another_writer = oddity.call._replace(writer=int(oddity.call.writer == 0))
         calls = (another_writer, oddity.call, *self.calls[: batch.MAX_WRITERS], oddity.call)
-        alone = Trial(trial.connection, type(trial.model)).play(map(step_of, calls)).outcome
+        alone = Trial(trial.connection, type(trial.driver)).play(map(step_of, calls)).outcome
         trial.outcome.absorb(alone)
         return any(rule.id in alone.failures for rule in oddity.alone)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from buscheck.aotx.device.appends import Accepted
 from buscheck.aotx.device.record import Judgement
 from buscheck.aotx.drain.lines import check_line
-from buscheck.text import shown
 from busspec.aotx.device import latitude
 from busspec.aotx.device.append import DRAIN_LINES
 from busspec.aotx.drain.envelope import Instant
@@ -13,6 +12,7 @@ from busspec.aotx.drain.renderer import Renderer
 from busspec.aotx.messages import TEXT_BYTES, WRITER_NAMES
 from busspec.aotx.records import unpack_record
 from busspec.refusal import Refused
+from busspec.text import shown
 
 NOW = Instant(946_684_800 * 10**9, 0)
 

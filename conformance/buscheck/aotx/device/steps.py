@@ -13,10 +13,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from buscheck.engine.outcome import Step
-from buscheck.text import shown
 from busspec.aotx.device import wire
 from busspec.aotx.device.append import KINDS, Call
 from busspec.aotx.messages import FIRST_AGENT, TEXT_BYTES, Kind
+from busspec.text import shown
 
 LAST_SLOT = "last-slot"
 PAST_LAST_SLOT = "past-last-slot"

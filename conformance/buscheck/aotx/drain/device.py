@@ -4,7 +4,6 @@ import struct
 from collections import Counter
 
 from buscheck.aotx.drain.verdicts import Json
-from buscheck.text import shown
 from busspec.aotx.drain import derived, ring
 from busspec.aotx.messages import FIXED, TEXT_BYTES, WRITER_NAMES, Kind, unpack_message
 from busspec.aotx.records import (
@@ -21,6 +20,7 @@ from busspec.aotx.records import (
     unpack_record,
 )
 from busspec.refusal import Refused
+from busspec.text import shown
 
 RING_BYTES = 1 << 20
 STALE = b"STALE " * 32

@@ -18,11 +18,11 @@ from buscheck.aotx.drain.watch import Watch
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Model, NotApplicable, Trial
 from buscheck.targets.process import ending
-from buscheck.targets.replies import Reply
 from busspec.aotx import drain
 from busspec.aotx.drain import envelope, journal, references, report, ring, selections
 from busspec.aotx.drain.envelope import Instant
 from busspec.aotx.records import RECORD_BYTES, Record, RecordType
+from busspec.harness import Reply
 from busspec.rules import Rule
 
 FIRST_BOOT = 0xB007_0000_0000_00F9

@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import PurePath
 from typing import ClassVar
 
-from buscheck.aotx.drain.driver import DrainCommand
+from buscheck.aotx.drain.driver.command_line import DrainCommand
 from buscheck.aotx.drain.succession import STOP, Succession, went_well
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
@@ -36,7 +36,7 @@ class SteppedDrain(faults.Stepped):
         if not went_well(actor.perform(boot.take(1))):
             raise Derailed
         self.trial.say("a drain starts and takes block 1;")
-        _, reply = self.strike(boot.take(2), step, actor=actor)
+        _, reply = self.strike(boot.take(2), step["op"], step.get("at", -1), actor=actor)
         if step["op"] == faults.COUNT:
             return
         # A drain without a ring may keep a block in memory until it is stopped.
@@ -112,7 +112,7 @@ class SyncedDrain(SteppedDrain):
         self._unsynced: set[str] = set()
         self._wrote = False
         for request in (boot.take(1), boot.take(2)):
-            if not went_well(self.strike(request, {"op": faults.COUNT}, self._follow, actor).reply):
+            if not went_well(self.strike(request, faults.COUNT, look=self._follow, actor=actor).reply):
                 raise Derailed
         if self._wrote:
             observed = f"no sync after the last write to {', '.join(sorted(self._unsynced))}"

@@ -14,9 +14,9 @@ from buscheck.aotx.drain.model import FIRST_BOOT, TrialVerdicts
 from buscheck.aotx.drain.saved_blocks import segment_paths
 from buscheck.engine.trial import Trial
 from buscheck.stepping.actor import Request
-from buscheck.targets.replies import Reply
 from busspec.aotx.drain import envelope, journal
 from busspec.aotx.records import RecordType, frames
+from busspec.harness import Reply
 from busspec.refusal import Refused
 from busspec.rules import Rule
 

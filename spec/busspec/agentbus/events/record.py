@@ -79,3 +79,8 @@ def read(line: bytes) -> Record | None:
 def _is_whole(number: object, most: int) -> bool:
     """In JSON, 2.0 is 2, and true is not 1."""
     return isinstance(number, int | float) and number is not True and 1 <= number <= most and number % 1 == 0
+
+
+def sound_events(data: bytes) -> list[Record]:
+    """The events in a journal's bytes, passing over each line that holds none."""
+    return [event for line in data.split(b"\n") if (event := read(line))]

@@ -10,10 +10,11 @@ from buscheck.agentbus.queue.view import View, agent_of, name_of, stage_of
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import NotApplicable, Trial
 from buscheck.stepping.actor import Request
-from buscheck.targets.replies import Json, Reply
+from buscheck.targets.replies import Json
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import claiming, layout, locks, message, registry, sending, states
 from busspec.agentbus.queue.layout import BUS, NEW, PROCESSED, PROCESSING
+from busspec.harness import Reply
 
 SENDER, AGENT = AGENTS = ("codex", "antigravity")
 LONG_LEASE_SECONDS, BRIEF_LEASE_SECONDS = 7200, 0.001

@@ -91,7 +91,7 @@ def _power(explorer: Explorer) -> None:
 
 def _hurry(explorer: Explorer) -> None:
     """Recover straight after a kill. A target that waits for the lock takes ten seconds, so this is tried once."""
-    counted = explorer.play([BUS, WAITING, {**WAIT, "op": faults.COUNT}]).model
+    counted = explorer.play([BUS, WAITING, {**WAIT, "op": faults.COUNT}]).driver
     assert isinstance(counted, CrashModel)
     for at in counted.locked_at[:1]:
         explorer.play([BUS, WAITING, {**WAIT, "op": HURRY, "at": at}])

@@ -11,10 +11,10 @@ from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.stepping import faults, power
 from buscheck.stepping.actor import Request
 from buscheck.stepping.calls import Call
-from buscheck.targets.replies import Reply
 from busspec.agentbus import records
 from busspec.agentbus.queue import claiming, durability, locks, sending
 from busspec.agentbus.queue.layout import BUS, NEW, PROCESSED, PROCESSING, QUARANTINE
+from busspec.harness import Reply
 from busspec.rules import Rule
 
 POWER, HURRY = "power-cut", "kill-and-hurry"
@@ -55,7 +55,9 @@ class CrashModel(faults.Stepped):
 
     def _interrupt(self, request: Request, step: Step) -> None:
         bench, trial, counting = self.bench, self.trial, step["op"] == faults.COUNT
-        actor, reply = self.strike(request, step, self._watch if counting else lambda _: None)
+        actor, reply = self.strike(
+            request, step["op"], step.get("at", -1), self._watch if counting else lambda _: None
+        )
         if counting:
             return
         if leftovers.locks_in(bench.bus):
@@ -83,7 +85,7 @@ class CrashModel(faults.Stepped):
                 self.locked_at.append(len(self.calls))
 
     def _hurry(self, request: Request, step: Step) -> None:
-        self.strike(request, {**step, "op": faults.KILL})
+        self.strike(request, faults.KILL, step.get("at", -1))
         if leftovers.locks_in(self.bench.bus):
             time.sleep(0.02)
             reply = self._do({"verb": "recover", "stale_after": 0.001})
@@ -101,7 +103,7 @@ class CrashModel(faults.Stepped):
                 files = frozenset((path, data) for path, data in loss.tree.items() if data is not None)
                 losses.setdefault((files, upcoming is None, loss.of_bytes), (loss, upcoming))
 
-        _, reply = self.strike(request, {"op": faults.COUNT}, look)
+        _, reply = self.strike(request, faults.COUNT, look=look)
         assert reply
         bench.look()
         timeline, finished = trial.timeline, bench.stages()

@@ -1,0 +1,1 @@
+"""Performing steps, and looking at what they did."""

@@ -1,0 +1,56 @@
+"""Replay files that the last release saved give the results that it gave."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from buscheck.engine import catalog
+from buscheck.engine.plan import Plan
+from buscheck.engine.trial import Trial
+from buscheck.reports import replay_file
+from buscheck.stepping import gate
+from tests.planted import faults
+
+HERE = Path(__file__).parent
+RESULTS = json.loads((HERE / "results.json").read_bytes())
+
+
+@pytest.fixture(autouse=True)
+def sockets(monkeypatch):
+    """Short, for the sockets that a faulty Host leaves behind."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+        monkeypatch.setenv("SOCKETS", directory)
+        yield
+
+
+@pytest.mark.parametrize(("file", "target"), [(file, target) for file in RESULTS for target in RESULTS[file]])
+def test_a_saved_replay_gives_the_same_result(file, target, tmp_path):
+    saved, fault = replay_file.load(HERE / "replays" / file), faults().get(target)
+    if reason := _obstacle(saved["model"], target):
+        pytest.skip(reason)
+    plan = Plan(fault.target(tmp_path), timeout=fault.timeout) if fault else Plan()
+    with plan.connect() as connection:
+        connection.has_worked = saved.get("died", False)
+        trial = Trial(connection, catalog.drivers()[saved["model"]]).play(saved["steps"])
+    assert {"steps": len(trial.steps), "broken": sorted(trial.outcome.failures)} == RESULTS[file][target]
+    if "story" not in saved:  # it was saved from a run of the reference, with a rule that held
+        assert saved["rule"] in trial.outcome.counts
+
+
+def _obstacle(model, target):
+    if target.startswith("c:") and not (shutil.which("cc") and shutil.which("make")):
+        return "needs cc and make on PATH"
+    return gate.unavailable() if "." in model else None
+
+
+def test_the_files_have_every_model_name_of_the_release():
+    names = {replay_file.load(HERE / "replays" / file)["model"] for file in RESULTS}
+    assert len(names) == 21
+    assert set(RESULTS) == {path.name for path in (HERE / "replays").iterdir()}
+
+
+def test_every_fault_of_the_release_is_still_planted():
+    assert json.loads((HERE / "blame.json").read_bytes()).keys() <= faults().keys()
