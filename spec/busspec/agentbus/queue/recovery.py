@@ -11,9 +11,11 @@ A kill beside a rename can leave a lease with no message. That is not a claim, a
 from typing import NamedTuple
 
 from busspec.agentbus import instants
+from busspec.agentbus.queue.layout import NEW, PROCESSING
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import OVERVIEW, PROTOCOL
-from busspec.rules import must, should
+from busspec.model import Span
+from busspec.rules import Rule, must, should
 
 DEFAULT_STALE_AFTER_SECONDS = 14_400
 
@@ -38,6 +40,40 @@ REPEATABLE = must(
     "A message can be claimed and recovered any number of times.",
     OVERVIEW,
 )
+
+
+class Fate(NamedTuple):
+    """Where a claim has to be after `recover`, and the rule that says so. If that is a *should*, it is legal
+    for the claim to be in either stage."""
+
+    stage: str
+    rule: Rule
+
+
+def fate(
+    lease_ends: Span | None, claimed: Span, now: Span, stale_after_ms: int, held_back: bool | None = False
+) -> Fate | None:
+    """What `recover` owes one claim. None leaves it free to take the claim back or to leave it.
+
+    `lease_ends` is None if no lease can be read. A lease has ended from the very instant of its `expires_at`.
+
+    `claimed` is a span because a claim's age may be measured from the lease's modification time, from its
+    `claimed_at`, or from the message's change time, which a rename sets.
+
+    `held_back` says that the claim is a Task's, that its work may be done, and that `recover` is not forced.
+    It is None if that cannot be told. See `task.recovery`, whose own rule then asks for the claim to stay.
+    """
+    old = now.has_reached(claimed.plus(stale_after_ms))
+    stale = old if lease_ends is None else now.has_reached(lease_ends)
+    if stale is None:  # the deadline may have passed while the request ran
+        return None
+    if not stale:
+        return Fate(PROCESSING, PATIENT if lease_ends is None else LIVE)
+    if held_back is not False:
+        return None
+    if lease_ends is None:
+        return Fate(NEW, UNLEASED)
+    return Fate(NEW, EXPIRED if old else PROMPT)
 
 
 class Claim(NamedTuple):
