@@ -16,6 +16,7 @@ The occasions are `start`, `interrupt`, and `handover`: `Task ID:` and `Round:` 
 """
 
 import json
+import marshal
 import os
 import shlex
 import sys
@@ -108,21 +109,19 @@ class FakeAgents:
     def script(self, **occasions: list[Action]) -> None:
         """Set what every run does on these occasions from now on."""
         self._script |= occasions
-        (self.directory / "draft").write_text(json.dumps(self._script))
-        (self.directory / "draft").replace(self.directory / "script.json")
+        (self.directory / "draft").write_bytes(_marshalled(self._script))
+        (self.directory / "draft").replace(self.directory / "script")
 
     def runs(self) -> list[Run]:
         """Every run so far, oldest first, each brought up to date."""
-        with open(self.directory / "log", "rb") as log:
+        with open(self.directory / "log", "rb") as log, suppress(EOFError):
             log.seek(self._read)
-            *lines, _ = log.read().split(b"\n")
-        for line in lines:
-            self._read += len(line) + 1
-            event = json.loads(line)
-            if event["event"] == "start":
-                self._runs[event["pid"]] = Run(event)
-            else:
-                self._runs[event["pid"]].log.append(event)
+            while True:
+                event, self._read = marshal.load(log), log.tell()
+                if event["event"] == "start":
+                    self._runs[event["pid"]] = Run(event)
+                else:
+                    self._runs[event["pid"]].log.append(event)
         return list(self._runs.values())
 
     def wait(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
@@ -142,20 +141,24 @@ class FakeAgents:
             orders = os.open(self.directory / f"{run.pid}.orders", os.O_WRONLY | os.O_NONBLOCK)
             os.set_blocking(orders, True)
             with open(orders, "wb") as pipe:
-                pipe.write(json.dumps(actions).encode() + b"\n")
+                pipe.write(_marshalled(actions).hex().encode() + b"\n")
         if not self.wait(lambda: len(run.events("done")) > before or not run.alive):
             raise NoVerdict("the suite's agent is stuck; does the target read the output of its processes?")
 
     def end_all(self) -> None:
         """Kill every run, and give whatever hosted one a moment to record that and leave."""
         # A run reads the script just after it logs its start, so one that is too late for the log ends there.
-        (self.directory / "script.json").unlink(missing_ok=True)
+        (self.directory / "script").unlink(missing_ok=True)
         runs = self.runs()
         for run in runs:
             with suppress(psutil.Error):
                 if run.process:
                     run.process.kill()
         eventually(lambda: not any(_is_alive(run.host) for run in runs), 2)
+
+
+def _marshalled(value: object) -> bytes:
+    return marshal.dumps(json.loads(json.dumps(value)))  # `marshal` takes no subclass of a plain type
 
 
 def _is_alive(process: psutil.Process | None) -> bool:

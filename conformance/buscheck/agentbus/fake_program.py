@@ -1,18 +1,23 @@
 """The program that stands in for a vendor's agent. `fake_agent` installs it and describes what it can do.
 
 It runs with the standard library alone, and tells the suite what it sees through a log, not the terminal.
+Checks start hundreds of these, and importing `json`, `re` or `signal` would double the cost of each. So it talks
+to the suite, which is the same Python, in `marshal`.
 """
 
 import codecs
-import json
+import marshal
 import os
-import re
 import select
-import signal
 import sys
 import termios
 import time
-from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # the same functions, without the enums
 
 HANDOVER = r"Task ID: (?P<task>\S+)\s+Round: (?P<round>\d+)\s"
 
@@ -27,11 +32,11 @@ class Program:
 
     def log(self, event: str, **facts: object) -> None:
         with open(f"{self.home}/log", "ab", buffering=0) as log:
-            log.write(json.dumps({"event": event, "pid": os.getpid(), **facts}).encode() + b"\n")
+            log.write(marshal.dumps({"event": event, "pid": os.getpid(), **facts}))
 
     def react(self, occasion: str) -> None:
-        with open(f"{self.home}/script.json", "rb") as script:
-            actions = json.load(script)[occasion]
+        with open(f"{self.home}/script", "rb") as script:
+            actions = marshal.load(script)[occasion]
         self.perform(
             self.interrupted if occasion == "interrupt" and self.interrupted is not None else actions
         )
@@ -69,13 +74,14 @@ class Program:
             elif orders in ready:
                 *lines, unread = (unread + os.read(orders, 1 << 16)).split(b"\n")
                 for line in lines:
-                    self.perform(json.loads(line))
+                    self.perform(marshal.loads(bytes.fromhex(line.decode())))
                     self.log("done")
 
     def read_input(self) -> bytes:
-        data = b""
-        with suppress(OSError):
+        try:
             data = os.read(0, 1 << 16)
+        except OSError:
+            data = b""
         if not data and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             os._exit(0)
         self.listening = bool(data)
@@ -93,6 +99,10 @@ class Program:
 
     def hear(self, text: str) -> None:
         self.unmatched = self.unmatched[-1000:] + text
+        if "Task ID: " not in self.unmatched:
+            return
+        import re
+
         while found := re.search(HANDOVER, self.unmatched):
             self.unmatched = self.unmatched[found.end() :]
             self.values |= found.groupdict()
@@ -100,7 +110,9 @@ class Program:
             self.react("handover")
 
     def fill(self, text: str) -> str:
-        return re.sub(r"\{(task|round|commit)\}", lambda found: self.values[found[1]], text)
+        for name, value in self.values.items():
+            text = text.replace(f"{{{name}}}", value)
+        return text
 
     def do_print(self, text: str, times: int = 1, first: int = 0) -> None:
         sys.stdout.buffer.write("".join(text.replace("{n}", str(first + n)) for n in range(times)).encode())
@@ -150,7 +162,7 @@ class Program:
         header |= {"created_at": created, "related_commit": "{commit}"}
         header |= {"dedupe_key": "task:{task}:round:{round}:done", "subject": '"Implemented {task}"', **given}
         body = header.pop("body", "Task ID: {task}\n\nRound: {round}\n\nCommit: {commit}\n\nThe tests pass.")
-        name = f"{re.sub('[^0-9]', '', created)}-{header['type']}-{header['id'][:12]}.md"
+        name = f"{''.join(filter(str.isdigit, created))}-{header['type']}-{header['id'][:12]}.md"
         lines = "".join(f"{key}: {value}\n" for key, value in header.items())
         with open(f".agent-bus/tmp/{name}", "w", encoding="utf-8") as draft:
             draft.write(self.fill(f"---\n{lines}---\n{body}\n"))
