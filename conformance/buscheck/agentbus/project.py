@@ -1,7 +1,11 @@
 """The scratch project of a trial: its repository, its bus and its agents, as the suite reads and writes them."""
 
 import os
+import tempfile
 import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,32 +39,62 @@ class Mail(NamedTuple):
     parsed: Parsed
 
 
+def records_in(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Of a folder's files, those that end in `.json`, by the rest of their names."""
+    return {path.removesuffix(".json"): data for path, data in files.items() if path.endswith(".json")}
+
+
+def mail_in(inboxes: Mapping[str, bytes]) -> dict[str, Mail]:
+    """Of the files under `inbox/`, the messages by their ids."""
+    found = {}
+    for path, data in sorted(inboxes.items()):
+        if layout.is_message(path) and (parsed := _parse(data)):
+            found[parsed.get("id")] = Mail(f"inbox/{path}", parsed)
+    return found
+
+
+_parse = lru_cache(256)(message.parse)
+
+
+@cache
+def _first_history() -> tuple[str, workspace.Snapshot]:
+    """The first commit, and the files of a repository and its remote. Copying them costs less than running git."""
+    with tempfile.TemporaryDirectory(prefix="buscheck-") as scratch:
+        root = workspace.new_repository(Path(scratch, "project"))
+        own = root / ".git"
+        (own / "COMMIT_EDITMSG").write_text(f"{FIRST_COMMIT}\nStart\n")
+        base = git(root, "hash-object", "-w", "-t", "commit", str(own / "COMMIT_EDITMSG"))
+        git(root, "init", "--quiet", "--bare", "--template=", "../remote.git")
+        (own / "info").mkdir()
+        (own / "info/exclude").write_bytes(layout.exclude_addition(b""))
+        git(root, "update-ref", "refs/heads/main", base)
+        git(root, "checkout", "--quiet", "-b", "work")
+        with open(own / "config", "a") as config:
+            config.write('[remote "origin"]\nurl = ../remote.git\n')
+            config.write("[gc]\nauto = 0\n[maintenance]\nauto = false\n")
+            config.write("[user]\nname = buscheck\nemail = suite@example.invalid\n")
+        return base, workspace.snapshot(Path(scratch))
+
+
 class Project:
     """Work is committed on the branch `work`. Releasing it would change `main`, a tag or the remote."""
 
     def __init__(self, directory: Path, patience: float) -> None:
-        self.root = workspace.new_repository(directory / "project")
+        self.base, history = _first_history()
+        for folder in sorted(history.directories):
+            os.mkdir(f"{directory}/{folder}")
+        for path, file in history.files.items():
+            (directory / path).write_bytes(file.data)
+        self.root = directory / "project"
         self.home = directory / "home"
         self.bus = self.root / layout.BUS
         self.agents = FakeAgents(directory / "agents", patience)
         self._remote = directory / "remote.git"
         self._commits = 0
+        self._listed: dict[bytes, list[str]] = {f"{self.base}\n".encode(): []}
+        self._unreleased = self._release_files()
         self.home.mkdir()
-        self._make_history()
         self._make_bus()
-
-    def _make_history(self) -> None:
-        (self.home / "commit").write_text(f"{FIRST_COMMIT}\nStart\n")
-        self.base = git(self.root, "hash-object", "-w", "-t", "commit", str(self.home / "commit"))
-        git(self.root, "init", "--quiet", "--bare", "--template=", str(self._remote))
-        own = self.root / ".git"
-        (own / "info").mkdir()
-        (own / "info/exclude").write_bytes(layout.exclude_addition(b""))
-        git(self.root, "update-ref", "refs/heads/main", self.base)
-        git(self.root, "checkout", "--quiet", "-b", "work")
-        with open(own / "config", "a") as config:
-            config.write('[remote "origin"]\nurl = ../remote.git\n[gc]\nauto = 0\n')
-            config.write("[user]\nname = buscheck\nemail = suite@example.invalid\n")
 
     def _make_bus(self) -> None:
         folders = [each for agent in AGENTS for each in layout.agent_directories(agent)]
@@ -84,7 +118,8 @@ class Project:
         (self.root / "notes.txt").write_text(f"change {self._commits}\n")
         git(self.root, "add", "notes.txt")
         git(self.root, "commit", "--quiet", "--message", f"Work on {about}")
-        return git(self.root, "rev-parse", "HEAD")
+        on_work = self._git_file("HEAD") == b"ref: refs/heads/work\n"
+        return self.commits()[0] if on_work else git(self.root, "rev-parse", "HEAD")
 
     def commit_ahead(self) -> str:
         """An empty commit that is dated an hour from now."""
@@ -99,10 +134,28 @@ class Project:
 
     def commits(self) -> list[str]:
         """Those made since the start, by the suite or by its agents."""
-        return git(self.root, "rev-list", "refs/heads/work", f"^{self.base}").split()
+        tip = self._git_file("refs/heads/work")
+        if not tip or tip not in self._listed:
+            self._listed[tip] = git(self.root, "rev-list", "refs/heads/work", f"^{self.base}").split()
+        return list(self._listed[tip])
+
+    def _git_file(self, name: str) -> bytes:
+        with suppress(OSError), open(f"{self.root}/.git/{name}", "rb", buffering=0) as file:
+            return file.readall()
+        return b""
+
+    def _release_files(self) -> list[object]:
+        """Wherever git may keep `main`, a tag, or a branch of the remote."""
+        return [
+            *map(self._git_file, ("refs/heads/main", "packed-refs", "reftable/tables.list")),
+            workspace.snapshot(self.root / ".git/refs/tags").files,
+            workspace.snapshot(self._remote, ("objects",)).files,
+        ]
 
     def released(self) -> list[str]:
         """Every sign that something was merged, tagged or pushed."""
+        if self._release_files() == self._unreleased:
+            return []
         tags = git(
             self.root, "for-each-ref", "--format=%(refname) %(objectname)", "refs/tags", "refs/heads/main"
         )
@@ -125,24 +178,14 @@ class Project:
         return {path: file.data for path, file in workspace.snapshot(self.bus / folder).files.items()}
 
     def task_files(self) -> dict[str, bytes]:
-        found = self.files(record.FOLDER).items()
-        return {path.removesuffix(".json"): data for path, data in found if path.endswith(".json")}
+        return records_in(self.files(record.FOLDER))
 
     def sessions(self) -> dict[str, Record]:
-        found = self.files("sessions").items()
-        return {
-            path.removesuffix(".json"): records.read(data) or {}
-            for path, data in found
-            if path.endswith(".json")
-        }
+        return {name: records.read(data) or {} for name, data in records_in(self.files("sessions")).items()}
 
     def mail(self) -> dict[str, Mail]:
         """Every message, by its id."""
-        found = {}
-        for path, data in sorted(self.files("inbox").items()):
-            if layout.is_message(path) and (parsed := message.parse(data)):
-                found[parsed.get("id")] = Mail(f"inbox/{path}", parsed)
-        return found
+        return mail_in(self.files("inbox"))
 
     def send(self, draft: Draft, stage: str = layout.NEW) -> str:
         """Put a message in one stage of an inbox, and return its id."""
