@@ -48,7 +48,7 @@ class Verdicts:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         for test, sent in self._sent.items():
-            from buscheck.pytest_suite import summarise
+            from buscheck.pytest_results import summarise
 
             conforms, summary = summarise(sent)
             self._summaries.append(f"{test}\n{summary}")

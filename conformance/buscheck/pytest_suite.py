@@ -1,6 +1,5 @@
 """The checks as pytest tests, for a user's own pytest and for `buscheck run` alike."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
@@ -12,8 +11,9 @@ from buscheck.engine.outcome import Outcome
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Check
 from buscheck.engine.runner import run_check
+from buscheck.pytest_results import pack
 from buscheck.reports import replay_file, terminal
-from buscheck.targets.connection import Connection, Hello
+from buscheck.targets.connection import Connection
 
 
 class _Runner:
@@ -33,10 +33,6 @@ class _Runner:
         self.trouble = outcome.trouble
         return outcome
 
-    def pack(self, outcome: Outcome) -> str:
-        hello = None if outcome.trouble else self.connection.hello
-        return json.dumps({"plan": asdict(self.plan), "hello": hello, "outcome": asdict(outcome)})
-
 
 def as_test(
     plan: Plan, checks: Sequence[Check] | None = None, *, explain: bool = True
@@ -54,7 +50,8 @@ def as_test(
         outcome = runner.run(check)
         for rule in list(filter(plan.fails_the_run, outcome.failures)) if explain else ():
             verdict.shrink_failure(outcome, rule, runner.connection)
-        request.node.user_properties.append((pytest_plugin.OUTCOME, runner.pack(outcome)))
+        hello = None if outcome.trouble else runner.connection.hello
+        request.node.user_properties.append((pytest_plugin.OUTCOME, pack(runner.plan, hello, outcome)))
         _conclude(runner.plan, outcome, explain)
 
     return test
@@ -74,21 +71,3 @@ def _conclude(plan: Plan, outcome: Outcome, explain: bool) -> None:
         pytest.xfail(f"known or not binding: {', '.join(outcome.failures)}")
     if outcome.skipped:
         pytest.skip(outcome.skipped)
-
-
-def unpack(sent: str) -> Outcome:
-    return Outcome.from_json(json.loads(sent)["outcome"])
-
-
-def summarise(sent: Sequence[str]) -> tuple[bool, str]:
-    """Whether one suite's target conforms, and the summary to print."""
-    packs = [json.loads(each) for each in sent]
-    plan = Plan(**packs[0]["plan"])
-    hello = next((Hello(*pack["hello"]) for pack in packs if pack["hello"]), None)
-    if len(sent) < len(plan.checks()):  # the check that shows a known failure may have been deselected
-        plan = replace(
-            plan, expected=[rule for rule in plan.expected if any(rule in unpack(s).failures for s in sent)]
-        )
-    outcomes = [unpack(each) for each in sent]
-    report = verdict.make_report(plan, hello, outcomes, verdict.total(outcomes))
-    return report["verdict"] == "conforms", terminal.summary(report).plain

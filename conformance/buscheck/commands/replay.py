@@ -7,7 +7,7 @@ from buscheck.commands import target_flags
 from buscheck.engine import catalog
 from buscheck.engine.plan import Plan, checked_timeout
 from buscheck.engine.trial import Trial
-from buscheck.errors import NoVerdict, UsageError
+from buscheck.errors import BadStep, NoVerdict, UsageError
 from buscheck.reports import replay_file, terminal
 from busspec.text import plural, shown
 
@@ -31,6 +31,8 @@ def main(arguments: Namespace) -> int:
         trial = Trial(connection, catalog.drivers()[saved["model"]])
         try:
             failures = trial.play(saved["steps"]).outcome.failures
+        except BadStep as error:
+            raise UsageError(f"{arguments.file}: {error}") from None
         except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
             which = f"step {shown(trial.steps[-1])}" if trial.steps else "the first step"
             raise UsageError(f"{arguments.file}: {which} cannot be played: {error!r}") from None

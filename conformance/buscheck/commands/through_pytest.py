@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import pytest
 
-from buscheck import pytest_plugin, pytest_suite
+from buscheck import pytest_plugin, pytest_results
 from buscheck.engine.outcome import Outcome
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Check
@@ -44,7 +44,7 @@ class _Listener:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if sent := pytest_plugin.sent_with(report):
-            self.outcomes.append(pytest_suite.unpack(sent))
+            self.outcomes.append(pytest_results.unpack(sent))
             self._bar.finished(set(self.outcomes[-1].failures) - set(self._plan.expected))
 
 

@@ -24,6 +24,9 @@ class Machine(RuleBasedStateMachine, Generic[State]):
     length: ClassVar[int] = 40
     """The moves of one trial."""
 
+    examples: ClassVar[int] = 50
+    """The trials that a user's test plays, unless its settings say otherwise."""
+
     trial: Trial
     """The host provides it."""
 
@@ -50,7 +53,7 @@ class Move(NamedTuple):
     values: dict[str, Any]
 
     def applies(self, machine: Machine[Any]) -> bool:
-        return self.when is None or machine.trial.over or bool(self.when(machine.state))
+        return self.when is None or bool(self.when(machine.state))
 
     def as_rule(self, act: Callable[..., None], may_run: Callable[[Any], bool]) -> Callable[..., None]:
         declare: Callable[[Callable[..., None]], Callable[..., None]] = rule(**self.values)

@@ -12,6 +12,7 @@ from buscheck.engine.explorer import BUDGETS
 from buscheck.engine.profile import KINDS, Check
 from buscheck.errors import UsageError
 from buscheck.targets.connection import Connection
+from buscheck.targets.in_process import Factory, name_of
 from buscheck.targets.kinds import make_target
 from busspec import harness
 
@@ -30,9 +31,11 @@ class Plan:
     strict: bool = False
     expected: Sequence[str] = ()
     fail_fast: bool = False
+    factory: Factory | None = None
+    """The `python` target itself, if it was given as an object."""
 
     def connect(self) -> Connection:
-        target = make_target(self.target)
+        target = make_target(self.target, self.factory)
         return Connection(target, self.timeout or target.timeout)
 
     def wants_rule(self, rule: str) -> bool:
@@ -65,7 +68,7 @@ def new_seed() -> int:
 
 
 def make_plan(
-    target: Mapping[str, str],
+    target: Mapping[str, object],
     profiles: Sequence[str],
     kinds: Sequence[str],
     rules: Sequence[str],
@@ -83,9 +86,12 @@ def make_plan(
         if not any(fnmatchcase(rule, glob) for rule in catalog.rules()):
             raise UsageError(f"no rule matches {glob!r}; see `buscheck rules`")
     flags = {name.replace("_", "-"): str(value) for name, value in target.items()}
-    make_target(flags)
+    factory = given if callable(given := target.get("python")) else None
+    flags |= {"python": name_of(factory)} if factory else {}
+    make_target(flags, factory)
     expected = read_expected(expect) if expect is not None else []
-    plan = Plan(flags, profiles, kinds, rules, budget, seed, checked_timeout(timeout), strict, expected)
+    timeout = checked_timeout(timeout)
+    plan = Plan(flags, profiles, kinds, rules, budget, seed, timeout, strict, expected, factory=factory)
     if not plan.checks():
         raise UsageError("no check fits that choice of profiles, kinds and rules")
     return plan

@@ -6,6 +6,7 @@ Scenarios, vectors, searches, shrinking and replay are all trials, so all are ju
 import os
 import tempfile
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cache, cached_property
@@ -221,6 +222,8 @@ class Trial:
                 self._tidy(each if isinstance(each, str) else each())
                 for each in (verdict.expected, verdict.observed or observed)
             )
+            if error := self.connection.last_error:
+                seen += self._tidy("\n" + "".join(traceback.format_exception(error)).rstrip())
             timeline = [[self._tidy(cell) for cell in row] for row in self.timeline]
             self.outcome.add_failure(
                 Failure(rule, self.driver.name, list(self.steps), story, wanted, seen, timeline, died)

@@ -105,6 +105,8 @@ def obstacle(connection: Connection) -> str | None:
     """Why this target cannot be stepped here, for `Check.obstacle`."""
     if not connection.target.owned:
         return NOT_OURS
+    if not connection.target.traceable:
+        return "the suite cannot stop its own process; name the factory as python='MODULE:FACTORY'"
     return unavailable()
 
 

@@ -26,6 +26,8 @@ class Link(ABC):
         self._last_id = 0
         self.last_request: Json = {}
         self.last_output = ""
+        self.last_error: Exception | None = None
+        """What an implementation in this process raised on the last request."""
 
     def call(self, op: str, fields: Mapping[str, object], timeout: float) -> Reply:
         """Make one request. Raises `TargetDied` or `NoVerdict` if no well-formed reply comes."""
@@ -70,6 +72,9 @@ class Target(ABC):
 
     owned = True
     """The suite starts it, so it may start several on one directory, and kill them."""
+
+    traceable = True
+    """If it is owned: whether it runs in processes of its own, which can be paused at each system call."""
 
     timeout = 30.0
     """Seconds to wait for each reply, unless the user says otherwise."""

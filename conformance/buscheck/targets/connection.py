@@ -81,6 +81,10 @@ class Connection:
             self._link, self._greeting = self.greet()
         return self._link
 
+    @property
+    def last_error(self) -> Exception | None:
+        return self._link.last_error if self._link else None
+
     def call(self, op: str, fields: Mapping[str, object], patience: float = 0) -> Reply:
         try:
             reply = self.link.call(op, fields, self.timeout + patience)

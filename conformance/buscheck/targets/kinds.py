@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from buscheck.errors import UsageError
 from buscheck.targets.base import Target
+from buscheck.targets.in_process import Factory, InProcess
 
 
 class Kind(NamedTuple):
@@ -47,8 +48,8 @@ OPTIONS = {
 }
 
 
-def make_target(flags: Mapping[str, str]) -> Target:
-    """`flags` holds at most one kind with its value, and any options of that kind."""
+def make_target(flags: Mapping[str, str], factory: Factory | None = None) -> Target:
+    """`flags` holds at most one kind with its value, and any options of that kind. `factory` is that of `python`."""
     kinds = [name for name in flags if name in KINDS]
     if len(kinds) > 1:
         raise UsageError(f"name one target, not --{' and --'.join(kinds)}")
@@ -58,6 +59,8 @@ def make_target(flags: Mapping[str, str]) -> Target:
             raise UsageError(f"there is no target or option {name!r}")
         if not set(kinds) & set(OPTIONS[name].kinds):
             raise UsageError(f"--{name} goes with --{' or --'.join(OPTIONS[name].kinds)}")
+    if factory:
+        return InProcess(factory)
     path, value = (KINDS[kinds[0]].target, flags[kinds[0]]) if kinds else (REFERENCE, "")
     target: Target = pkgutil.resolve_name(path)(value, options)
     return target

@@ -4,6 +4,7 @@ import json
 import os
 import pkgutil
 import sys
+from typing import Any
 
 from busspec import harness
 
@@ -15,13 +16,21 @@ def main(factory: str) -> None:
     sys.path.insert(0, os.getcwd())
     implementation = pkgutil.resolve_name(factory)()
     for line in sys.stdin.buffer:
-        request = json.loads(line)
-        try:
-            reply = implementation.handle(request)
-        except Exception as error:
+        reply, error = answer(implementation, line)
+        if error:
             sys.excepthook(type(error), error, error.__traceback__)
-            reply = {"ok": False, "error": harness.BROKEN, "detail": f"{type(error).__name__}: {error}"}
-        print(json.dumps({"id": request["id"], **reply}, default=os.fspath), file=replies, flush=True)
+        print(reply, file=replies, flush=True)
+
+
+def answer(implementation: Any, line: str | bytes) -> tuple[str, Exception | None]:
+    """The reply to a request, and what the implementation raised, if it did."""
+    request, raised = json.loads(line), None
+    try:
+        reply = implementation.handle(request)
+    except Exception as error:
+        raised = error
+        reply = {"ok": False, "error": harness.BROKEN, "detail": f"{type(error).__name__}: {error}"}
+    return json.dumps({"id": request["id"], **reply}, default=os.fspath), raised
 
 
 if __name__ == "__main__":
