@@ -58,6 +58,23 @@ os.unlink("b"); os.fsync(d); os.rmdir("d", dir_fd=os.open(".", os.O_RDONLY))
             *("rename d/a -> b", "link b -> c", "truncate b", "unlink b", "sync d", "rmdir d"),
         ]
 
+    def test_the_rarer_calls_are_read(self, tmp_path):
+        program = """
+import ctypes, mmap, os
+os.mknod("a"); os.symlink("a", "s"); os.sync(); os.mknod("b"); libc = ctypes.CDLL(None)
+libc.renameat2(-100, b"a", -100, b"b", 1); libc.renameat2(-100, b"a", -100, b"b", 2)
+os.dup2(os.open("a", os.O_RDWR), 0); os.write(0, b"x")
+mmap.mmap(os.open("a", os.O_RDONLY), 1, prot=mmap.PROT_READ); mmap.mmap(0, 1, mmap.MAP_PRIVATE); mmap.mmap(0, 1)
+os.symlink(os.getcwd(), "../link"); os.mkdir("../link/d"); os.rename("b", "../gone")
+"""
+        (root := tmp_path / "root").mkdir()
+        steps, done = watch(root, [*PYTHON, program])
+        assert done.returncode == 0
+        assert steps == [
+            *("create a", "symlink s", "syncfs .", "create b", "exchange a -> b", "write a", "map a"),
+            *("mkdir d", "rename b"),
+        ]
+
     def test_threads_and_children_are_held_too(self, tmp_path):
         program = """
 import os, subprocess, threading

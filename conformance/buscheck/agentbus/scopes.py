@@ -18,17 +18,21 @@ def in_journal(call: Call) -> bool:
 
 def in_bus(call: Call) -> bool:
     """The journal is left to its own profile."""
-    return (_inside(BUS, call) or call.kind.startswith("sync")) and not in_journal(call)
+    leaves = call.kind == "rename" and call.path.startswith(f"{BUS}/")
+    return (_inside(BUS, call) or leaves or call.kind.startswith("sync")) and not in_journal(call)
 
 
 def is_shared(call: Call) -> bool:
-    scratch = all(not path or path.startswith(f"{BUS}/tmp/") for path in (call.path, call.destination))
+    named = (call.destination,) if call.is_nameless else (call.path, call.destination)
+    scratch = all(not path or path.startswith(f"{BUS}/tmp/") for path in named)
     return not scratch and not call.kind.startswith("sync")
 
 
 def publishes(call: Call) -> bool:
     """Whether it puts a record or a message in place."""
-    return call.kind == "rename" and _inside(BUS, call) and not _inside(f"{BUS}/tmp", call)
+    return (
+        call.kind in ("rename", "link", "exchange") and _inside(BUS, call) and not _inside(f"{BUS}/tmp", call)
+    )
 
 
 def ends_a_phase(call: Call) -> bool:

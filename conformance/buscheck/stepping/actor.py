@@ -14,8 +14,8 @@ from typing import NamedTuple
 import psutil
 
 from buscheck.engine.trial import Trial, Unanswered
-from buscheck.errors import TargetDied
-from buscheck.stepping.calls import Call, is_futile
+from buscheck.errors import NoVerdict, TargetDied
+from buscheck.stepping.calls import UNFOLLOWED, Call, is_futile
 from buscheck.stepping.gate import Gate, Held
 from buscheck.targets.connection import Connection
 from busspec import harness
@@ -124,6 +124,12 @@ class Actor:
                 return self._conclude(event)
             if event.call.thread != self._last_thread:
                 self._let_last_call_end()
+            if event.call.kind == "submit" or (event.call.kind == "map" and self._scope.is_step(event.call)):
+                self._held = event
+                raise NoVerdict(
+                    f"the target {UNFOLLOWED[event.call.kind]} (`{event.call}`), which the suite cannot stop half way;"
+                    " leave out the crash and race checks with --check vectors --check model"
+                )
             if self._scope.is_step(event.call) and not is_futile(event.call, str(self._scope.root)):
                 self._held = event
                 self._trial.tally(CALLS)

@@ -12,7 +12,7 @@ from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check
 from buscheck.engine.trial import Driver, NotApplicable, Trial
-from buscheck.stepping import gate
+from buscheck.stepping import gate, power
 from buscheck.stepping.actor import CALLS, Actor, Request, Scope
 from buscheck.stepping.calls import Call, writing
 from buscheck.targets.connection import Connection
@@ -29,7 +29,7 @@ FULL: How = "full-disk"
 FAIL: How = "io-error"
 KILLS, ERRORS = (KILL, TEAR), (FULL, FAIL)
 ERROR_NAMES = ("ENOSPC", "EIO")
-NEED_SPACE = ("create", "write", "mkdir", "link")
+NEED_SPACE = ("create", "write", "mkdir", "link", "symlink")
 
 WORDS = {
     KILL: "killed just before",
@@ -111,7 +111,7 @@ class Stepped(Driver[Any]):
         """Do the part of a write that a kill can leave done."""
         if call.kind != "write" or not (write := writing(call)):
             raise NotApplicable
-        with open(self.scope.root / call.path, "r+b") as file:
+        with open(call.descriptor, "r+b") as file:
             file.seek(0, os.SEEK_END) if write.offset is None else file.seek(write.offset)
             file.write(write.data[: len(write.data) // 2])
 
@@ -135,9 +135,13 @@ def check(
         )
 
     def explore_or_skip(explorer: Explorer) -> None:
-        explore(explorer)
-        if explorer.outcome.figures.get(CALLS) == 0:
-            explorer.outcome.skipped, explorer.outcome.counts, explorer.outcome.failures = UNSEEN, {}, {}
+        outcome = explorer.outcome
+        try:
+            explore(explorer)
+        except power.CannotFollow as reason:
+            outcome.skipped, outcome.counts = str(reason), {}
+        if outcome.figures.get(CALLS) == 0:
+            outcome.skipped, outcome.counts, outcome.failures = UNSEEN, {}, {}
 
     return Check(name, driver, rules, explore_or_skip, obstacle)
 
@@ -154,7 +158,7 @@ def points(
             FAIL: call.kind != "run",
         }[how]
         alike = sum(each.kind == call.kind for each in calls[:index])
-        sampled = call.kind in ("rename", "write", "create") or alike < 4 or alike % 6 == 0
+        sampled = call.kind in ("rename", "link", "write", "create") or alike < 4 or alike % 6 == 0
         if matters and chosen(call) and (thorough or sampled):
             yield index + (how == KILL)  # a kill is known by the step that it follows
 

@@ -10,12 +10,19 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from buscheck.stepping.calls import Call, descriptor_state
+from buscheck.stepping.calls import Call, writes_through
 
 Tree = dict[str, bytes | None]
 """Each path with its bytes, or None for a directory."""
+
+
+class CannotFollow(Exception):
+    """There is no telling what a power cut would leave of a step."""
+
+    def __init__(self, call: Call, why: str) -> None:
+        super().__init__(f"the suite cannot tell what a power cut leaves of `{call}`: {why}")
 
 
 @dataclass(eq=False)
@@ -53,13 +60,18 @@ class Disk:
         self._changes: list[_Change] = []
         self._running: Call | None = None
         self._writes_through = False
+        self._nameless: dict[str, _Node] = {}
+        self._opened: BinaryIO | None = None
+        """The running step's file, if no path leads to it."""
 
     def observe(self, upcoming: Call | None) -> None:
         if self._running:
             self._note(self._running)
         self._running = upcoming
         if upcoming and upcoming.kind == "write":
-            self._writes_through = bool(descriptor_state(upcoming)[1] & os.O_DSYNC)
+            self._writes_through = writes_through(upcoming)
+        if upcoming and upcoming.kind in ("write", "truncate") and upcoming.is_nameless:
+            self._opened = open(upcoming.descriptor, "rb")  # noqa: SIM115 - read once the step has run
 
     def losses(self) -> Iterator[Loss]:
         """What losing power now could leave: all unsynced bytes lost, all unsynced names, or any one name."""
@@ -77,26 +89,35 @@ class Disk:
 
     def _note(self, call: Call) -> None:
         nodes = dict(self._walk([]))
-        node = nodes.get(call.path)
+        node = (
+            self._nameless.setdefault(call.path, _Node(b"", b""))
+            if call.is_nameless
+            else nodes.get(call.path)
+        )
 
         def entry(path: str) -> tuple[_Node, str] | None:
             parent, _, name = path.rpartition("/")
             return (nodes[parent], name) if parent in nodes else None
 
+        if call.kind in ("symlink", "exchange") and not call.changed.startswith(self._leaving_out):
+            raise CannotFollow(call, "it models only files, directories and plain renames")
         if call.kind in ("create", "mkdir"):
             empty = b"" if call.kind == "create" else None
             self._changes.append(_Change(call, _Node(empty, empty), None, entry(call.path)))
-        elif call.kind in ("rename", "link") and os.path.lexists(self._root / call.destination):
+        elif call.destination and os.path.lexists(self._root / call.destination):
+            if node is None and not call.destination.startswith(self._leaving_out):
+                raise CannotFollow(call, "the file was written where it does not watch")
             source = entry(call.path) if call.kind == "rename" else None
             node = node or _load(self._root / call.destination)
             self._changes.append(_Change(call, node, source, entry(call.destination)))
         elif call.kind == "syncfs":
-            for each in nodes.values():
+            for each in (*nodes.values(), *self._nameless.values()):
                 self._sync(each)
-        elif node and call.kind in ("unlink", "rmdir"):
+        elif node and call.kind in ("unlink", "rmdir", "rename") and not call.destination:
             self._changes.append(_Change(call, node, entry(call.path), None))
         elif node and call.kind in ("write", "truncate"):
-            node.data = (self._root / call.path).read_bytes()
+            with self._opened or open(self._root / call.path, "rb") as file:
+                node.data, self._opened = file.read(), None
             if call.kind == "write" and self._writes_through:
                 self._sync(node)
         elif node and call.kind == "sync":

@@ -14,14 +14,14 @@ from functools import cache
 from io import FileIO
 from typing import NamedTuple
 
-from buscheck.stepping.calls import CHANGING_FLAGS, SHAPES
+from buscheck.stepping.calls import SHAPES
 
 LIBRARY = "libseccomp.so.2"
 
 # From seccomp.h and linux/seccomp.h.
 ALLOW, NOTIFY, ERRNO = 0x7FFF0000, 0x7FC00000, 0x00050000
 BAD_ARCHITECTURE = 2
-GREATER, MASKED_EQUAL = 6, 7
+MASKED_EQUAL = 7
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
 NOTIFICATION, RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 
@@ -53,12 +53,9 @@ def compiled() -> Filter:
         names = {number(name): name for name in SHAPES if number(name) >= 0}
         for name in names.values():
             shape = SHAPES[name]
-            if shape.kind == "open" and shape.flags is not None:
-                for flag in CHANGING_FLAGS:
-                    add(NOTIFY, name, shape.flags, MASKED_EQUAL, flag, flag)
-            elif shape.kind == "write":  # but not to the standard streams
-                add(NOTIFY, name, shape.path[0] or 0, GREATER, 2, 0)
-            else:
+            for mask, value in shape.only:
+                add(NOTIFY, name, shape.flags or 0, MASKED_EQUAL, mask, value)
+            if not shape.only:
                 add(NOTIFY, name)
         # Work that is queued on a ring passes no filter. Runtimes fall back to plain calls without one.
         add(ERRNO | errno.ENOSYS, "io_uring_setup")
