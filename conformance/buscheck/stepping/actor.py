@@ -23,8 +23,10 @@ from busspec.harness import Reply
 
 CALLS = "system calls"
 GLANCE_SECONDS = 0.004
-QUICK_TO_JUDGE, SLOW_TO_JUDGE = 4, 400
-"""How many glances have to find a process asleep before it counts as blocked."""
+QUICK_TO_JUDGE, SLOW_TO_JUDGE = 50, 400
+"""How many glances have to find a process asleep before it counts as blocked, unless it is seen to poll."""
+POLLS = 2
+"""How often a process has to sleep and then try the same futile call again, to be taken for polling."""
 
 
 class Scope(NamedTuple):
@@ -46,9 +48,12 @@ class Actor:
     _trial: Trial
     _scope: Scope
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, *, looks: bool = False) -> None:
         self._connection = connection
-        self._gate = Gate()
+        self._gate = Gate(looks=looks)
+        self._shows_looks = looks
+        self.looked: list[Call] = []
+        """Its looks at shared files since its last step, if it was hired to show them."""
         try:
             self._link, _ = connection.greet(self._gate.prefix)
         except BaseException:
@@ -65,11 +70,12 @@ class Actor:
         """Whether it ended by itself during a request."""
 
     @classmethod
-    def hire(cls, trial: Trial, scope: Scope) -> "Actor":
+    def hire(cls, trial: Trial, scope: Scope, *, looks: bool = False) -> "Actor":
         """An actor for the rest of the trial. Starting one costs more than most trials, so they are kept."""
         spares = trial.connection.spares
-        actor = spares.pop() if spares else cls(trial.connection)
-        assert isinstance(actor, cls)
+        fitting = [each for each in spares if isinstance(each, cls) and each._shows_looks == looks]
+        actor = fitting[-1] if fitting else cls(trial.connection, looks=looks)
+        spares[:] = [each for each in spares if each is not actor]
         trial.cleanup.callback(
             lambda: spares.append(actor) if actor.alive and not actor._caller else actor.kill()
         )
@@ -90,6 +96,7 @@ class Actor:
             except Exception as error:
                 self._events.put(error)
 
+        self.looked = []
         self._gate.watch(str(self._scope.root), self._events.put)
         self._caller = threading.Thread(target=call, daemon=True)
         self._caller.start()
@@ -101,12 +108,16 @@ class Actor:
             self.proceed()
         return event
 
-    def settle(self, glances: float | None = None) -> Call | Reply | None:
+    def settle(self, glances: float | None = None, looks: int | None = None) -> Call | Reply | None:
         """Let it run up to its next step, or to its reply. None if it is blocked, which needs `glances`.
 
-        A target that dies is taken to have replied `broken`.
+        With `looks`, it stops at the look that comes after that many. A target that dies is taken to have replied
+        `broken`.
         """
+        if self._held and self._held.call.is_look and len(self.looked) != looks:
+            self._pass_look(self._held)
         next_glance, self.slept = time.monotonic() + GLANCE_SECONDS, 0
+        polling = _Polling()
         while self._held is None:
             try:
                 # By the clock, since a process that polls for a lock may never be quiet for that long.
@@ -115,33 +126,56 @@ class Actor:
                 )
             except Empty:
                 assert glances is not None
-                self.slept += self._is_asleep()
-                if self.slept >= glances:
-                    return None
+                if self._is_asleep():
+                    self.slept += 1
+                    if self.slept >= glances or (glances < SLOW_TO_JUDGE and polling.is_seen):
+                        return None
                 next_glance = time.monotonic() + GLANCE_SECONDS
                 continue
             if not isinstance(event, Held):
                 return self._conclude(event)
             if event.call.thread != self._last_thread:
                 self._let_last_call_end()
-            if event.call.kind == "submit" or (event.call.kind == "map" and self._scope.is_step(event.call)):
-                self._held = event
-                raise NoVerdict(
-                    f"the target {UNFOLLOWED[event.call.kind]} (`{event.call}`), which the suite cannot stop half way;"
-                    " leave out the crash and race checks with --check vectors --check model"
-                )
-            if self._scope.is_step(event.call) and not is_futile(event.call, str(self._scope.root)):
-                self._held = event
-                self._trial.tally(CALLS)
-            else:
-                event.answer(0)
+            self._sort(event, looks, polling)
         return self._held.call
+
+    def _sort(self, event: Held, looks: int | None, polling: "_Polling") -> None:
+        """Hold the call, or let it by."""
+        call, scope = event.call, self._scope
+        if call.kind == "submit" or (call.kind == "map" and scope.is_step(call)):
+            self._held = event
+            raise NoVerdict(
+                f"the target {UNFOLLOWED[call.kind]} (`{call}`), which the suite cannot stop half way;"
+                " leave out the crash and race checks with --check vectors --check model"
+            )
+        if not scope.is_step(call):
+            event.answer(0)
+        elif call.is_look:
+            # A listing takes several calls.
+            goes_on = call.kind == "list" and [str(call)] == list(map(str, self.looked[-1:]))
+            if goes_on or not (self._shows_looks and scope.is_shared(call)):
+                event.answer(0)
+            elif len(self.looked) == looks:
+                self._held = event
+            else:
+                self._pass_look(event)
+        elif is_futile(call, str(scope.root)):
+            polling.note(call, self.slept)
+            event.answer(0)
+        else:
+            self._held = event
+            self._trial.tally(CALLS)
+
+    def _pass_look(self, look: Held) -> None:
+        self._held = None
+        self.looked.append(look.call)
+        look.answer(0)
 
     def proceed(self, error: int = 0) -> None:
         """Let the step that `settle` gave run, or fail it with an errno."""
         assert self._held
         held, self._held = self._held, None
-        self._last_thread = held.call.thread
+        self._last_thread, self.looked = held.call.thread, []
         held.answer(error)
 
     def kill(self) -> None:
@@ -197,6 +231,19 @@ class Actor:
             all(_state(each) == "S" for each in chain([leader], _threads(leader), ours))
             and self._events.empty()
         )
+
+
+class _Polling:
+    """On a loaded machine a process can be found asleep for many reasons. Trying a lock again and again is proof."""
+
+    def __init__(self) -> None:
+        self._tried: dict[str, set[int]] = {}
+        self.is_seen = False
+
+    def note(self, futile: Call, glances_asleep: int) -> None:
+        times = self._tried.setdefault(str(futile), set())
+        times.add(glances_asleep)
+        self.is_seen |= len(times) > POLLS
 
 
 def _kill_and_await_reaping(thread: int, leader: int) -> None:

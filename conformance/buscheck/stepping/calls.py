@@ -1,4 +1,4 @@
-"""The system calls that change files, read from a thread that is about to make one."""
+"""The system calls that change files or look at them, read from a thread that is about to make one."""
 
 import os
 import re
@@ -72,11 +72,19 @@ SHAPES = {
     "execve": Shape("run", (None, 0)),
 }
 
+LOOKS = {
+    **{name: SHAPES[name]._replace(only=()) for name in ("open", "openat")},
+    **dict.fromkeys(("stat", "lstat", "access"), Shape("stat", (None, 0))),
+    **dict.fromkeys(("newfstatat", "statx", "faccessat", "faccessat2"), Shape("stat", (0, 1))),
+    **dict.fromkeys(("getdents", "getdents64"), Shape("list", (0, None))),
+}
+"""A program makes far more of these, so they are held only in a race that pauses before one."""
+
 
 class Call(NamedTuple):
     kind: str
-    """create, truncate, write, sync, syncfs, rename, exchange, link, symlink, unlink, mkdir, rmdir, flock, run, or
-    one of `UNFOLLOWED`."""
+    """create, truncate, write, sync, syncfs, rename, exchange, link, symlink, unlink, mkdir, rmdir, flock, run, one
+    of `UNFOLLOWED`, or a look: read, stat or list."""
     path: str
     """From the top of the watched directory. For `run`, the command line."""
     destination: str = ""
@@ -88,6 +96,10 @@ class Call(NamedTuple):
     @property
     def changed(self) -> str:
         return self.destination or self.path
+
+    @property
+    def is_look(self) -> bool:
+        return self.kind in ("read", "stat", "list")
 
     @property
     def is_nameless(self) -> bool:
@@ -105,8 +117,10 @@ class Call(NamedTuple):
 
 
 def decode(thread: int, name: str, arguments: Sequence[int], root: str) -> Call | None:
-    """None if the call changes nothing under `root`. Raises OSError if the thread cannot be read."""
-    shape = SHAPES[name]
+    """None if the call touches nothing under `root`. Raises OSError if the thread cannot be read."""
+    shape = SHAPES.get(name) or LOOKS[name]
+    if shape.kind == "stat" and not _text(thread, arguments[shape.path[1] or 0]):
+        return None  # of a file that it has open
     kind, path = shape.kind, _locate(thread, arguments, shape.path, root)
     if kind == "run":
         return Call(kind, _command(thread, arguments[1]), "", thread) if os.path.isfile(path) else None
@@ -116,12 +130,8 @@ def decode(thread: int, name: str, arguments: Sequence[int], root: str) -> Call 
         if kind == "link" or not _is_under(path, root):
             return None
     if kind == "open":
-        flags = _open_flags(thread, name, arguments)
-        if not any(flags & each for each in CHANGING_FLAGS):
+        if not (kind := _kind_of_open(_open_flags(thread, name, arguments), path)):
             return None
-        kind = (
-            "truncate" if flags & os.O_TRUNC and not flags & os.O_EXCL and os.path.exists(path) else "create"
-        )
     elif name == "unlinkat" and arguments[2] & AT_REMOVEDIR:
         kind = "rmdir"
     elif name == "renameat2" and arguments[4] & RENAME_EXCHANGE:
@@ -130,6 +140,12 @@ def decode(thread: int, name: str, arguments: Sequence[int], root: str) -> Call 
     call = Call(kind, next(inside), next(inside), thread, name, arguments)
     # A mapping can be made writable later, unless the file was opened only to be read.
     return None if kind == "map" and descriptor_state(call)[1] & os.O_ACCMODE == os.O_RDONLY else call
+
+
+def _kind_of_open(flags: int, path: str) -> str:
+    if not any(flags & each for each in CHANGING_FLAGS):
+        return "" if os.path.isdir(path) else "read"
+    return "truncate" if flags & os.O_TRUNC and not flags & os.O_EXCL and os.path.exists(path) else "create"
 
 
 def is_futile(call: Call, root: str) -> bool:

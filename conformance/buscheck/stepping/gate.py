@@ -29,8 +29,8 @@ class Held(NamedTuple):
 
 
 class Gate:
-    def __init__(self) -> None:
-        compiled = seccomp.compiled()
+    def __init__(self, *, looks: bool = False) -> None:
+        compiled = seccomp.compiled(looks=looks)
         address = f"buscheck-{secrets.token_hex(16)}"
         launcher = str(Path(__file__).with_name("launcher.py"))
         self.prefix = [sys.executable, "-I", "-S", launcher, address]

@@ -4,6 +4,8 @@ A schedule is a list of turns. `{"who": 0, "steps": 3}` lets the first process t
 before the next; starting a request is a step too. Without `steps` it runs until it has finished, is blocked,
 or has taken `at_most`. After the last turn the processes take such turns in a ring.
 
+Looks are not steps, but `"looks": 2` pauses the process sooner: after its steps and two more looks at shared files.
+
 The turns that were really taken are written back into the trial's step, so a saved failure does not depend on
 telling again when a process is blocked.
 """
@@ -12,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from math import inf
+from os.path import dirname
 from string import ascii_uppercase
 from typing import Any
 
@@ -23,6 +26,7 @@ from buscheck.stepping.calls import Call
 from buscheck.stepping.faults import Stepped, tell
 from busspec.harness import Reply
 
+LOST = "schedules lost"
 MAX_PROCESSES = 8
 LONGEST_TURN = 500
 """A process may poll for a lock with steps that change files."""
@@ -62,13 +66,21 @@ class Race:
         self.turns: list[list[Call | None]] = []
         """The steps of each turn. None stands for the start of a request."""
         self._trial, self._scope, self._scripts, self._after_step = trial, scope, scripts, after_step
-        self._actors = [Actor.hire(trial, scope) for _ in scripts]
+        self.looks: list[tuple[Turn, Call]] = []
+        """Each look that was shown, with a turn that would have paused before it."""
+        self.was_lost = False
+        """Whether a turn ended before its pause, so that this was not the schedule that was asked for."""
+        self._actors: list[Actor] = []
         self.running: dict[int, Operation] = {}
         self._unfinished = set(range(len(scripts)))
         self._clock = count(1)
         self._taken: list[Turn] = []
 
     def run(self, turns: Sequence[Turn]) -> None:
+        looking = {turn["who"] for turn in turns if "looks" in turn}
+        self._actors = [
+            Actor.hire(self._trial, self._scope, looks=who in looking) for who in range(len(self._scripts))
+        ]
         self._trial.restate({**self._trial.steps[-1], "turns": self._taken})
         self._trial.say(f"{len(self._actors)} processes run, one step at a time:")
         self._trial.tally("schedules")
@@ -84,13 +96,16 @@ class Race:
         if who not in self._unfinished:
             return
         steps: list[Call | None] = []
-        turn: Turn = {"who": who, "steps": 0}
+        turn: Turn = {"who": who, "steps": 0} | ({"looks": asked["looks"]} if "looks" in asked else {})
         self.turns.append(steps)
         self._taken.append(turn)
         last = None
         while True:
             may_block = "steps" not in asked or (asked.get("blocks") and len(steps) == limit)
-            upcoming = self._settle(who, last, QUICK_TO_JUDGE if may_block else SLOW_TO_JUDGE)
+            looks = asked.get("looks") if len(steps) == limit else None
+            upcoming = self._settle(who, last, QUICK_TO_JUDGE if may_block else SLOW_TO_JUDGE, looks)
+            for index, look in enumerate(self._actors[who].looked if "looks" in asked else ()):
+                self.looks.append(({"who": who, "steps": len(steps), "looks": index}, look))
             if upcoming is None:
                 break
             if len(steps) == limit:
@@ -100,16 +115,17 @@ class Race:
             last = self._step(who, upcoming)
             steps.append(last)
             turn["steps"] = len(steps)
+        self.was_lost |= upcoming is None and "steps" in asked
         if upcoming is None and who in self.running:
             turn["blocks"] = True
             if steps:
                 self._note(who, "  blocked")
 
-    def _settle(self, who: int, last: Call | None, glances: int) -> Call | Request | None:
+    def _settle(self, who: int, last: Call | None, glances: int, looks: int | None) -> Call | Request | None:
         """What it would do next. None if it is blocked or has finished."""
         actor = self._actors[who]
         if who in self.running:
-            event = self._next_event(actor, glances)
+            event = self._next_event(actor, glances, looks)
             if last and self._scope.is_shared(last):
                 self._after_step(who, last)
             if not isinstance(event, Reply):
@@ -124,12 +140,12 @@ class Race:
             self._unfinished.remove(who)
         return request
 
-    def _next_event(self, actor: Actor, glances: int) -> Call | Reply | None:
+    def _next_event(self, actor: Actor, glances: int, looks: int | None) -> Call | Reply | None:
         """Sleeping on a timer looks like waiting for a lock, so a target's own naps are measured and allowed for."""
         naps, driver = self._trial.connection.naps, self._trial.driver.name
         if len(self.running) > 1:
-            return actor.settle(glances + min(2 * naps.get(driver, 0), LONGEST_NAP))
-        event = actor.settle(inf)  # nobody else is at work, so it cannot be blocked
+            return actor.settle(glances + min(2 * naps.get(driver, 0), LONGEST_NAP), looks)
+        event = actor.settle(inf, looks)  # nobody else is at work, so it cannot be blocked
         naps[driver] = max(naps.get(driver, 0), actor.slept)
         return event
 
@@ -185,8 +201,7 @@ def with_two_pauses(
 
     def pauses(*turns: Turn) -> Iterator[tuple[int, Call]]:
         """Play these turns, and give the places at which the last could have been paused."""
-        driver = explorer.play([*before, {**step, "turns": list(turns)}]).driver
-        assert isinstance(driver, Racing)
+        driver = _play(explorer, before, step, turns)
         taken = driver.race.turns[len(turns) - 1 : len(turns)] if driver.race else []
         for steps in taken:
             yield from ((at, call) for at, call in enumerate(steps) if call and driver.scope.is_shared(call))
@@ -196,4 +211,45 @@ def with_two_pauses(
             paused = {"who": first, "steps": at}
             for other_at, other in pauses(paused, {"who": second}) if first_at(call) else ():
                 if both_at(call) and both_at(other):
-                    explorer.play([*before, {**step, "turns": [paused, {"who": second, "steps": other_at}]}])
+                    _play(explorer, before, step, [paused, {"who": second, "steps": other_at}])
+
+
+def before_each_look(
+    explorer: Explorer,
+    before: Sequence[Step],
+    step: Step,
+    *,
+    at: Callable[[Call], bool] = lambda call: True,
+    alike: bool = False,
+) -> None:
+    """Pause each of a pair before a look, while the other runs. Most real races are a look and then an act.
+
+    A look at what the other does not change gives the same answer on either side of a pause, so it gets none.
+    """
+    sides = [0] if alike else [0, 1]
+    alone = [_play(explorer, before, step, [{"who": who, "looks": -1}]).race for who in sides]
+    for who, mine, theirs in zip(sides, alone, reversed(alone), strict=True):
+        if mine is None or theirs is None or not theirs.turns:
+            continue
+        changes = [call for call in theirs.turns[0] if call]
+        folders = {dirname(path) for call in changes for path in (call.path, call.destination) if path}
+        # Names differ from one trial to the next, so changes are compared by their folders.
+        pauses = [
+            turn
+            for turn, look in mine.looks
+            if (look.path if look.kind == "list" else dirname(look.path)) in folders and at(look)
+        ]
+        for turn in pauses:
+            _play(explorer, before, step, [turn, {"who": 1 - who}])
+
+
+def _play(explorer: Explorer, before: Sequence[Step], step: Step, turns: Sequence[Turn]) -> Racing:
+    """A schedule that was lost is played once more, and counted if it is lost again."""
+    for _ in range(2):
+        driver = explorer.play([*before, {**step, "turns": list(turns)}]).driver
+        assert isinstance(driver, Racing)
+        if not (driver.race and driver.race.was_lost) or driver.trial.outcome.failures:
+            return driver
+    explorer.outcome.figures[LOST] = explorer.outcome.figures.get(LOST, 0) + 1
+    assert isinstance(driver, Racing)
+    return driver

@@ -14,7 +14,7 @@ from functools import cache
 from io import FileIO
 from typing import NamedTuple
 
-from buscheck.stepping.calls import SHAPES
+from buscheck.stepping.calls import LOOKS, SHAPES
 
 LIBRARY = "libseccomp.so.2"
 
@@ -29,12 +29,12 @@ NOTIFICATION, RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 class Filter(NamedTuple):
     program: bytes
     names: dict[int, str]
-    """Of the calls that it holds, by number."""
+    """Of the calls that any filter holds, by number."""
     seccomp_call: int
 
 
 @cache
-def compiled() -> Filter:
+def compiled(*, looks: bool = False) -> Filter:
     """Raises OSError where there is no libseccomp."""
     library = ctypes.CDLL(LIBRARY)
     library.seccomp_init.restype = ctypes.c_void_p
@@ -50,9 +50,9 @@ def compiled() -> Filter:
 
     try:
         library.seccomp_attr_set(context, BAD_ARCHITECTURE, ALLOW)
-        names = {number(name): name for name in SHAPES if number(name) >= 0}
-        for name in names.values():
-            shape = SHAPES[name]
+        names = {number(name): name for name in SHAPES | LOOKS if number(name) >= 0}
+        held = SHAPES | LOOKS if looks else SHAPES
+        for name, shape in (each for each in held.items() if each[0] in names.values()):
             for mask, value in shape.only:
                 add(NOTIFY, name, shape.flags or 0, MASKED_EQUAL, mask, value)
             if not shape.only:
