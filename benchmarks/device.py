@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from buscheck.aotx.device.kit import SOURCES
+from buscheck.aotx.device.scenarios.kit import SOURCES
 
 QEMU = ["qemu-system-arm", "-M", "lm3s6965evb", "-display", "none", "-nic", "none", "-serial", "pty"]
 

@@ -5,7 +5,8 @@ Each contract is one step from an arbitrary state. Numbers that rise at every st
 
 from unittest.mock import patch
 
-from busspec.aotx.device import append as device
+from busref.aotx.device import choices
+from busspec.aotx.device.state import Call
 from busspec.aotx.drain.numbering import Numbering
 from busspec.aotx.messages import Message
 
@@ -41,7 +42,7 @@ def device_numbers_rise(count: int, other_count: int, last_seq: int, kind: int, 
     pre: 0 <= kind <= 8 and 0 <= provenance <= 5
     post: _
     """
-    before = device.Device(slots=32, counts={1024: count, 1025: other_count}, last_seq=last_seq)
+    before = choices.Memory(slots=32, counts={1024: count, 1025: other_count}, last_seq=last_seq)
     packed: list[Message] = []
 
     def pack(message: Message) -> bytes:
@@ -49,8 +50,8 @@ def device_numbers_rise(count: int, other_count: int, last_seq: int, kind: int, 
         return b""
 
     # CrossHair cannot see through `struct`, so the message is read just before it becomes bytes.
-    with patch.object(device, "pack_message", pack):
-        after, record = device.append(before, device.Call(1024, kind, b"text", provenance))
+    with patch.object(choices, "pack_message", pack):
+        after, record = choices.append(before, Call(1024, kind, b"text", provenance))
     if record is None:
         return (after.last_seq, after.counts) == (last_seq, before.counts)
     return (

@@ -1,6 +1,6 @@
 """Writer ids and names."""
 
-from busspec.aotx.device.append import is_writer
+from busspec.aotx.device.admission import is_writer
 from busspec.aotx.drain.kinds import writer_name
 from busspec.aotx.messages import WRITER_NAMES
 from busspec.aotx.records import Record, RecordType

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from busspec.aotx.device import batch, wire
-from busspec.aotx.device.append import Call
+from busspec.aotx.device.state import Call
 from busspec.aotx.messages import unpack_message
 from busspec.aotx.records import unpack_record
 from tests.device.builds import KIT, make, needs, run

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from buscheck import schemas
-from buscheck.aotx.device.profile import RULES
+from buscheck.aotx.device.scenarios import RULES
 from buscheck.engine.plan import Plan
 from buscheck.targets.connection import Connection
 from tests.device.builds import KIT, make, needs
@@ -26,7 +26,8 @@ def check(target, **choices):
 
 
 def appends_in(failure):
-    return sum(step.get("count", step.get("times", 1)) for step in failure["steps"] if "text" in step)
+    unstated = {"append": 1, "batch": 2}
+    return sum(step.get("count", step.get("times", unstated.get(step["op"], 0))) for step in failure["steps"])
 
 
 def test_the_reference_passes_every_rule_and_is_only_sent_valid_requests(monkeypatch):
@@ -45,7 +46,7 @@ def test_the_reference_passes_every_rule_and_is_only_sent_valid_requests(monkeyp
 
 def test_scenarios_alone_exercise_every_rule(monkeypatch):
     checks = Plan.checks
-    monkeypatch.setattr(Plan, "checks", lambda plan: [c for c in checks(plan) if "random" not in c.name])
+    monkeypatch.setattr(Plan, "checks", lambda plan: [c for c in checks(plan) if c.kind != "search"])
     assert set(rows(check(None), "passed")) == {rule.id for rule in RULES}
 
 

@@ -82,9 +82,9 @@ class BusFile:
             self.glued[self.lines] = start
             raw = raw[start:]
             value, faults = check_line(raw)
-        for rule, expected, observed in faults:
+        for rule, _, wanted, found in faults:
             if rule not in ignoring:
-                verdicts.broken(rule, Place(self.path, self.lines), expected, observed)
+                verdicts.broken(rule, Place(self.path, self.lines), str(wanted), str(found))
         if faults:
             self.doubt(raw)
         if value is None or not has_envelope(value):

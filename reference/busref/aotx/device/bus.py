@@ -3,7 +3,9 @@
 import threading
 import time
 
-from busspec.aotx.device import append as spec
+from busref.aotx.device import choices
+from busspec.aotx.device.admission import objections
+from busspec.aotx.device.state import Call
 from busspec.aotx.messages import MAX_SLOTS
 from busspec.aotx.records import Record, pack_record
 from busspec.refusal import Refused
@@ -15,22 +17,22 @@ RING_RECORDS = 65536
 
 class Bus:
     def __init__(self, slots: int = MAX_SLOTS) -> None:
-        self.state = spec.Device(slots, boot=1)
+        self.state = choices.Memory(slots, boot=1)
         self._ring: dict[int, Record] = {}
         self._lock = threading.Lock()
 
     def reboot(self) -> None:
         with self._lock:
-            self.state = spec.reboot(self.state)
+            self.state = choices.reboot(self.state)
             self._ring.clear()
 
-    def append(self, call: spec.Call) -> int:
+    def append(self, call: Call) -> int:
         """The record sequence. Raises `Refused`."""
         with self._lock:
-            self.state, record = spec.append(self.state, call)
+            self.state, record = choices.append(self.state, call)
             if record is None:
                 raise Refused(
-                    spec.objections(call, self.state.slots)[0],
+                    next(iter(objections(call, self.state.slots))),
                     f"writer {call.writer} cannot append kind {call.kind} with provenance {call.provenance}",
                 )
             self._ring[record.seq] = record._replace(timer=time.monotonic_ns())

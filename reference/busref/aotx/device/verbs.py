@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from busref.aotx.device.bus import Bus
 from busref.harness import Json, Setting
 from busspec.aotx.device import batch, wire
-from busspec.aotx.device.append import Call
+from busspec.aotx.device.state import Call
 from busspec.refusal import Refused
 
 BATCH_LIMIT = 64
@@ -38,7 +38,7 @@ class Verbs:
         digits, count = request["writers"], request["count"]
         if not digits or not 1 <= count <= BATCH_LIMIT:
             raise ValueError(f"a batch needs writers, and a count from 1 to {BATCH_LIMIT}")
-        writers = [int(digits[at : at + 8], 16) for at in range(0, len(digits), 8)]
+        writers = wire.from_digits(digits, 8)
         calls = batch.calls(wire.from_fields({**request, "writer": 0}), writers, count)
         with ThreadPoolExecutor(count) as threads:
             return {"seqs": "".join(map(wire.hex64, threads.map(self._seq_or_zero, calls)))}

@@ -3,12 +3,18 @@
 An append takes its writer's next count, and the next record sequence. Each step is atomic but the pair need
 not be, so of two messages from one writer the one with the higher count may have the lower sequence. Any
 order of those steps is legal. What every order has in common is below.
+
+What is just as wrong on one thread is no matter of threads, and the rule for one append takes the blame.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from busspec.aotx.device.append import FORMAT, SCHEMA, Call
-from busspec.rules import must
+from busspec.aotx.device import FORMAT, SCHEMA, admission, counting, record
+from busspec.aotx.device.state import Accepted, Call, Device, Written
+from busspec.model import Clauses, Holds, Words
+from busspec.rules import Rule, must
 
 MAX_WRITERS = 8
 
@@ -27,6 +33,7 @@ BATCH_REFUSALS = must(
     "Refusals made at once each raise a counter.",
     f"{SCHEMA}: the writer identity",
 )
+RULES = (BATCH_RECORDS, BATCH_COUNTS, BATCH_REFUSALS)
 
 
 def calls(first: Call, writers: Sequence[int], count: int) -> list[Call]:
@@ -42,6 +49,130 @@ def calls(first: Call, writers: Sequence[int], count: int) -> list[Call]:
         )
         for thread in range(count)
     ]
+
+
+class Thread(NamedTuple):
+    call: Call
+    seq: int
+    """0 for a refusal."""
+    record: Written | None
+    """What the device holds at that sequence."""
+
+
+class Suspicion(NamedTuple):
+    """A broken clause, unless the same call breaks one of the rules `alone` with no other thread."""
+
+    clause: Holds
+    call: Call
+    alone: Sequence[Rule]
+
+
+def batch(
+    device: Device,
+    threads: Sequence[Thread],
+    refusals: int,
+    broken_alone: Mapping[Call, Collection[str]] = {},
+) -> Clauses:
+    """`refusals` is the counters' sum afterwards. `broken_alone` has the rules that each suspected call broke."""
+    found = suspicions(device, threads, refusals)
+    writers = Counter(each.call.writer for each in threads if each.seq)
+    arose = {
+        BATCH_RECORDS: True,
+        BATCH_COUNTS: max(writers.values(), default=0) > 1 and not any(_records(device, threads)),
+        BATCH_REFUSALS: len(_rightly_refused(device, threads)) > 1,
+    }
+    suspected = {each.clause.rule for each in found}
+    yield from (Holds(rule, True, "") for rule in arose if arose[rule] and rule not in suspected)
+    for clause, call, alone in found:
+        if not any(rule.id in broken_alone.get(call, ()) for rule in alone):
+            yield clause
+
+
+def after(device: Device, threads: Sequence[Thread], refusals: int) -> Device:
+    """The device as the threads show it."""
+    accepted = {seq: Accepted(call, written) for call, seq, written in threads if written}
+    highest = dict(sorted((call.writer, written.writer_seq) for call, written in accepted.values()))
+    seqs = [each.seq for each in threads]
+    device = counting.followed(device, highest, max(device.last_seq, *seqs), is_certain=all(seqs))
+    return device._replace(refusals=refusals, messages={**device.messages, **dict(sorted(accepted.items()))})
+
+
+def suspicions(device: Device, threads: Sequence[Thread], refusals: int) -> list[Suspicion]:
+    """The first of each sort."""
+    found = list(_records(device, threads)) or [*_counts(device, threads), *_holes(device, threads)]
+    first: dict[object, Suspicion] = {}
+    for each in (*found, *_refusals(device, threads, refusals - device.refusals)):
+        first.setdefault((each.clause.rule, *each.alone), each)
+    return list(first.values())
+
+
+def _records(device: Device, threads: Sequence[Thread]) -> Iterator[Suspicion]:
+    uses = Counter(each.seq for each in threads)
+    for number, thread in enumerate(threads):
+        for alone, expected, observed in _problems(device, thread, is_shared=uses[thread.seq] > 1):
+            clause = Holds(BATCH_RECORDS, False, f"for thread {number}, {expected}", observed)
+            yield Suspicion(clause, thread.call, alone)
+
+
+def _problems(
+    device: Device, thread: Thread, is_shared: bool
+) -> Iterator[tuple[list[Rule], str, Words | None]]:
+    call, seq, written = thread
+    of_writer = admission.writer_rule(call.writer, device.slots)
+    of_sequences = [counting.SEQ_RETURNED, counting.SEQ_RISING]
+    if admission.objections(call, device.slots):
+        if seq:
+            yield [of_writer], "a refusal", f"record {seq}"
+    elif not seq:
+        of_message = [admission.KIND_SEVEN, admission.PROVENANCE_FINDING, record.TEXT_WHOLE]
+        yield [of_writer, *of_message], "a record", "a refusal"
+    elif is_shared or seq <= device.last_seq:
+        yield of_sequences, "a sequence of its own", f"sequence {seq}, which another message has too"
+    elif written is None or written.seq != seq:
+        yield of_sequences, f"record {seq}", "the device holds no such record"
+    else:
+        for rule, held, expected, observed in record.fields(call, written):
+            if not held:
+                yield [rule, counting.SEQ_RETURNED], expected() if callable(expected) else expected, observed
+
+
+def _counts(device: Device, threads: Sequence[Thread]) -> Iterator[Suspicion]:
+    for writer, call in {each.call.writer: each.call for each in threads if each.record}.items():
+        taken = sorted(
+            each.record.writer_seq for each in threads if each.record and each.call.writer == writer
+        )
+        # Where the counts start is another rule's matter, unless the writer's last count is certain.
+        last = taken[0] - 1 if device.refused.get(writer) else device.counts.get(writer, taken[0] - 1)
+        if not are_next(taken, last):
+            expected = f"for writer {writer}, the counts {last + 1} to {last + len(taken)}, each once"
+            yield Suspicion(
+                Holds(BATCH_COUNTS, False, expected, f"the counts {taken}"), call, [counting.COUNT_NEXT]
+            )
+
+
+def _holes(device: Device, threads: Sequence[Thread]) -> Iterator[Suspicion]:
+    accepted = {each.seq: each.call for each in threads if each.seq}
+    if (seqs := sorted(accepted)) and device.bus_only:
+        last = device.last_seq if device.last_seq and device.last_seq_is_certain else seqs[0] - 1
+        if not are_next(seqs, last):
+            expected = f"the sequences {last + 1} to {last + len(seqs)}"
+            clause = Holds(BATCH_RECORDS, False, expected, f"the sequences {seqs}")
+            yield Suspicion(clause, accepted[seqs[0]], [counting.SEQ_CONTIGUOUS])
+
+
+def _refusals(device: Device, threads: Sequence[Thread], rise: int) -> Iterator[Suspicion]:
+    refused = _rightly_refused(device, threads)
+    for call in {each.writer: each for each in refused}.values() if rise < len(refused) else ():
+        clause = Holds(
+            BATCH_REFUSALS, False, f"the counters to rise by {len(refused)}", f"their sum changed by {rise}"
+        )
+        yield Suspicion(
+            clause, call, [admission.REFUSAL_COUNTED, admission.writer_rule(call.writer, device.slots)]
+        )
+
+
+def _rightly_refused(device: Device, threads: Sequence[Thread]) -> list[Call]:
+    return [call for call, seq, _ in threads if not seq and admission.objections(call, device.slots)]
 
 
 def are_next(taken: Sequence[int], last: int) -> bool:

@@ -5,10 +5,10 @@ neither a JSON library nor floating-point conversions.
 """
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from busspec.aotx.device.append import Call
+from busspec.aotx.device.state import Call
 
 MAX_TEXT_BYTES = 320
 NOT_HELD = "not-held"
@@ -29,6 +29,16 @@ def to_fields(call: Call) -> dict[str, Any]:
         "score": struct.pack(">f", call.score).hex(),
         "tick": hex64(call.tick),
     }
+
+
+def batch_fields(first: Call, writers: Sequence[int], count: int) -> dict[str, Any]:
+    message = {name: value for name, value in to_fields(first).items() if name != "writer"}
+    return {**message, "writers": "".join(f"{each:08x}" for each in writers), "count": count}
+
+
+def from_digits(digits: str, width: int) -> list[int]:
+    """A batch's writers have 8 digits each, and its sequences 16."""
+    return [int(digits[at : at + width], 16) for at in range(0, len(digits), width)]
 
 
 def from_fields(fields: Mapping[str, Any]) -> Call:
