@@ -7,7 +7,7 @@ import json
 import os
 from pathlib import Path
 
-from buscheck.aotx.drain.recordings import file_bytes
+from buscheck.aotx.drain.scenarios.vectors import file_bytes
 from busspec.aotx.records import pack_frame, unpack_block
 from tests.drain.support import RECORDED
 

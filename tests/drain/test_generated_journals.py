@@ -1,26 +1,25 @@
-"""The validator has less to go on than the model, and must not blame a journal that the model would pass."""
-
-from itertools import islice
+"""The validator has less to go on than a run, and must not blame a journal that a run would pass."""
 
 import pytest
 
-from buscheck.aotx.drain import validator
-from buscheck.aotx.drain.model import DrainModel
-from buscheck.aotx.drain.moves import MOVES
-from buscheck.engine import generate
+from buscheck.aotx.drain import validate
+from buscheck.aotx.drain.driver import DrainDriver
+from buscheck.aotx.drain.machine import DrainMachine
+from buscheck.engine.explorer import Explorer
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Inspection
+from buscheck.engine.search import Dealer
 from buscheck.engine.trial import Trial
 from tests.support import ROOT
 
 TRIALS = 16
 
 
-class Validating(DrainModel):
+class Validating(DrainDriver):
     def finish(self):
         super().finish()
         paths = [self.trial.root, *self.trial.root.glob("bus/*")]
-        self.findings = [each for path in paths for each in validator.findings(Inspection(path)) if each.rule]
+        self.findings = [each for path in paths for each in validate.findings(Inspection(path)) if each.rule]
 
 
 @pytest.mark.parametrize(
@@ -28,8 +27,10 @@ class Validating(DrainModel):
 )
 def test_no_correct_drains_journal_is_blamed(target, levels, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    with Plan(target).connect() as connection:
-        for steps in islice(generate.trials(MOVES, 40, "journals"), TRIALS):
-            undamaged = [step for step in steps if step["op"] != "append"]
+    plan = Plan(target, seed=1)
+    with plan.connect() as connection:
+        dealer = Dealer(Explorer("journals", DrainDriver, connection, plan), DrainMachine)
+        for _ in range(TRIALS):
+            undamaged = [step for step in dealer.play(100).steps if step["op"] != "append"]
             findings = Trial(connection, Validating).play(undamaged).driver.findings
             assert [each for each in findings if each.rule.level in levels] == []

@@ -1,6 +1,7 @@
 """The line's schema, and the rule that each fault is put down to."""
 
 import json
+from functools import partial
 
 import jsonschema
 import jsonschema_rs
@@ -8,7 +9,10 @@ import pytest
 
 import busschemas
 import busvectors
-from buscheck.aotx.drain.lines import check_line
+from buscheck.aotx.drain.driver.line_schema import misfits
+from busspec.aotx.drain.judges import lines
+
+check_line = partial(lines.check_line, schema=misfits)
 
 CASES = busvectors.load("drain/line")["cases"]
 SCHEMA = busschemas.load("drain/line")

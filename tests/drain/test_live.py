@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from buscheck.aotx.drain.producer import Producer
+from buscheck.aotx.drain.driver.producer import Producer
 from busref import disk
 from busref.aotx.drain.drain import Drain
 from busspec.aotx.drain.ring import Preamble

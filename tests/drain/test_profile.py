@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from buscheck.aotx.drain import stepped
-from buscheck.aotx.drain.model import DrainModel
+from buscheck.aotx.drain import crashes
+from buscheck.aotx.drain.driver import DrainDriver
 from buscheck.aotx.drain.profile import RULES
-from buscheck.aotx.drain.recordings import steps_of
+from buscheck.aotx.drain.scenarios.vectors import steps_of
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
 from tests.drain.faults import FAULTS, RING_FAULTS
@@ -31,7 +31,7 @@ def test_the_reference_passes_with_no_rule_of_the_ring_skipped(monkeypatch):
     report = run_suite(profiles=["drain"], strict=True)
     assert_passes(report)
     skipped = {rule for rule in rows(report, "skipped") if rule.startswith("drain.")}
-    assert skipped <= {rule.id for rule in stepped.RULES}
+    assert skipped <= {rule.id for rule in crashes.RULES}
 
 
 def test_a_harness_skips_the_rules_of_the_ring():
@@ -112,7 +112,7 @@ def test_the_verdict_on_each_recorded_run(name, monkeypatch):
     monkeypatch.setenv("RECORDING", name)
     case = RECORDED[name]
     with Plan({"python": "tests.drain.playback:Playback"}).connect() as connection:
-        trial = Trial(connection, DrainModel).play(steps_of(case))
+        trial = Trial(connection, DrainDriver).play(steps_of(case))
     assert trial.steps == steps_of(case)
     broken = {case["rule"]} if case["verdict"] == "broken" else set()
     # The glued line's id is given out again by the next boot.

@@ -6,7 +6,7 @@ import random
 import google_crc32c
 import pytest
 
-from buscheck.aotx.drain.recordings import block_bytes, file_bytes
+from buscheck.aotx.drain.scenarios.vectors import block_bytes, file_bytes
 from busref.harness import Harness
 from busspec.aotx import records
 from busspec.aotx.drain import renderer

@@ -8,11 +8,11 @@ import tracemalloc
 
 import pytest
 
-from buscheck.aotx.drain import validator
-from buscheck.aotx.drain.recordings import block_bytes, file_bytes
-from buscheck.aotx.drain.saved_blocks import SavedBoot
+from buscheck.aotx.drain import validate
+from buscheck.aotx.drain.scenarios.vectors import block_bytes, file_bytes
 from buscheck.engine.profile import Inspection
 from busspec.aotx.drain.envelope import Instant
+from busspec.aotx.drain.judges.saved_boot import SavedBoot
 from busspec.aotx.messages import Kind
 from busspec.aotx.records import pack_block, pack_frame
 from tests.drain.support import BOOT, NOON, RECORDED, TODAY, drain_into, message, segment
@@ -28,8 +28,8 @@ SEGMENT = f"{BOOT:016x}/seg-000000.seg"
 
 
 def findings(path, derive=None):
-    assert validator.recognises(path)
-    return list(validator.findings(Inspection(path, derive)))
+    assert validate.recognises(path)
+    return list(validate.findings(Inspection(path, derive)))
 
 
 def faults(path, derive=None):

@@ -14,8 +14,11 @@ After `busspec.aotx.records` and `busspec.aotx.messages`, read in this order:
 9. `renderer`: all of the above, record by record.
 10. `journal`: the directory, its segments and the console log.
 11. `ring`: how blocks arrive, and how a run ends.
+12. `state`: how things stand between a device and its drain.
+13. `judges`: everything that a drain may have written.
 
-The code gives one exact answer. Where a rule allows others too, its chapter says so.
+The code of the first eleven gives one exact answer, which is also how a line should be spelled. Where a rule allows
+others too, its chapter says so, and the judges allow them.
 """
 
 from busspec import harness

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from buscheck.aotx.drain.producer import Producer
+from buscheck.aotx.drain.driver.producer import Producer
 from buscheck.errors import UsageError
 from buscheck.targets.base import Link, Target, command_words
 from buscheck.targets.process import Flooded, Process, ending

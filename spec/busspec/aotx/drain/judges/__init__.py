@@ -1,1 +1,24 @@
-"""The judges of what a drain wrote."""
+"""The judges: what a drain may have written, given the records that it was offered.
+
+The chapters beside this package declare the rules and give one exact rendering. The judges allow every other that
+the documents do. They yield `Holds`, and a run of the suite and `buscheck validate` read the same ones.
+
+From one line up to a whole run:
+
+1. `verdicts`: how the judges speak.
+2. `lines`: a line by itself.
+3. `busfile`: a line among those of its file.
+4. `expectations`: whether a record has to give a line, may, or must not.
+5. `pairing`: which line came from which record.
+6. `bodies`, `targets` and `timing`: a line's text, references and times, against its record.
+7. `audit`: all the lines of a boot, by means of those.
+8. `bus_directory`: the daily files as they grow.
+9. `segments`: the frames and blocks that are stored.
+10. `runs`: the verbs `start`, `take` and `stop`.
+11. `takeovers`: what several drains leave between them, when one is cut short.
+
+A journal that is found on disk shows less than a run that was watched, and is allowed more:
+
+12. `saved_lines`: a bus file with no records beside it.
+13. `saved_boot`: a boot's segments against its lines. `shortcut` is the quick way through a flawless one.
+"""

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from buscheck.aotx.drain.busfile import Line, tick_of
-from buscheck.aotx.drain.expectations import FORBIDDEN, REQUIRED, Expectation, Need
+from busspec.aotx.drain.judges.busfile import Line, tick_of
+from busspec.aotx.drain.judges.expectations import FORBIDDEN, REQUIRED, Expectation, Need
 
 Pair = tuple[Expectation | None, Line | None]
 

@@ -1,9 +1,9 @@
-"""The device that the model plays: it turns steps into records, and records into blocks."""
+"""The device that the suite plays: it turns steps into records, and records into blocks."""
 
 import struct
 from collections import Counter
 
-from buscheck.aotx.drain.verdicts import Json
+from buscheck.aotx.drain.driver.steps import Message, text_of
 from busspec.aotx.drain import derived, ring
 from busspec.aotx.messages import FIXED, TEXT_BYTES, WRITER_NAMES, Kind, unpack_message
 from busspec.aotx.records import (
@@ -22,6 +22,7 @@ from busspec.aotx.records import (
 from busspec.refusal import Refused
 from busspec.text import shown
 
+FIRST_BOOT = 0xB007_0000_0000_00F9
 RING_BYTES = 1 << 20
 STALE = b"STALE " * 32
 _INPUTS = {RecordType.BOOT, RecordType.TICK_START, RecordType.TICK_COMMIT, RecordType.TOKEN}
@@ -40,11 +41,6 @@ CORRUPTIONS = {
 """Bytes that make a block invalid, and where they go: in the block's header or its last record's."""
 
 
-def text_of(step: Json) -> bytes:
-    """Text that is not UTF-8 is given as `hex`."""
-    return bytes.fromhex(step["hex"]) if "hex" in step else str(step.get("text", "text")).encode()
-
-
 class Device:
     """One boot."""
 
@@ -54,7 +50,8 @@ class Device:
         self.tick = 1
         self.pending: list[tuple[Record, bytes]] = []
         self._counts: Counter[int] = Counter()
-        self._notable: list[int] = []
+        self.notable: list[Record] = []
+        """The records of the types that can give a line."""
 
     @property
     def is_full(self) -> bool:
@@ -83,28 +80,31 @@ class Device:
         self.record_seq = record.seq
         self.pending.append((record, packed))
         if record.type == RecordType.BUS or record.type in derived.DERIVATIONS:
-            self._notable.append(record.seq)
+            self.notable.append(record)
         return record
 
-    def add_message(self, step: Json) -> Record:
-        kind, writer, text = step.get("kind", Kind.NOTE), step.get("writer", 1024), text_of(step)[:TEXT_BYTES]
-        self._counts[writer] += 1
+    def add_boot(self, wall_ns: int) -> None:
+        self.add(RecordType.BOOT, struct.pack("<Q8xQ", self.ring.boot, wall_ns))
+
+    def add_message(self, step: Message) -> Record:
+        text = text_of(step)[:TEXT_BYTES]
+        self._counts[step.writer] += 1
         fixed = FIXED.pack(
-            kind,
-            step.get("provenance", int(kind == Kind.FINDING)),
-            step.get("writer_seq", self._counts[writer]),
-            step.get("re_seq", self.pick(step.get("re", 0))),
-            self.pick(step.get("corrects", 0)),
-            float(step.get("score", 0.5 if kind == Kind.RANK else 0)),
-            step.get("length", len(text)),
+            step.kind,
+            step.kind == Kind.FINDING if step.provenance is None else step.provenance,
+            self._counts[step.writer] if step.writer_seq is None else step.writer_seq,
+            self.pick(step.re) if step.re_seq is None else step.re_seq,
+            self.pick(step.corrects),
+            0.5 * (step.kind == Kind.RANK) if step.score is None else float(step.score),
+            len(text) if step.length is None else step.length,
         )
-        return self.add(RecordType.BUS, (fixed + text)[: step.get("cut")], writer)
+        return self.add(RecordType.BUS, (fixed + text)[: step.cut], step.writer)
 
     def pick(self, back: int) -> int:
         """The record that many lines back. One from before the first is a record that is yet to come."""
         if back == 0:
             return 0
-        return self._notable[-back] if 0 < back <= len(self._notable) else self.record_seq + 1_000_000
+        return self.notable[-back].seq if 0 < back <= len(self.notable) else self.record_seq + 1_000_000
 
     def commit(self) -> None:
         self.add(RecordType.TICK_COMMIT, struct.pack("<24xQ", len(self.pending) + 1))
@@ -125,11 +125,14 @@ class Device:
         return records, [pad, block] if pad else [block]
 
 
+_NAMES = {type.value: type.name.lower().replace("_", " ") for type in RecordType}
+_KINDS = {kind.value: kind.name.lower() for kind in Kind}
+
+
 def describe(record: Record) -> str:
     """A record as a step of a story."""
     who = WRITER_NAMES.get(record.writer, f"writer {record.writer}")
-    names = {type.value: type.name.lower().replace("_", " ") for type in RecordType}
-    what = f"the {names.get(record.type, f'type {record.type}')} record"
+    what = f"the {_NAMES.get(record.type, f'type {record.type}')} record"
     try:
         if record.type == RecordType.BUS:
             what = _describe_message(record.body)
@@ -144,7 +147,7 @@ def describe(record: Record) -> str:
 
 def _describe_message(body: bytes) -> str:
     message = unpack_message(body)
-    kind = {kind.value: kind.name.lower() for kind in Kind}.get(message.kind, f"kind-{message.kind} message")
+    kind = _KINDS.get(message.kind, f"kind-{message.kind} message")
     length = FIXED.unpack_from(body)[-1]
     details = [
         (True, f"writer sequence {message.writer_seq}"),

@@ -4,11 +4,10 @@ The audit would pass such a boot too, but takes several times as long, because i
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from buscheck.aotx.drain.saved_lines import SavedFile
-from buscheck.aotx.drain.timing import lag_range
 from busspec.aotx.drain import envelope
+from busspec.aotx.drain.judges.timing import lag_range
 from busspec.aotx.drain.renderer import Renderer, clock_sample
 from busspec.aotx.drain.selections import selected_types
 from busspec.aotx.records import Record, RecordType
@@ -21,11 +20,14 @@ _BUS = RecordType.BUS
 
 
 def is_as_rendered(
-    records: Iterable[Record], boot: str, files: list[SavedFile], selected: frozenset[str]
+    records: Iterable[Record],
+    lines: Iterator[tuple[str, bytes]],
+    earlier_lines: Callable[[str], Iterable[bytes]],
+    selected: frozenset[str],
 ) -> bool:
-    holders = {file.file.day or "": file for file in files if boot in file.boots}
-    renderer = Renderer(selected, lambda day: holders[day].boots[boot].earlier_ids() if day else ())
-    types, lines = selected_types(selected), _lines(holders, boot)
+    """Each of `lines` comes with its file's day. `earlier_lines(day)` are those before the boot's first there."""
+    renderer = Renderer(selected, lambda day: earlier_lines(day) if day else ())
+    types = selected_types(selected)
     day, raw = next(lines, ("", b""))
     sample, last_ts, ts, allowed = 0, b"", "", None
     for record in records:
@@ -53,9 +55,3 @@ def is_as_rendered(
             return False
         day, raw = next(lines, ("", b""))
     return not raw
-
-
-def _lines(holders: dict[str, SavedFile], boot: str) -> Iterator[tuple[str, bytes]]:
-    for day, file in holders.items():
-        for _, raw in file.raw_lines_of(boot):
-            yield day, raw

@@ -1,6 +1,7 @@
 """A line's two times: when it was written, and how far behind the feeder's clock that was."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from busspec.aotx.drain.envelope import Instant
@@ -28,8 +29,13 @@ class Period(NamedTuple):
 
 
 def parse_ts(ts: object) -> Instant | None:
+    return _parsed(str(ts))
+
+
+@lru_cache(maxsize=1)  # the lines of a block mostly share one time
+def _parsed(ts: str) -> Instant | None:
     try:
-        moment = datetime.fromisoformat(str(ts))
+        moment = datetime.fromisoformat(ts)
         offset = moment.utcoffset() or timedelta()
         return Instant((moment - _EPOCH) // _MILLISECOND * 10**6, int(offset.total_seconds()))
     except (TypeError, ValueError):

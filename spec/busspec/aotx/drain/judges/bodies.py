@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 
-from buscheck.aotx.drain.expectations import REQUIRED, Expectation
-from buscheck.aotx.drain.verdicts import Json
 from busspec.aotx.drain import derived, kinds, references
 from busspec.aotx.drain.envelope import Content
+from busspec.aotx.drain.judges.expectations import REQUIRED, Expectation
+from busspec.aotx.drain.judges.verdicts import Json
 from busspec.aotx.drain.text import TEXT as TEXT_RULE
 from busspec.aotx.drain.text import decode
 from busspec.aotx.messages import Kind, Message

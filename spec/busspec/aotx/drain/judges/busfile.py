@@ -1,15 +1,14 @@
 """A bus file, judged a line at a time: what spans its lines, and what its name promises."""
 
-import os
 import re
 from array import array
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from buscheck.aotx.drain.lines import check_line
-from buscheck.aotx.drain.verdicts import Json, Place, Verdicts, shown
 from busspec.aotx.drain import envelope, journal, numbering
-from busspec.rules import Rule
+from busspec.aotx.drain.judges.lines import Schema, check_line
+from busspec.aotx.drain.judges.verdicts import Json, Place, Verdicts, broken, shown
+from busspec.model import Holds
 
 LINE_START = b'{"v":1,'
 _SEQ = re.compile(rb'"seq"\s*:\s*"?([0-9]{1,20})')
@@ -50,9 +49,9 @@ def tick_of(line: Line) -> int:
 
 
 class BusFile:
-    def __init__(self, path: str, clock_slack_s: float = 1) -> None:
+    def __init__(self, path: str, schema: Schema, clock_slack_s: float = 1) -> None:
         """The slack is for a drain that reads its clock once for the file and again for the line."""
-        self.path = path
+        self.path, self._schema = path, schema
         self.lines = 0
         self.inherited = 0
         """How many of the lines were there before the drain that is being judged."""
@@ -61,7 +60,7 @@ class BusFile:
         self.glued: dict[int, int] = {}
         """Where the whole line starts, on lines that begin with a torn one."""
         self.unreadable = 0
-        named = journal.BUS_NAME.fullmatch(os.path.basename(path))
+        named = journal.BUS_NAME.fullmatch(path.rpartition("/")[2])
         self.day = named[1] if named else None
         self._slack = timedelta(seconds=clock_slack_s)
         # Pages of line numbers take a twentieth of the memory of a dictionary of ids.
@@ -72,45 +71,50 @@ class BusFile:
         packed = page[seq % _PAGE] if page else 0
         return Entry(packed >> 1, bool(packed & 1)) if packed else None
 
-    def add(self, raw: bytes, verdicts: Verdicts, ignoring: tuple[Rule, ...] = ()) -> Line | None:
+    def add(self, raw: bytes) -> tuple[Line | None, list[Holds]]:
+        """The file's next line, if it can be read, and all that is wrong with it."""
         self.lines += 1
-        value, faults = check_line(raw)
-        if value is None and len(raw) <= envelope.MAX_LINE_BYTES and (start := _glued_at(raw)):
+        value, faults = check_line(raw, self._schema)
+        glued = []
+        if value is None and len(raw) <= envelope.MAX_LINE_BYTES and (start := self._glued_at(raw)):
             observed = f"a line that starts at byte {start + 1} of a torn one"
-            verdicts.broken(envelope.TORN_LINE, Place(self.path, self.lines), "a line of its own", observed)
+            glued = [Holds(envelope.TORN_LINE, False, "a line of its own", observed)]
             self.doubt(raw[:start])
             self.glued[self.lines] = start
             raw = raw[start:]
-            value, faults = check_line(raw)
-        for rule, _, wanted, found in faults:
-            if rule not in ignoring:
-                verdicts.broken(rule, Place(self.path, self.lines), str(wanted), str(found))
+            value, faults = check_line(raw, self._schema)
         if faults:
             self.doubt(raw)
+        if faults or glued:
+            place = Place(self.path, self.lines)
+            faults = [
+                broken(rule, place, str(wanted), str(found)) for rule, _, wanted, found in glued + faults
+            ]
         if value is None or not has_envelope(value):
             self.unreadable += 1
-            return None
+            return None, faults
         line = Line(self, self.lines, raw, value)
-        self._enter(line, verdicts)
+        if repeated := self._enter(line):
+            faults.append(repeated)
         if self.day and not str(value.get("ts")).startswith(self.day):
-            self._judge_day(line, verdicts)
-        return line
+            faults += self._judge_day(line)
+        return line, faults
 
     def doubt(self, raw: bytes) -> None:
         self.doubtful.update(map(int, _SEQ.findall(raw)[:8]))
 
-    def _enter(self, line: Line, verdicts: Verdicts) -> None:
+    def _enter(self, line: Line) -> Holds | None:
         page_number, slot = divmod(line.value["seq"], _PAGE)
         key = line.value["agent"][:16], page_number
         if (page := self._pages.get(key)) is None:
             page = self._pages[key] = array("Q", bytes(8 * _PAGE))
         if earlier := page[slot] >> 1:
             rule = numbering.RECOVERED if earlier <= self.inherited else numbering.UNIQUE
-            verdicts.broken(rule, line.place, "an id of its own", f"{shown(line.id)}, as on line {earlier}")
-        else:
-            page[slot] = line.number << 1 | (line.value.get("type") in ("finding", "handoff"))
+            return broken(rule, line.place, "an id of its own", f"{shown(line.id)}, as on line {earlier}")
+        page[slot] = line.number << 1 | (line.value.get("type") in ("finding", "handoff"))
+        return None
 
-    def _judge_day(self, line: Line, verdicts: Verdicts) -> None:
+    def _judge_day(self, line: Line) -> Verdicts:
         try:
             written = datetime.fromisoformat(line.value["ts"])
             moments = [written - self._slack, written, written + self._slack]
@@ -119,10 +123,10 @@ class BusFile:
             return
         if self.day not in {moment.date().isoformat() for moment in moments}:
             rule = envelope.LOCAL_DATE if self.day in in_utc else envelope.DAILY
-            verdicts.broken(rule, line.place, f"a line of {self.day}", shown(line.value["ts"]))
+            yield broken(rule, line.place, f"a line of {self.day}", shown(line.value["ts"]))
 
-
-def _glued_at(raw: bytes) -> int:
-    """Where a whole line starts inside a damaged one, or 0."""
-    start = raw.rfind(LINE_START)
-    return start if start > 0 and raw.startswith(b"{") and check_line(raw[start:])[0] is not None else 0
+    def _glued_at(self, raw: bytes) -> int:
+        """Where a whole line starts inside a damaged one, or 0."""
+        start = raw.rfind(LINE_START)
+        is_glued = start > 0 and raw.startswith(b"{") and check_line(raw[start:], self._schema)[0] is not None
+        return start if is_glued else 0

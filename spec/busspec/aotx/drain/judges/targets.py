@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from buscheck.aotx.drain.busfile import BusFile, Line
-from buscheck.aotx.drain.expectations import FORBIDDEN, Expectation
-from buscheck.aotx.drain.verdicts import Verdicts
 from busspec.aotx.drain import references
+from busspec.aotx.drain.judges.busfile import BusFile, Line
+from busspec.aotx.drain.judges.expectations import FORBIDDEN, Expectation
+from busspec.aotx.drain.judges.verdicts import Judging, held, verdict
 from busspec.aotx.drain.references import WINDOW
+from busspec.model import Holds
 from busspec.rules import Rule
 
 _FAR = 1024
@@ -25,8 +26,7 @@ class _Target(NamedTuple):
 class Targets:
     """The lines of one boot, by record sequence."""
 
-    def __init__(self, verdicts: Verdicts) -> None:
-        self._verdicts = verdicts
+    def __init__(self) -> None:
         self._messages: dict[int, _Target] = {}
         self._others: dict[int, _Target] = {}
         self._era = 0
@@ -58,27 +58,37 @@ class Targets:
 
     def judge(
         self, rule: Rule, source: Expectation, line: Line, wanted: int, named: str | None, to_rank: bool
-    ) -> bool:
+    ) -> Judging[bool]:
         """`named` is the id that the line gives for record `wanted`. Returns whether it owes a gap."""
         slot, distance = wanted % WINDOW, source.record.seq - wanted
-        held = (self._messages.get(slot), self._others.get(slot))
-        target = next((each for each in held if each and each.record_seq == wanted), None)
+        entries = (self._messages.get(slot), self._others.get(slot))
+        target = next((each for each in entries if each and each.record_seq == wanted), None)
 
-        def check(rule: Rule, holds: bool, expected: str) -> None:
-            self._verdicts.check(rule, holds, line.place, f"{source.describe()} {expected}", line.value)
+        def check(rule: Rule, holds: bool, expected: str) -> Holds:
+            if holds:
+                return held(rule)
+            return verdict(rule, holds, line.place, f"{source.describe()} {expected}", line.value)
 
         if target is None:
-            if self.complete and not (distance >= WINDOW and any(held)):
-                check(references.UNRESOLVED, named is None, f"not to resolve {wanted}, which has no line")
+            if self.complete and not (distance >= WINDOW and any(entries)):
+                yield check(
+                    references.UNRESOLVED, named is None, f"not to resolve {wanted}, which has no line"
+                )
         elif to_rank and not target.rankable:
-            check(references.RANK_TARGET, named is None, f"to be a note, as {target.id} cannot be ranked")
+            yield check(
+                references.RANK_TARGET, named is None, f"to be a note, as {target.id} cannot be ranked"
+            )
             return False
         elif target.file is not line.file:
             if named is not None or target.file:
-                check(references.SAME_FILE, named is None, f"not to name {target.id}, which this file lacks")
+                yield check(
+                    references.SAME_FILE, named is None, f"not to name {target.id}, which this file lacks"
+                )
         elif named is not None or (target.era == self._era and 0 < distance < WINDOW):
             forgotten = named is None and distance >= _FAR
-            check(references.REMEMBERED if forgotten else rule, named == target.id, f"to name {target.id}")
+            yield check(
+                references.REMEMBERED if forgotten else rule, named == target.id, f"to name {target.id}"
+            )
             if named == target.id and distance == WINDOW - 1:
-                self._verdicts.held(references.REMEMBERED)
+                yield held(references.REMEMBERED)
         return named is None

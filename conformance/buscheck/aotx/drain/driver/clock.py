@@ -25,7 +25,7 @@ MORNING = Instant(1_773_480_413 * SECOND, 0)
 DUSK_S = 2
 
 
-class Watch:
+class TrialClock:
     def __init__(self, trial: Trial, tell: Callable[[str], None]) -> None:
         self._trial, self._tell = trial, tell
         self.is_set = "clock" in trial.connection.hello.capabilities
@@ -59,11 +59,9 @@ class Watch:
 
     def move_to(self, zone: str) -> None:
         """A real clock changes zone only with the next drain."""
-        if self.is_set:
+        if self.is_set and zone in ZONES:
             self.set(self._instant._replace(utc_offset_s=ZONES[zone]))
-        elif any(
-            os.path.exists(os.path.join(directory, zone)) for directory in zoneinfo.TZPATH if zone in ZONES
-        ):
+        elif zone in ZONES and any(os.path.exists(os.path.join(each, zone)) for each in zoneinfo.TZPATH):
             self._zone = zone
             self._tell(f"the time zone is {zone}")
         else:
