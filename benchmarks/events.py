@@ -9,7 +9,8 @@ import time
 from busref.agentbus import Bus
 from busref.agentbus.events import journal, reading
 from busspec.agentbus import records
-from busspec.agentbus.events.journal import JOURNAL, Query
+from busspec.agentbus.events.journal import JOURNAL
+from busspec.agentbus.events.reading import Query
 
 DATA = {"from": "codex", "to": "antigravity", "type": "IMPLEMENT"}
 

@@ -63,7 +63,7 @@ def blind_to_a_tear(pread, descriptor, size, offset):
 
 
 def failing_its_caller(append, store, event_type, data=None, **ids):
-    return journal.write(store, journal.record.draft(event_type, data, ids))
+    return journal.write(store, journal.choices.draft(event_type, data, ids))
 
 
 def acknowledging_what_failed(append, file, data):

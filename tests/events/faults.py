@@ -4,7 +4,7 @@ import os
 from itertools import count, takewhile
 
 from busref import disk
-from busref.agentbus.events import journal, lines, reading, verbs
+from busref.agentbus.events import choices, journal, lines, reading, verbs
 from busref.agentbus.queue import claiming
 from busref.agentbus.queue.bus import Bus
 from busref.agentbus.session import manager
@@ -72,7 +72,7 @@ def tells_too_soon(claim, store, agent, lease_ms):
 
 
 def raw_when_deep(sanitized, value, depth):
-    return value if depth == sanitizing.MAX_DEPTH else sanitized(value, depth)
+    return value if depth == choices.MAX_DEPTH else sanitized(value, depth)
 
 
 def looks_back_a_little(walk, descriptor, end):
@@ -99,28 +99,26 @@ FAULTS = {
     "events.hook.named": {"no_claim_hook": silent(hooks.PROCESSING)},
     "events.hook.truthful": {"tells_too_soon": wrap(claiming, "_claim", tells_too_soon)},
     "events.record.schema": {"time_as_a_number": numbered(lambda event: {**event, "timestamp": 1})},
-    "events.record.bounded": {"no_total_bound": put(sanitizing, "MAX_DATA_BYTES", 10**9)},
+    "events.record.bounded": {"no_total_bound": put(choices, "MAX_DATA_BYTES", 10**9)},
     "events.record.id": {"one_id": put(journal, "new_uuid", lambda: "0" * 36)},
     "events.sanitize.text": {
-        "no_redaction": put(sanitizing, "redact", lambda text: text),
-        "deep_data_kept_raw": wrap(sanitizing, "_value", raw_when_deep),
+        "no_redaction": put(choices, "redact", lambda text: text),
+        "deep_data_kept_raw": wrap(choices, "_value", raw_when_deep),
     },
-    "events.sanitize.cut": {
-        "cuts_first": wrap(sanitizing, "redact", lambda redact, text: redact(text[-8192:]))
-    },
+    "events.sanitize.cut": {"cuts_first": wrap(choices, "redact", lambda redact, text: redact(text[-8192:]))},
     "events.sanitize.keys": {
         "only_passwords": put(sanitizing, "SECRET_KEY", "password"),
-        "deep_keys_unread": wrap(sanitizing, "_value", raw_when_deep),
+        "deep_keys_unread": wrap(choices, "_value", raw_when_deep),
     },
-    "events.sanitize.plain": {"too_shallow": put(sanitizing, "MAX_DEPTH", 1)},
+    "events.sanitize.plain": {"too_shallow": put(choices, "MAX_DEPTH", 1)},
     "events.journal.append-only": {"keeps_only_the_last": wrap(journal, "write", keeps_only_the_last)},
     "events.journal.sequence": {
-        "counts_in_memory": put(rules, "next_sequence", lambda last: next(_counter) % 9 + 1),
+        "counts_in_memory": put(choices, "next_sequence", lambda last: next(_counter) % 9 + 1),
         "looks_back_64_kib": wrap(lines, "backwards", looks_back_a_little),
         "longest_line_skipped": put(record, "MAX_LINE_BYTES", 65_535),
     },
     "events.journal.no-gap": {
-        "skips": wrap(rules, "next_sequence", lambda original, last: original(last) + 1)
+        "skips": wrap(choices, "next_sequence", lambda original, last: original(last) + 1)
     },
     "events.journal.torn": {
         "glues_lines": wrap(disk, "write", lambda write, to, data: write(to, data.lstrip(b"\n")))
@@ -135,8 +133,8 @@ FAULTS = {
         "follows_dangling_links": wrap(disk, "open_to_append", checks_only_what_exists),
         "follows_a_linked_directory": wrap(Store, "ensure_directories", trusts_the_directory),
     },
-    "events.lock.respected": {"breaks_any_lock": put(rules, "abandoned", lambda *_: True)},
-    "events.lock.abandoned": {"breaks_no_lock": put(rules, "abandoned", lambda *_: False)},
+    "events.lock.respected": {"breaks_any_lock": put(choices, "abandoned", lambda *_: True)},
+    "events.lock.abandoned": {"breaks_no_lock": put(choices, "abandoned", lambda *_: False)},
     "events.lock.orphaned": {"takes_the_dead_for_living": put(journal, "_owner_lives", lambda store: True)},
     "events.lock.awaited": {"gives_up_at_once": put(journal, "GIVE_UP_SECONDS", 0)},
     "events.history.no-state": {
@@ -147,7 +145,7 @@ FAULTS = {
         "passes_failures_on": put(
             journal,
             "append",
-            lambda store, kind, data=None, **ids: journal.write(store, record.draft(kind, data, ids)),
+            lambda store, kind, data=None, **ids: journal.write(store, choices.draft(kind, data, ids)),
         )
     },
     "events.read.selects": {

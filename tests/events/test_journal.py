@@ -10,11 +10,12 @@ import pytest
 import busschemas
 import busvectors
 from busref.agentbus import Bus, Refused
-from busref.agentbus.events import journal, lines, reading
+from busref.agentbus.events import choices, journal, lines, reading
 from busref.agentbus.task.tasks import Tasks
 from busspec.agentbus import records
-from busspec.agentbus.events import record, sanitizing
-from busspec.agentbus.events.journal import JOURNAL, LOCK, Query
+from busspec.agentbus.events import record
+from busspec.agentbus.events.journal import JOURNAL, LOCK
+from busspec.agentbus.events.reading import Query
 
 SCHEMA = jsonschema.Draft202012Validator(busschemas.load("events/event"))
 
@@ -54,7 +55,7 @@ def test_the_reader_and_the_schema_agree_with_the_vectors(case):
 
 @cases("events/sanitizing")
 def test_sanitizing(case):
-    assert sanitizing.sanitize(case["data"]) == case["stored"]
+    assert choices.sanitize(case["data"]) == case["stored"]
 
 
 @cases("events/journal")
@@ -69,15 +70,15 @@ def test_an_append_goes_on_from_any_journal(case, bus, file):
 @pytest.mark.parametrize("char", ["\0", "€", "😀", '"', "\ud800"])
 def test_the_largest_event_fits_a_line(char):
     for data in ({str(n): char * 9000 for n in range(8)}, {"one": char * 5400}):
-        drafted = record.draft("X" * 128, data, dict.fromkeys(record.IDS, char * 600))
+        drafted = choices.draft("X" * 128, data, dict.fromkeys(record.IDS, char * 600))
         line = records.compact(record.numbered(drafted, "0" * 36, record.MAX_SEQUENCE, 0))
         assert SCHEMA.is_valid(record.read(line[:-1]))
 
 
 def test_a_secret_in_a_key_an_id_or_a_summary_is_hidden():
     data = {"Bearer hunter2": 1, **{str(n): "x" * 8000 + " token=hunter2" for n in range(9)}}
-    assert "hunter2" not in json.dumps(record.draft("XX", data, {"role": "secret: hunter2"}))
-    assert sanitizing.sanitize({"Bearer hunter2": float("nan")}) == {"Bearer [REDACTED]": None}
+    assert "hunter2" not in json.dumps(choices.draft("XX", data, {"role": "secret: hunter2"}))
+    assert choices.sanitize({"Bearer hunter2": float("nan")}) == {"Bearer [REDACTED]": None}
 
 
 def test_both_walks_find_the_same_events_wherever_blocks_fall(bus, file):

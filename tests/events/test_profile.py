@@ -1,21 +1,24 @@
 import json
-import time
-from itertools import count
-from types import SimpleNamespace
 
 import pytest
 
 import busvectors
-from buscheck.agentbus.events import contention
+from buscheck.agentbus.events import driver
 from buscheck.agentbus.events.profile import RULES
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
+from busspec.agentbus.events import hooks, locking
 from tests.events.faults import FAULTS
 from tests.support import assert_passes, caught, command, run_suite
 
 
 def test_the_reference_passes():
     assert_passes(run_suite(profiles=["events"], strict=True))
+
+
+def test_a_torn_line_may_be_cut_off():
+    target = {"python": "tests.events.variants:with_torn_lines_cut"}
+    assert_passes(run_suite(target, profiles=["events"], strict=True))
 
 
 def test_every_rule_has_a_fault():
@@ -32,11 +35,10 @@ def test_a_secret_that_a_cut_reveals_is_shown_in_two_steps():
 
 
 def test_a_lock_that_was_not_brief_blames_nobody(monkeypatch):
-    monkeypatch.setattr(contention, "time", SimpleNamespace(monotonic=count().__next__, sleep=time.sleep))
-    monkeypatch.setattr(contention.Contention, "_has_more_than", lambda self, events: self._events() > events)
-    monkeypatch.setattr(contention.Contention, "_send", lambda self: None)
-    with Plan().connect() as connection:
-        outcome = Trial(connection, contention.Contention).play([{"op": "hold"}]).outcome
+    monkeypatch.setattr(driver, "HOLD_SECONDS", locking.BRIEF_MS / 1000)
+    monkeypatch.setattr(hooks, "BACKGROUND_MS", 0)
+    with Plan({"python": "tests.events.faults:with_gives_up_at_once"}).connect() as connection:
+        outcome = Trial(connection, driver.EventsDriver).play([{"op": "hold"}]).outcome
     assert (outcome.failures, list(outcome.skips)) == ({}, ["events.lock.awaited"])
 
 

@@ -10,7 +10,8 @@ from busref.agentbus.store import Store
 from busref.agentbus.task.display import printable
 from busref.cli import COMMANDS
 from busref.flags import Flags
-from busspec.agentbus.events import journal, record
+from busspec.agentbus.events import record
+from busspec.agentbus.events.reading import DEFAULT_LIMIT, Query
 from busspec.agentbus.records import Record
 
 FILTERS = {
@@ -28,14 +29,14 @@ def main(words: list[str]) -> int:
         flags.add_argument(f"--{flag}", dest=key, metavar="ID", help=f"only events about this {flag}")
     flags.add_argument("--type", action="append", default=[], help="only this type; may be repeated")
     flags.add_argument("--after", type=int, metavar="SEQUENCE", help="the first events after this one")
-    flags.add_argument("--limit", type=int, default=journal.DEFAULT_LIMIT, help="default: %(default)s")
+    flags.add_argument("--limit", type=int, default=DEFAULT_LIMIT, help="default: %(default)s")
     flags.add_argument("--all", dest="limit", action="store_const", const=None, help="no limit")
     flags.add_argument("--follow", action="store_true", help="go on printing new events until interrupted")
     flags.add_argument("--json", action="store_true", help="print each event as a line of JSON")
     flags.add_argument("--root", default=".", help="a directory in the repository")
     given = flags.parse_args(words[1:])
     ids = {key: getattr(given, key) for key in FILTERS.values() if getattr(given, key) is not None}
-    query = journal.Query(ids, given.type, given.after, given.limit)
+    query = Query(ids, given.type, given.after, given.limit)
     store = Store(repository.locate(given.root))
     skipped = count()
     for event in (

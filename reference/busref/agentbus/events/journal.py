@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from busref import disk
-from busref.agentbus.events import lines
+from busref.agentbus.events import choices, lines
 from busref.agentbus.store import Store, new_uuid, system_clock
 from busspec.agentbus import records
-from busspec.agentbus.events import hooks, journal, record
+from busspec.agentbus.events import journal, locking, record
 from busspec.agentbus.queue import message
 from busspec.agentbus.records import Record
 from busspec.refusal import Refused
@@ -32,13 +32,13 @@ def append(store: Store, event_type: str, data: object = None, /, **ids: str | N
     if unknown := ids.keys() - record.IDS:
         raise TypeError(f"an event has no {', '.join(sorted(unknown))}")
     try:
-        return write(store, record.draft(event_type, data, ids))
+        return write(store, choices.draft(event_type, data, ids))
     except (OSError, Refused):
         return None
 
 
 def message_moved(store: Store, event_type: str, agent: str, parsed: message.Parsed | None) -> None:
-    data, ids = hooks.about_message(parsed)
+    data, ids = choices.about_message(parsed)
     append(store, event_type, data, agentId=agent, **ids)
 
 
@@ -57,7 +57,7 @@ def write(store: Store, drafted: Record) -> Record:
         try:
             size = plain_size(store, descriptor)
             last = next((event for _, event in lines.backwards(descriptor, size)), None)
-            event = record.numbered(drafted, new_uuid(), journal.next_sequence(last), store.now())
+            event = record.numbered(drafted, new_uuid(), choices.next_sequence(last), store.now())
             torn = size and os.pread(descriptor, 1, size - 1) != b"\n"
             disk.write(descriptor, (b"\n" if torn else b"") + records.compact(event))
         finally:
@@ -79,7 +79,7 @@ def _locked(store: Store) -> Iterator[None]:
     try:
         while not _take(store, guard):
             # Judging by the lock's age, a stuck writer delays one event and not each of them.
-            if _age_ms(store) > journal.PATIENCE_MS + 100 or time.monotonic() > deadline:
+            if _age_ms(store) > locking.PATIENCE_MS + 100 or time.monotonic() > deadline:
                 raise Refused("lock-timeout", f"another process still holds {store.path(journal.LOCK)}")
             time.sleep(RETRY_SECONDS)
         try:
@@ -93,7 +93,7 @@ def _locked(store: Store) -> Iterator[None]:
 def _take(store: Store, guard: int) -> bool:
     try:
         fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if store.exists(journal.LOCK) and journal.abandoned(_owner_lives(store), _age_ms(store)):
+        if store.exists(journal.LOCK) and choices.abandoned(_owner_lives(store), _age_ms(store)):
             store.remove(journal.LOCK)
         disk.write_new(store.path(journal.LOCK), b"%d\n" % os.getpid(), durable=False, mode=journal.MODE)
     except (BlockingIOError, FileExistsError):

@@ -1,10 +1,10 @@
 """The journal's harness verbs."""
 
-from busref.agentbus.events import journal, reading
+from busref.agentbus.events import choices, journal, reading
 from busref.agentbus.queue.verbs import open_bus
 from busref.harness import Json, Setting
 from busspec.agentbus.events import record
-from busspec.agentbus.events.journal import DEFAULT_LIMIT, Query
+from busspec.agentbus.events.reading import DEFAULT_LIMIT, Query
 from busspec.refusal import Refused
 
 
@@ -14,7 +14,7 @@ class Verbs:
 
     def append(self, request: Json) -> Json:
         try:
-            journal.write(self._store, record.draft(request["type"], request["data"], request))
+            journal.write(self._store, choices.draft(request["type"], request["data"], request))
         except OSError as error:
             raise Refused("system", str(error)) from None
         return {}

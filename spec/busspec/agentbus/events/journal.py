@@ -10,13 +10,16 @@ To append:
 So a line that a crash tore stays as a line of its own, and uses up no number. Readers take no lock.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from busspec.agentbus.events import record
+from busspec.agentbus.events import locking, record, sanitizing
+from busspec.agentbus.events.record import Line
+from busspec.agentbus.events.state import Journal, State
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import MCP, OVERVIEW
-from busspec.refusal import Refused
+from busspec.harness import Reply
+from busspec.model import Clause, Clauses, Holds, Reads, Stays
 from busspec.rules import SHARING, must, should
 
 DIRECTORY = "events"
@@ -41,85 +44,84 @@ NO_LINK = must("events.journal.link", "Nothing is appended through a symbolic li
 NO_HARD_LINK = should("events.journal.hard-link", "Nothing is appended to a file that has another name too.")
 
 
-def next_sequence(last: Record | None) -> int:
-    return 1 if last is None else int(last["sequence"]) + 1
+def grows(state: State, due: Callable[[Journal], Iterable[Clause]] = lambda after: ()) -> Clauses:
+    """Any request may append any number of events, and every verb says so with this. `due` is what it has to append."""
+    if state.obstacle in ("link", "dangling-link", "linked-directory"):
+        yield Stays(NO_LINK, ("linked",), "the linked file as it was")
+    if state.obstacle == "hard-link":
+        yield Stays(NO_HARD_LINK, ("linked",), "the linked file as it was")
+    yield Reads(("journal",), lambda after: (*_appended(state, after), *due(after)))
 
 
-# The lock. An append takes well under a millisecond, so nobody waits long for one.
-
-PATIENCE_MS = 2000
-STALE_MS = 30_000
-BRIEF_MS = 500
-"""The least patience that is asked of any writer."""
-
-IN_TURN = must(
-    "events.race.in-turn",
-    "Events that are appended at the same time are on lines of their own, with rising sequences.",
-    SHARING,
-)
-GOES_ON = should(
-    "events.crash.goes-on",
-    "After an append is killed or fails at any point, the next event is appended, and numbered next.",
-)
-LOCKED = should("events.lock.respected", "Nothing is appended while a living writer holds a fresh lock.")
-UNLOCKED = should("events.lock.abandoned", "A lock that is over 30 seconds old stops no append.")
-ORPHANED = should(
-    "events.lock.orphaned", "A lock whose writer has died costs no event, even while it is fresh."
-)
-AWAITED = should("events.lock.awaited", "A lock that is released within half a second costs no event.")
-
-
-def abandoned(alive: bool | None, age_ms: int) -> bool:
-    """Whether a lock may be broken. `alive` is None if it names no pid: its maker died before writing one."""
-    return alive is False or age_ms > (STALE_MS if alive else PATIENCE_MS)
-
-
-# History only. An operation changes the state first and appends afterwards. If the append fails, the event
-# is lost and the operation still succeeds: to report a failure would invite a retry of what was done.
-
-NO_STATE = must(
-    "events.history.no-state",
-    "Deleting, tearing, forging or blocking the journal changes no message, Task or other state.",
-    OVERVIEW,
-)
-NO_FAILURE = should(
-    "events.history.no-failure", "No operation fails because the journal is missing, damaged or blocked."
-)
-
-# Reading. The documents name no reader, so these hold for an implementation that offers one.
-
-READ = should(
-    "events.read.selects", "A read gives the sound events that match, in order, as they are stored."
-)
-READ_NO_LINK = should("events.read.link", "A read gives no event from behind a link.")
-READ_ONLY = should("events.read.read-only", "A read changes no byte of the journal.")
-
-DEFAULT_LIMIT = 100
-
-
-class Query(NamedTuple):
-    """Without `after`, a read gives the last `limit` matches. With it, the first beyond that sequence."""
-
-    ids: Mapping[str, str] = {}
-    types: Sequence[str] = ()
-    after: int | None = None
-    limit: int | None = DEFAULT_LIMIT
-
-    def check(self) -> None:
-        for name in self.types:
-            record.require_type(name)
-        if self.limit is not None and not 1 <= self.limit <= record.MAX_SEQUENCE:
-            raise Refused("bad-value", f"the limit is {self.limit}, and has to be from 1 to 2^53 - 1")
-        if self.after is not None and self.after < 0:
-            raise Refused("bad-value", f"{self.after} is not a sequence; they start at 1")
-
-    def matches(self, event: Record) -> bool:
-        return (
-            event["sequence"] > (self.after or 0)
-            and (not self.types or event["type"] in self.types)
-            and all(event.get(name) == wanted for name, wanted in self.ids.items())
+def _appended(state: State, after: Journal) -> Clauses:
+    before, earlier = state.journal, state.journal.events
+    yield from locking.respects(state, after)
+    if after.data and not before.settled and not state.disturbed:
+        yield Holds(
+            PRIVATE, not after.mode & 0o077, "no access for others", f"the mode {after.mode & 0o777:o}"
         )
+    yield from keeps(earlier, after)
 
-    def select(self, events: Sequence[Record]) -> list[Record]:
-        found = list(filter(self.matches, events))
-        return found[: self.limit] if self.after is not None else found[-(self.limit or len(found)) :]
+    kept = before.kept_in(after.data)  # to cut a torn line off is the other way to mend it
+    if after.added and kept and not kept.endswith(b"\n"):
+        yield Holds(TORN, after.added.startswith(b"\n"), "a line feed first", "an event on the torn line")
+
+    last, used = earlier[-1]["sequence"] if earlier else 0, set(state.used_ids)
+    for line in after.new_lines:
+        yield record.bounded(line)
+        yield record.well_formed(line)
+        if not line.misfit:
+            yield record.new_id(line.fields, used)
+            used.add(line.fields["eventId"])
+        if line.is_event:
+            yield from follows(last, line.fields["sequence"])
+            last = line.fields["sequence"]
+    yield from sanitizing.hides(state.secret, after.added)
+
+
+def keeps(earlier: list[Record], after: Journal) -> Clauses:
+    """Events are compared as JSON, and damaged lines may go."""
+    if earlier:
+        kept = Journal(after.data).events[: len(earlier)] == earlier
+        yield Holds(APPEND_ONLY, kept, "the earlier events as they were", "some changed or gone")
+
+
+def follows(last: int, given: int) -> Iterator[Holds]:
+    """`last` is the sequence of the last sound event, or 0."""
+
+    def seen() -> str:
+        return f"the sequence {given} follows {last}" if last else f"the first sequence is {given}"
+
+    yield Holds(SEQUENCE, given > last, lambda: f"a sequence above {last}", seen)
+    if given > last:
+        yield Holds(NO_GAP, given == last + 1, lambda: f"the sequence {last + 1}", seen)
+
+
+class Append(NamedTuple):
+    """Sanitize and append one event, as a hook would. Only an implementation with the `journal` capability is asked."""
+
+    type: str
+    data: Record
+
+
+def append(state: State, ask: Append, reply: Reply) -> Clauses:
+    """It may be refused."""
+    yield from grows(state, lambda after: sanitizing.stores(ask.data, after) if reply.ok else ())
+
+
+def invariants(lines: Iterable[Line]) -> Iterator[tuple[Line, list[Holds]]]:
+    """What holds of a stored journal. It has no bound, so it is given and judged a line at a time.
+
+    It may begin at any sequence, and a line that is no JSON object may be one that a crash tore.
+    """
+    last, used = None, set[str]()
+    for line in lines:
+        fits = record.bounded(line)
+        verdicts = [fits] if not fits.held else [fits, record.well_formed(line)] if line.is_object else []
+        if line.is_event or record.read(line.data):
+            event = line.fields
+            verdicts += follows(last, event["sequence"]) if last else ()
+            verdicts += record.new_id(event, used), sanitizing.looks_clean(event)
+            last = event["sequence"]
+            used.add(event["eventId"])
+        yield line, verdicts

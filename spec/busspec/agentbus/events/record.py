@@ -6,14 +6,16 @@
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Container
+from typing import NamedTuple
 
 from busspec.agentbus import instants, records
-from busspec.agentbus.events import sanitizing
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import OVERVIEW
+from busspec.model import Holds
 from busspec.refusal import Refused
 from busspec.rules import SHARING, must, should
+from busspec.text import shown
 
 SCHEMA = must(
     "events.record.schema",
@@ -33,8 +35,6 @@ MAX_SEQUENCE = 2**53 - 1
 IDS = ("taskId", "subtaskId", "sessionId", "agentId", "role", "messageId")
 """What an event is about. Each is left out unless it has a value."""
 
-MAX_ID_UNITS = 512
-
 
 def is_type(name: object) -> bool:
     """Any such name is a type: readers pass over the ones that they do not know."""
@@ -46,15 +46,8 @@ def require_type(name: str) -> None:
         raise Refused("bad-value", f"{name!r} is not an event type: use 2 to 128 of A-Z, 0-9 and _")
 
 
-def draft(event_type: str, data: object, ids: Mapping[str, str | None]) -> Record:
-    """All of an event that can be made before taking the lock. The bounds keep it within a line."""
-    require_type(event_type)
-    given = {name: (ids.get(name) or "").strip() for name in IDS}
-    about = {name: sanitizing.text(value, MAX_ID_UNITS) for name, value in given.items() if value}
-    return {"type": event_type, **about, "data": sanitizing.sanitize(data)}
-
-
 def numbered(drafted: Record, uuid: str, sequence: int, now: int) -> Record:
+    """A whole event, from its type, its ids and its data."""
     head = {"schemaVersion": 1, "eventId": f"evt_{uuid}", "sequence": sequence}
     return {**head, "timestamp": instants.iso(now), **drafted}
 
@@ -84,3 +77,45 @@ def _is_whole(number: object, most: int) -> bool:
 def sound_events(data: bytes) -> list[Record]:
     """The events in a journal's bytes, passing over each line that holds none."""
     return [event for line in data.split(b"\n") if (event := read(line))]
+
+
+# Readers are lenient, as above. A writer is held to the schema `events/event`, which allows no other key.
+
+
+class Line(NamedTuple):
+    """A line that an implementation wrote."""
+
+    data: bytes
+    """Without its line feed."""
+    fields: Record
+    misfit: str | None
+    """What the schema has against it, or why it is no JSON object."""
+    is_object: bool = True
+
+    @property
+    def is_event(self) -> bool:
+        return self.is_object and not self.misfit and len(self.data) < MAX_LINE_BYTES
+
+
+def written(data: bytes, schema: Callable[[Record], str | None]) -> Line:
+    try:
+        fields = records.parse(data)
+    except ValueError as error:
+        return Line(data, {}, str(error) if data.strip() else None, is_object=False)
+    return Line(data, fields, schema(fields))
+
+
+def bounded(line: Line) -> Holds:
+    too_long = f"the line is over {MAX_LINE_BYTES:,} bytes"
+    return Holds(BOUNDED, len(line.data) < MAX_LINE_BYTES, "a line within the limit", too_long)
+
+
+def well_formed(line: Line) -> Holds:
+    return Holds(
+        SCHEMA, not line.misfit, "a schema-v1 record", lambda: f"{line.misfit}, in {shown(line.data)}"
+    )
+
+
+def new_id(event: Record, used: Container[str]) -> Holds:
+    given = event["eventId"]
+    return Holds(UNIQUE_ID, given not in used, "a new id", f"an earlier event has the id {given}")

@@ -2,17 +2,19 @@
 
 So data is *sanitized* before it is stored: secrets are hidden, and its size is bounded. Hiding comes first,
 because a cut can part a secret from the label that gives it away.
+How a secret is hidden, and where a text is cut, is the writer's choice.
 """
 
-import math
 import re
-from itertools import islice
 
 from busspec.agentbus import records
+from busspec.agentbus.events.state import Journal, Secret
 from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact
 from busspec.agentbus.sources import OVERVIEW
+from busspec.model import Clauses, Holds
 from busspec.rules import must, should
+from busspec.text import shown
 
 TEXT = must(
     "events.sanitize.text",
@@ -25,44 +27,60 @@ CUT = must(
     OVERVIEW,
 )
 KEYS = should("events.sanitize.keys", "The value of a key such as `password` or `apiKey` is hidden.")
-PLAIN = should("events.sanitize.plain", "Small data with no secret in it is stored as it was given.")
 
-HIDDEN, TOO_DEEP = "[REDACTED]", "[TRUNCATED]"
+HIDDEN = "[REDACTED]"
 
 SECRET_KEY = "authorization|credential|cookie|env|password|passwd|secret|token|(private|api)[_-]?key"
 """A key that contains one of these, in any case, has its value hidden. That catches `maxTokens` too."""
 
-MAX_TEXT_UNITS = 8192
-MAX_ENTRIES = 100
-MAX_DEPTH = 6
-MAX_DATA_BYTES = 32768
+_HIDDEN_BY = {"labelled": TEXT, "labelled-and-long": CUT, "under-a-key": KEYS}
 
 
-def sanitize(data: object) -> Record:
-    """The `data` of an event. What is still too large is replaced by the end of its own JSON."""
-    kept = _value(data, 0)
-    if not isinstance(kept, dict):
-        return {}
-    encoded = records.compact(kept)[:-1]
-    return kept if len(encoded) <= MAX_DATA_BYTES else {"summary": text(encoded.decode())}
+def hides(secret: Secret | None, added: bytes) -> Clauses:
+    """An event may quote an earlier request, so a secret stays one for good."""
+    if secret and added:
+        hidden = secret.value.encode() not in added
+        yield Holds(_HIDDEN_BY[secret.given], hidden, f"no {secret.value}", lambda: shown(added))
 
 
-def text(given: str, max_units: int = MAX_TEXT_UNITS) -> str:
-    """Redact, then keep the last so many UTF-16 units. A character that the cut splits is dropped."""
-    units = redact(given)[-max_units:].encode("utf-16-le", errors="replace")
-    return units[-2 * max_units :].decode("utf-16-le", errors="ignore")
+def looks_clean(event: Record) -> Holds:
+    """For a stored journal, whose secrets nobody knows. This is a suspicion and no proof."""
+    suspicion = "its data holds what looks like a labelled credential"
+    return Holds(TEXT, not _leaks(event["data"]), "no credential", suspicion)
 
 
-def _value(value: object, depth: int) -> object:
-    if isinstance(value, dict | list | tuple) and depth == MAX_DEPTH:
-        return TOO_DEEP
-    if isinstance(value, dict):
-        return {
-            text(str(key)): HIDDEN if re.search(SECRET_KEY, str(key).lower()) else _value(each, depth + 1)
-            for key, each in islice(value.items(), MAX_ENTRIES)
-        }
-    if isinstance(value, list | tuple):
-        return [_value(each, depth + 1) for each in value[:MAX_ENTRIES]]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int) else text(str(value))
+def _leaks(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_leaks, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and HIDDEN not in value and redact(value) != value
+
+
+# A writer may hide or cut whatever is large, deep or suspect. The rest is what the journal is for.
+
+PLAIN = should("events.sanitize.plain", "Small data with no secret in it is stored as it was given.")
+
+SMALL_BYTES, SMALL_DEPTH, SMALL_ENTRIES, SMALL_TEXT = 8192, 3, 10, 100
+
+
+def stores(data: Record, after: Journal) -> Clauses:
+    """Of an append that succeeded."""
+    if is_plain(data):
+        stored = [event["data"] for event in after.new_events]
+        yield Holds(
+            PLAIN, stored == [data], f"one event, with the data {shown(data)}", f"the data {shown(stored)}"
+        )
+
+
+def is_plain(data: Record) -> bool:
+    small = len(records.compact(data)) <= SMALL_BYTES and not records.nested_deeper(data, SMALL_DEPTH)
+    return small and _is_harmless(data)
+
+
+def _is_harmless(value: object) -> bool:
+    if isinstance(value, dict | list):
+        inside = [*value, *value.values()] if isinstance(value, dict) else value
+        return len(value) <= SMALL_ENTRIES and all(map(_is_harmless, inside))
+    if isinstance(value, str):
+        suspect = re.search(SECRET_KEY, value.lower()) or redact(value) != value
+        return len(value) <= SMALL_TEXT and not suspect and not re.search("[\ud800-\udfff]", value)
+    return not isinstance(value, int | float) or abs(value) < 2**53

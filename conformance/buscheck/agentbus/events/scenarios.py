@@ -1,0 +1,71 @@
+"""Fixed scripts, which between them exercise every rule that needs no crash and no race."""
+
+from buscheck.agentbus.events.driver import EventsDriver, step_types
+from buscheck.agentbus.events.driver.files import LINKS_TO_EVENTS
+from buscheck.agentbus.events.driver.step_types import Append, Damage, Forge, Notes, Read, Status, Work
+from buscheck.engine.profile import Check, rules_in, scripted
+from buscheck.engine.typed_steps import Record, script
+from busspec.agentbus import events
+from busspec.agentbus.events.record import MAX_LINE_BYTES
+
+CREATE, SEND, CLAIM, COMPLETE = Work("create"), Work("send"), Work("claim"), Work("complete")
+
+LIVES = [SEND, CLAIM, COMPLETE], [CREATE, Work("stop"), Work("resume"), Work("review"), step_types.Session()]
+
+
+def _saying(text: step_types.Text) -> list[Record]:
+    work = [Work("send", text), CLAIM, COMPLETE, Work("stop", text), Work("resume"), Work("review", text)]
+    return [CREATE, *work, *(Append("NOTE", text=text, depth=depth) for depth in (0, 2, 3, 12))]
+
+
+def _after(how: step_types.Harm) -> list[Record]:
+    """Every kind of operation meets the damage, with a message and a Task there to be lost."""
+    return [CREATE, SEND, SEND, CLAIM, Damage(how), Status(), SEND, CLAIM, COMPLETE, Work("stop")]
+
+
+SECRETS = [_saying(text) for text in step_types.TEXTS if text != "plain"]
+HISTORY = [
+    *map(_after, step_types.HARMS),
+    [Damage("tear"), SEND, SEND, Forge(2**32), SEND, Notes(1, MAX_LINE_BYTES), SEND],
+    [CREATE, SEND, Forge(), Status("restart"), CLAIM, Damage("delete"), Status("restart"), COMPLETE],
+]
+DATA = [
+    Append("NOTE", {"text": 'é€😀 "x"\n', "list": [1, None, True, {"a": 1.5}]}),
+    *(Append("NOTE", key=key) for key in ("password", "apiKey", "X-Auth-Token")),
+    *(Append("NOTE", key="secret", depth=depth) for depth in (2, 3, 12)),
+    *(Append("NOTE", big=big) for big in step_types.BIG_DATA),
+]
+READS = [
+    *(Read(), CREATE, SEND, *[Append("NOTE", task=f"{step_types.TASK}0")] * 2, Damage("tear"), Read()),
+    *[Forge()] * 9,  # enough wide characters that one falls across the end of any reader's buffer
+    *(Read(), Read(limit=2), Read(after=1, limit=2), Read(step_types.TASK), Read(types=["NOTE"])),
+]
+LONG_AND_LINKED_READS = [
+    *(SEND, Notes(1, MAX_LINE_BYTES), Damage("long-junk"), Read()),
+    *(Notes(120), Read(), Read(after=0), Read(limit=500)),
+    *(step for how in LINKS_TO_EVENTS for step in (Damage(how), Read())),
+]
+CONTENTION = [step_types.Contend("orphan")], [step_types.Contend("hold")]
+
+_AIMS = {
+    "hooks": "harness hook record.schema record.id journal.append-only journal.private journal.no-gap",
+    "secrets": "sanitize.text sanitize.cut",
+    "history": "history lock.respected lock.abandoned journal.sequence journal.torn journal.link journal.hard-link",
+    "data": "sanitize.keys sanitize.plain record.bounded read",
+    "contention": "lock.orphaned lock.awaited",
+}
+
+
+def _check(name: str, *trials: list[Record]) -> Check:
+    aims = tuple(f"events.{each}" for each in _AIMS[name].split())
+    rules = [rule for rule in rules_in(events) if rule.id.startswith(aims)]
+    return scripted(f"events.model.{name}", EventsDriver, rules, *(script(*steps) for steps in trials))
+
+
+CHECKS = [
+    _check("hooks", *LIVES),
+    _check("secrets", *SECRETS),
+    _check("history", *HISTORY),
+    _check("data", DATA, READS, LONG_AND_LINKED_READS),
+    _check("contention", *CONTENTION),
+]
