@@ -1,6 +1,6 @@
 """The reference on threads of this process, stopped in `busref/disk.py` and not by the kernel.
 
-`Thread` stands in for the suite's `Actor`, so the same models judge it. With the clock and the random names
+`Thread` stands in for the suite's `Actor`, so the same driver judges it. With the clock and the random names
 fixed, a schedule always leads to the same state, and the search need go on from each state only once.
 """
 
@@ -11,11 +11,13 @@ import threading
 import time
 from queue import SimpleQueue
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from buscheck.agentbus import leftovers, scopes, workspace
 from buscheck.engine.trial import Trial
 from buscheck.stepping.actor import Actor
 from buscheck.stepping.calls import Call
+from buscheck.stepping.race import Race
 from buscheck.targets.base import Link, Target
 from buscheck.targets.connection import Connection
 from busref import disk
@@ -192,7 +194,7 @@ def install(monkeypatch, *, mortal):
     return Connection(_Direct(), timeout=60)
 
 
-def every_interleaving(connection, model, before, step):
+def every_interleaving(connection, driver, before, step):
     """Yields a trial for each way out of each state that two processes can reach."""
     seen, pending = set(), [[]]
 
@@ -203,7 +205,7 @@ def every_interleaving(connection, model, before, step):
             if len(taken) < len(path):
                 who = path[len(taken)]
             else:
-                files = workspace.snapshot(trial.driver.bench.bus, ("tmp",)).files
+                files = workspace.snapshot(trial.driver.directory, ("tmp",)).files
                 state = (
                     frozenset(files.items()),
                     frozenset(stuck),
@@ -220,5 +222,9 @@ def every_interleaving(connection, model, before, step):
 
     while pending:
         Thread.hired.clear()
-        trial = Trial(connection, model)
-        yield trial.play([*before, {**step, "turns": turns(trial, pending.pop())}])
+        trial = Trial(connection, driver)
+        # Each turn is chosen from where the last one led, so they cannot be listed in the step.
+        chosen = turns(trial, pending.pop())
+        with patch.object(Race, "run", lambda race, _, chosen=chosen, run=Race.run: run(race, chosen)):
+            trial.play([*before, {**step, "turns": []}])
+        yield trial

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from busref import disk
 from busref.agentbus import locks
-from busref.agentbus.queue import claiming, recovery, sending, setup
+from busref.agentbus.queue import choices, claiming, recovery, sending, setup
 from busref.agentbus.store import Store
 from busspec.agentbus.queue import layout
 from busspec.agentbus.queue import locks as lock_rules
@@ -152,7 +152,7 @@ FAULTS = {
     "queue.sync.directory": {"no_directory_sync": put(disk, "sync_directory", lambda path: None)},
     "queue.lock.dead": {
         "dead_owners_waited_for": together(
-            wrap(lock_rules, "abandoned", patient), put(lock_rules, "TIMEOUT_MS", 100)
+            wrap(choices, "abandoned", patient), put(lock_rules, "TIMEOUT_MS", 100)
         )
     },
     "queue.dedupe.race": {

@@ -5,8 +5,8 @@ from itertools import combinations_with_replacement
 
 import pytest
 
-from buscheck.agentbus.queue.stepped import checks
-from buscheck.agentbus.queue.stepped.checks import (
+from buscheck.agentbus.queue import crashes
+from buscheck.agentbus.queue.crashes import (
     ADD,
     BUS,
     COMPLETE,
@@ -18,8 +18,7 @@ from buscheck.agentbus.queue.stepped.checks import (
     STATUS,
     WAIT,
 )
-from buscheck.agentbus.queue.stepped.crash import CrashModel
-from buscheck.agentbus.queue.stepped.race import RaceModel
+from buscheck.agentbus.queue.crashes.driver import SteppedDriver
 from buscheck.engine.trial import Trial
 from buscheck.stepping import faults
 from busref.agentbus import locks
@@ -32,7 +31,7 @@ READS_EVERYWHERE = bool(os.environ.get("BUSSPEC_EXPLORE_READS"))
 
 OPERATIONS = {"send": SEND, "keyed": KEYED, "wait": WAIT, "complete": COMPLETE, "recover": RECOVER}
 OPERATIONS |= {"state": STATE, "add": ADD, "status": STATUS}
-BUSY = [BUS, {**EXPIRED, "key": "k", "recorded": False}, checks.WAITING]
+BUSY = [BUS, {**EXPIRED, "key": "k", "recorded": False}, crashes.WAITING]
 
 PAIRS = {
     **{
@@ -41,7 +40,7 @@ PAIRS = {
     },
     **{
         f"{name}-{index}": pair[:3]
-        for name, (_, pairs) in checks.PAIRS.items()
+        for name, (_, pairs) in crashes.PAIRS.items()
         for index, pair in enumerate(pairs)
         if RECOVER not in pair or READS_EVERYWHERE  # `recover` meets each operation above
     },
@@ -61,7 +60,7 @@ def explore(monkeypatch, before, one, other):
     monkeypatch.setattr(Thread, "stops_at", staticmethod(is_worth_a_stop))
     monkeypatch.setattr(Thread, "stops_at_reads", READS_EVERYWHERE)
     step = {"op": "race", "processes": [[one], [other]]}
-    return in_process.every_interleaving(connection, RaceModel, before, step)
+    return in_process.every_interleaving(connection, SteppedDriver, before, step)
 
 
 @pytest.mark.parametrize("pair", PAIRS)
@@ -82,13 +81,13 @@ def test_the_search_finds_a_takeover_that_needs_two_pauses(monkeypatch):
 
 
 @pytest.mark.parametrize("how", [faults.KILL, *faults.ERRORS])
-@pytest.mark.parametrize("group", checks.CASES)
+@pytest.mark.parametrize("group", crashes.CASES)
 def test_every_crash_point_keeps_the_rules(monkeypatch, group, how):
     connection = in_process.install(monkeypatch, mortal=True)
-    for before, request in checks.CASES[group]:
-        counted = Trial(connection, CrashModel).play([*before, {**request, "op": faults.COUNT}])
+    for before, request in crashes.CASES[group]:
+        counted = Trial(connection, SteppedDriver).play([*before, {**request, "op": faults.COUNT}])
         assert counted.driver.calls
         for at in range(len(counted.driver.calls)):
-            trial = Trial(connection, CrashModel).play([*before, {**request, "op": how, "at": at}])
+            trial = Trial(connection, SteppedDriver).play([*before, {**request, "op": how, "at": at}])
             assert trial.outcome.failures == {}
             assert "queue.crash.harmless" in trial.outcome.counts

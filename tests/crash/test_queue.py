@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from buscheck.agentbus.queue.stepped.checks import CHECKS
+from buscheck.agentbus.queue.crashes import CHECKS
 from buscheck.engine import catalog
 from tests.crash.queue_faults import FAULTS
 from tests.crash.support import KINDS, blamed, outcome_of, replayed

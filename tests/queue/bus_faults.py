@@ -6,8 +6,8 @@ from pathlib import Path
 
 from busref import disk
 from busref.agentbus import locks as held_locks
+from busref.agentbus.queue import choices, setup
 from busref.agentbus.queue import claiming as claim_code
-from busref.agentbus.queue import setup
 from busref.agentbus.queue import states as state_code
 from busref.agentbus.store import Store
 from busspec.agentbus import instants, records
@@ -189,7 +189,9 @@ def rewrite_drops_unknown_keys(harness):
 
 @breaks("lock.live")
 def old_locks_taken_from_the_living(harness):
-    wrap(locks, "abandoned", lambda real, owner, age, stale: age > locks.STALE_MS or real(owner, age, stale))
+    wrap(
+        choices, "abandoned", lambda real, owner, age, stale: age > locks.STALE_MS or real(owner, age, stale)
+    )
 
 
 @breaks("lock.live")
@@ -199,17 +201,17 @@ def other_lock_names(harness):
 
 @breaks("lock.young")
 def ownerless_locks_taken_at_once(harness):
-    locks.abandoned = lambda owner, age, stale: owner is not locks.Owner.ALIVE
+    choices.abandoned = lambda owner, age, stale: owner is not locks.Owner.ALIVE
 
 
 @breaks("lock.stale")
 def never_takes_a_lock_over(harness):
-    locks.abandoned, locks.TIMEOUT_MS = lambda owner, age, stale: False, 50
+    choices.abandoned, locks.TIMEOUT_MS = lambda owner, age, stale: False, 50
 
 
 @breaks("lock.dead")
 def waits_out_dead_owners(harness):
-    locks.abandoned, locks.TIMEOUT_MS = (
+    choices.abandoned, locks.TIMEOUT_MS = (
         lambda owner, age, stale: owner is not locks.Owner.ALIVE and age > 30_000,
         50,
     )

@@ -5,14 +5,14 @@ import os
 import shutil
 import time
 
+from busref.agentbus.queue import choices, setup
 from busref.agentbus.queue import claiming as claim_code
 from busref.agentbus.queue import recovery as recover_code
 from busref.agentbus.queue import sending as send_code
-from busref.agentbus.queue import setup
 from busref.agentbus.queue import states as state_code
 from busref.agentbus.store import Store
 from busspec.agentbus import instants
-from busspec.agentbus.queue import claiming, layout, message, recovery, registry, sending, states
+from busspec.agentbus.queue import claiming, layout, message, names, recovery, registry, sending, states
 from busspec.refusal import Refused
 from tests.queue.tampering import breaks, rewrite_messages, stale_when, wrap
 
@@ -27,7 +27,7 @@ def delivered_to_the_sender(harness):
 @breaks("send.deliverable")
 def type_not_cut_in_names(harness):
     sending.name = lambda stamp, kind, message_id: f"{stamp}-{kind}-{message_id[:12]}.md"
-    sending.fits = lambda name: True
+    names.fits = lambda name: True
 
 
 @breaks("message.name")
@@ -174,7 +174,7 @@ def stamped_names_only(harness):
 
 @breaks("message.any-name")
 def no_room_made_for_the_lease(harness):
-    sending.fits = lambda name: True
+    names.fits = lambda name: True
 
 
 @breaks("wait.wakes")
@@ -270,7 +270,7 @@ def missing_claim_counts_as_done(harness):
 
 @breaks("complete.fenced")
 def recovery_keeps_the_name(harness):
-    sending.renamed = lambda name, nonce: name
+    choices.renamed = lambda name, nonce: name
 
 
 # Recovering.
@@ -318,5 +318,5 @@ def reports_the_old_name(harness):
 
 @breaks("recover.repeatable")
 def names_grow_for_ever(harness):
-    sending.renamed = lambda name, nonce: f"{name[:-3]}-r{nonce}.md"
-    sending.fits = lambda name: True
+    choices.renamed = lambda name, nonce: f"{name[:-3]}-r{nonce}.md"
+    names.fits = lambda name: True

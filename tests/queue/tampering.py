@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from busref.agentbus.queue import choices
 from busref.harness import Harness
-from busspec.agentbus.queue import layout, message, recovery
+from busspec.agentbus.queue import layout, message
 from tests import planting
 
 FAULTS = {}
@@ -67,7 +68,7 @@ def rewrite_messages(old, new):
 
 def stale_when(decide):
     wrap(
-        recovery,
+        choices,
         "is_stale",
         lambda real, claim, now, after: decide(claim, real(claim, now, after), now, after),
     )

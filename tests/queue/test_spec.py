@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import busvectors
+from busref.agentbus.queue import choices
 from busspec.agentbus import instants, records
-from busspec.agentbus.queue import locks, message, recovery, registry, sending, states
+from busspec.agentbus.queue import claiming, locks, message, names, recovery, registry, sending, states
 from busspec.refusal import Refused
 
 
@@ -55,7 +56,7 @@ def test_writing_messages(case):
 
 @cases("lease")
 def test_leases(case):
-    assert recovery.expiry(records.read(data(case))) == case.get("expires")
+    assert claiming.expiry(records.read(data(case))) == case.get("expires")
 
 
 @cases("owner")
@@ -109,9 +110,9 @@ def test_the_next_stamp_sorts_after_any_other(now, other):
 
 @given(st.text(st.characters(codec="utf-8"), max_size=250))
 def test_a_renamed_message_fits_and_stops_growing(stem):
-    once = sending.renamed(f"{stem}.md", "0" * 8)
-    assert sending.fits(once)
-    assert sending.renamed(once, "0" * 8) == once
+    once = choices.renamed(f"{stem}.md", "0" * 8)
+    assert names.fits(once)
+    assert choices.renamed(once, "0" * 8) == once
 
 
 def test_a_message_as_an_editor_saves_it_reads_the_same():
@@ -122,4 +123,4 @@ def test_a_message_as_an_editor_saves_it_reads_the_same():
 
 def test_a_lease_ends_at_its_instant():
     claim = recovery.Claim(expires_at=1000, since=0)
-    assert [recovery.is_stale(claim, now, 10**9) for now in (999, 1000)] == [False, True]
+    assert [choices.is_stale(claim, now, 10**9) for now in (999, 1000)] == [False, True]

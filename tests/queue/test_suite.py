@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from buscheck.agentbus.queue.model import QueueModel
+from buscheck.agentbus.queue.driver import QueueDriver
 from buscheck.agentbus.queue.profile import SEQUENTIAL_RULES
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
@@ -69,7 +69,7 @@ def test_a_failure_is_shrunk_to_its_fewest_steps(fault, ops):
 def test_a_key_that_was_first_sent_with_odd_fields_is_still_remembered():
     steps = [{"op": "send", "dedupe_key": "other"}, {"op": "send", "dedupe_key": "k", "subject": "a\nb"}]
     with Plan().connect() as connection:
-        outcome = Trial(connection, QueueModel).play([*steps, {"op": "send", "dedupe_key": "k"}]).outcome
+        outcome = Trial(connection, QueueDriver).play([*steps, {"op": "send", "dedupe_key": "k"}]).outcome
     assert (outcome.failures, outcome.counts["queue.dedupe.once"]) == ({}, 1)
 
 
@@ -84,7 +84,7 @@ def test_one_broken_rule_hides_no_other():
 def test_a_complete_that_fails_after_its_move_has_harmed_no_other_message():
     steps = [{"op": "send"}, {"op": "wait"}, {"op": "edit-lease", "text": ""}, {"op": "complete"}]
     with Plan({"python": "tests.queue.variants:needs_the_lease"}).connect() as connection:
-        trial = Trial(connection, QueueModel).play(steps)
+        trial = Trial(connection, QueueDriver).play(steps)
     assert (trial.steps, trial.outcome.failures) == (steps, {})
 
 

@@ -4,11 +4,12 @@ import json
 import os
 import time
 
+from busref.agentbus.queue import choices
 from busref.agentbus.queue import claiming as claim_code
 from busref.agentbus.queue import sending as send_code
 from busref.agentbus.queue import states as state_code
 from busspec.agentbus import instants, records
-from busspec.agentbus.queue import claiming, message, recovery, registry, sending, states
+from busspec.agentbus.queue import claiming, message, registry, sending, states
 from busspec.refusal import Refused
 from tests.queue.tampering import Hooked, rewrite_messages, stale_when, wrap
 
@@ -46,7 +47,7 @@ def fussy():
 
     def unexpired_only(real, store, config, path):
         lease = store.record(path.removeprefix(f"{store.directory}/") + claiming.LEASE_SUFFIX)
-        if os.path.exists(path) and (recovery.expiry(lease) or 0) <= store.now():
+        if os.path.exists(path) and (claiming.expiry(lease) or 0) <= store.now():
             raise Refused("not-a-claim", "the lease has ended")
         return real(store, config, path)
 
@@ -59,7 +60,7 @@ def fussy():
     wrap(message, "parse", lambda real, data: real(data) if data.startswith(b"---\n") else None)
     wrap(harness, "handle", anonymous)
     wrap(
-        sending,
+        choices,
         "renamed",
         lambda real, name, nonce: (
             f"{instants.stamp(time.time_ns() // 10**6)}-{nonce}{real(name, nonce)[-26:]}"

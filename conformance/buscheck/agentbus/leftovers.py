@@ -34,8 +34,9 @@ def plant_lock(bus: Path, name: str, *, owned: bool) -> None:
     lock.mkdir(parents=True)
     if owned:
         then = time.time_ns() // 10**6 - LONG_AGO_SECONDS * 1000
-        owner = locks.owner_record(
-            "6f1c0a52-7d3e-4b8a-9c41-2e5d8f0b7a13", NO_SUCH_PID, socket.gethostname(), then
-        )
-        (lock / locks.OWNER_FILE).write_bytes(records.compact(owner))
+        (lock / locks.OWNER_FILE).write_bytes(owner_file(NO_SUCH_PID, socket.gethostname(), then))
     age_locks(bus)
+
+
+def owner_file(pid: int, host: str, since: int) -> bytes:
+    return records.compact(locks.owner_record("6f1c0a52-7d3e-4b8a-9c41-2e5d8f0b7a13", pid, host, since))

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from busref import disk
+from busref.agentbus.queue import choices
 from busref.agentbus.store import Store, host_name, new_uuid
 from busspec.agentbus import records
 from busspec.agentbus.queue import locks
@@ -74,7 +75,7 @@ def _break(store: Store, name: str, stale_ms: int) -> bool:
     except FileNotFoundError:
         return False
     # The owner may have released the lock and ended since the first read, and a peer taken it since.
-    if not locks.abandoned(owner, age_ms, stale_ms) or store.record(_owner_file(name)) != record:
+    if not choices.abandoned(owner, age_ms, stale_ms) or store.record(_owner_file(name)) != record:
         return False
     _discard(store, name)
     return True

@@ -6,10 +6,10 @@ import time
 from busref import disk
 from busref.agentbus import locks
 from busref.agentbus.events import journal
-from busref.agentbus.queue import setup, states
+from busref.agentbus.queue import choices, setup, states
 from busref.agentbus.store import Store, host_name, new_uuid, nonce
 from busspec.agentbus.events import hooks
-from busspec.agentbus.queue import claiming, layout, message, registry, sending
+from busspec.agentbus.queue import claiming, completing, layout, message, names, quarantine, registry
 from busspec.agentbus.queue.layout import NEW, PROCESSED, PROCESSING, QUARANTINE, folder
 from busspec.agentbus.queue.locks import queue_lock
 from busspec.agentbus.records import Record
@@ -55,20 +55,20 @@ def _state_times(store: Store, agents: list[str]) -> list[int]:
 
 def _claim(store: Store, agent: str, lease_ms: int) -> str | None:
     with locks.hold(store, queue_lock(agent)):
-        names = claiming.in_order(store.names(folder(agent, NEW)))
+        waiting = claiming.in_order(store.names(folder(agent, NEW)))
         # Read after the listing, so that it knows the sender of everything listed.
         agents = registry.agent_ids(setup.read_config(store))
-        for name in names:
+        for name in waiting:
             data = store.read(f"{folder(agent, NEW)}/{name}", message.MAX_HEADER_BYTES)
             parsed = message.parse(data or b"")
-            fault = claiming.NOT_PLAIN if data is None else message.fault(parsed, agent, agents)
+            fault = quarantine.NOT_PLAIN if data is None else message.fault(parsed, agent, agents)
             if fault is None:
                 lease = claiming.lease(store.now(), lease_ms, os.getpid(), host_name(), new_uuid())
                 path = _advance(store, agent, name, (PROCESSING, PROCESSED), claiming.LEASE_SUFFIX, lease)
                 journal.message_moved(store, hooks.PROCESSING, agent, parsed)
                 return path
-            error = claiming.error_record(fault, store.now())
-            _advance(store, agent, name, (QUARANTINE,), claiming.ERROR_SUFFIX, error)
+            error = quarantine.error_record(fault, store.now())
+            _advance(store, agent, name, (QUARANTINE,), quarantine.ERROR_SUFFIX, error)
             journal.append(store, hooks.QUARANTINED, {"name": name, "reason": fault}, agentId=agent)
     return None
 
@@ -89,21 +89,21 @@ def _advance(
 
 
 def _free_name(store: Store, agent: str, name: str, stages: tuple[str, ...]) -> str:
-    free = sending.fits(name) and not any(store.exists(f"{folder(agent, stage)}/{name}") for stage in stages)
-    return name if free else sending.renamed(name, nonce())
+    free = names.fits(name) and not any(store.exists(f"{folder(agent, stage)}/{name}") for stage in stages)
+    return name if free else choices.renamed(name, nonce())
 
 
 def complete(store: Store, config: Record, path: str) -> str:
     directory, name = os.path.split(os.path.abspath(path))
     inside = os.path.join(os.path.realpath(directory), name).removeprefix(f"{store.directory}/")
-    agent, name = claiming.claim_at(inside, registry.agent_ids(config))
+    agent, name = completing.claim_at(inside, registry.agent_ids(config))
     done = f"{folder(agent, PROCESSED)}/{name}"
     try:
         if store.read(inside, 0) is None:
             raise Refused("unsafe-path", f"{path} is a link, or not a regular file")
         # Only a peer's claim can have a name that `processed/` holds already.
         if store.exists(done) and store.exists(inside):
-            done = f"{folder(agent, PROCESSED)}/{sending.renamed(name, nonce())}"
+            done = f"{folder(agent, PROCESSED)}/{choices.renamed(name, nonce())}"
         store.move(inside, done)
         journal.message_at(store, hooks.PROCESSED, agent, done)
     except FileNotFoundError:

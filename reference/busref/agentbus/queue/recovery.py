@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator
 
 from busref.agentbus import locks
 from busref.agentbus.events import journal
+from busref.agentbus.queue import choices
 from busref.agentbus.store import Store, nonce
 from busspec.agentbus.events import hooks
-from busspec.agentbus.queue import claiming, recovery, sending
+from busspec.agentbus.queue import claiming, recovery
 from busspec.agentbus.queue.layout import NEW, PROCESSING, folder
-from busspec.agentbus.queue.locks import queue_lock, stale_ms_for_recovery
+from busspec.agentbus.queue.locks import queue_lock
 from busspec.agentbus.records import Record
 
 
 def recover(
     store: Store, agents: list[str], stale_after_ms: int, is_held: Callable[[str], bool]
 ) -> list[Record]:
-    lock_stale_ms = stale_ms_for_recovery(stale_after_ms)
+    lock_stale_ms = choices.stale_ms_for_recovery(stale_after_ms)
     swept = locks.sweep(store, lock_stale_ms)
     messages: list[Record] = []
     for agent in agents:
@@ -31,7 +32,7 @@ def read_claim(store: Store, path: str) -> recovery.Claim:
     lease = path + claiming.LEASE_SUFFIX
     try:
         return recovery.Claim(
-            recovery.expiry(store.record(lease)), os.lstat(store.path(lease)).st_mtime_ns // 10**6
+            claiming.expiry(store.record(lease)), os.lstat(store.path(lease)).st_mtime_ns // 10**6
         )
     except OSError as error:
         if error.errno not in (
@@ -48,8 +49,8 @@ def _recover_inbox(
     for name in claiming.in_order(store.names(folder(agent, PROCESSING))):
         path = f"{folder(agent, PROCESSING)}/{name}"
         try:
-            if recovery.is_stale(read_claim(store, path), store.now(), stale_after_ms) and not is_held(path):
-                returned = sending.renamed(name, nonce())
+            if choices.is_stale(read_claim(store, path), store.now(), stale_after_ms) and not is_held(path):
+                returned = choices.renamed(name, nonce())
                 store.move(path, f"{folder(agent, NEW)}/{returned}")
                 journal.message_at(store, hooks.RECOVERED, agent, f"{folder(agent, NEW)}/{returned}")
                 yield recovery.recovered_message(agent, returned, name)

@@ -7,7 +7,7 @@ from busref.agentbus.events import journal
 from busref.agentbus.store import Store, new_uuid
 from busspec.agentbus import instants
 from busspec.agentbus.events import hooks
-from busspec.agentbus.queue import layout, message, sending
+from busspec.agentbus.queue import layout, message, names, sending
 from busspec.agentbus.queue.locks import dedupe_lock, queue_lock
 from busspec.agentbus.queue.message import Draft
 
@@ -40,7 +40,7 @@ def _earlier(store: Store, recipient: str, hashed: str, recorded: str | None) ->
     folders = [layout.folder(recipient, stage) for stage in layout.STAGES]
     # A peer may put no part of the id in its names, but recovery keeps the start of them.
     stem = recorded.removesuffix(".md") if recorded else hashed[:12]
-    if recorded and sending.fits(recorded):
+    if recorded and names.fits(recorded):
         found = _with_id(store, hashed, (f"{folder}/{recorded}" for folder in folders))
         if found:
             return found

@@ -4,18 +4,22 @@ Holding the agent's queue lock, take the first name in `new/`. If the message ha
 and take the next. Otherwise publish its lease and rename it into `processing/`. That rename is the claim.
 If there is no message, look again until the timeout, and once more then.
 
-An entry that is not a plain file is quarantined unread, as `NOT_PLAIN`. A message takes another name
-(`sending.renamed`) if its own is too long (`sending.fits`) or is taken in the stage that it goes to. A claim
-also avoids the names in `processed/`, so that completing it replaces nothing.
+A claim does well to avoid the names in `processed/` too, so that completing it replaces nothing.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
+from typing import NamedTuple
 
 from busspec.agentbus import instants
-from busspec.agentbus.queue import layout
+from busspec.agentbus.queue import layout, message, names, quarantine, registry, sending, states
+from busspec.agentbus.queue.layout import NEW, PROCESSING
+from busspec.agentbus.queue.quarantine import LINK_RULES, Standing
+from busspec.agentbus.queue.state import Bus, Lease, Message, message_part
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import OVERVIEW, PROTOCOL
+from busspec.agentbus.sources import PROTOCOL
+from busspec.harness import Reply
+from busspec.model import ANY, IF_ALL_HELD, Becomes, Clauses, Holds, Span, Stays
 from busspec.refusal import Refused
 from busspec.rules import must, should
 
@@ -29,30 +33,16 @@ MOVES = must(
     PROTOCOL,
 )
 EMPTY = must("queue.claim.empty", "With no message waiting, `wait` times out and claims nothing.", PROTOCOL)
-EXCLUSIVE = must(
-    "queue.claim.exclusive",
-    "No two claims get the same message, unless it is recovered in between.",
-    OVERVIEW,
-)
 OLDEST = must("queue.claim.oldest", "A claim takes the oldest waiting message.", PROTOCOL)
 AS_SENT = should(
     "queue.claim.as-sent",
     "Messages are claimed in the order of their sending, even if a clock stood still or went back.",
 )
-NO_OVERWRITE = should(
-    "queue.claim.same-name",
-    "A message never replaces another of the same name in a later stage.",
-)
-WAKES = must("queue.wait.wakes", "A blocked `wait` claims a message that arrives while it waits.", PROTOCOL)
-LAST_LOOK = should(
-    "queue.wait.last-look",
-    "`wait` does not time out on a message that arrived before its deadline, however slowly it polls.",
-)
 
 
-def in_order(names: Iterable[str]) -> list[str]:
+def in_order(listed: Iterable[str]) -> list[str]:
     """The messages among these names, oldest first."""
-    return sorted(filter(layout.is_message, names))
+    return sorted(filter(layout.is_message, listed))
 
 
 # Leases. A lease cannot be renewed, and its end does nothing until someone runs `recover`.
@@ -88,72 +78,157 @@ def lease(now: int, lease_ms: int, pid: int, host: str, token: str) -> Record:
     }
 
 
-# Quarantine. The documents promise it for a message that cannot be parsed, and do not say how strict
-# parsing is, so only a missing header is a *must*. Publishing the error record before the rename means that
-# a kill cannot leave a message without one.
-
-ERROR_SUFFIX = ".error.json"
-NOT_PLAIN = "not a plain file"
-
-UNPARSABLE = must(
-    "queue.quarantine.unparsable",
-    "A file with no header is moved, unchanged, to `quarantine/AGENT/`, and is never delivered.",
-    PROTOCOL,
-)
-INVALID = should(
-    "queue.quarantine.invalid",
-    "A message with a missing field, a wrong agent or an unreadable date is quarantined.",
-)
-EXPLAINED = must(
-    "queue.quarantine.explained",
-    "A quarantined message has a JSON object beside it, named with `.error.json` added.",
-    PROTOCOL,
-)
-GOES_ON = must(
-    "queue.quarantine.goes-on",
-    "A bad message does not keep `wait` from the good one behind it.",
-    PROTOCOL,
-)
-INNOCENT = should(
-    "queue.quarantine.innocent",
-    "A good message is not quarantined because the registry is damaged.",
-)
+def expiry(lease: Record | None) -> int | None:
+    return instants.read((lease or {}).get("expires_at"))
 
 
-def error_record(reason: str, now: int) -> Record:
-    return {"reason": reason, "quarantined_at": instants.iso(now)}
+# The verb.
 
 
-# Completing. Rename the message into `processed/`, then delete its lease. No lock is needed: if `recover`
-# wants the same message, only one of the two renames can succeed. A claim whose lease has ended may be
-# completed or refused. If the name is gone from `processing/` and is in `processed/`, this is a repeat.
+class Wait(NamedTuple):
+    """Claim an agent's oldest message, if one is waiting."""
 
-COMPLETES = must(
-    "queue.complete.moves",
-    "`complete` moves a claimed message, unchanged, to `processed/`, and answers with its path.",
-    PROTOCOL,
-)
-UNLEASES = must("queue.complete.lease", "`complete` deletes the message's lease.", PROTOCOL)
-IDEMPOTENT = must(
-    "queue.complete.idempotent",
-    "Completing a claim again succeeds with the same answer, and changes nothing.",
-    OVERVIEW,
-)
-CLAIMED_ONLY = must(
-    "queue.complete.claimed-only",
-    "Completing anything but a claim is refused with `not-a-claim`.",
-    PROTOCOL,
-)
-FENCED = should(
-    "queue.complete.fenced",
-    "Once a claim has been recovered, its old path cannot complete the next claim of that message.",
-)
+    agent: str = "antigravity"
+    lease_seconds: float = 3600
+
+    @property
+    def is_endless(self) -> bool:
+        """A lease of over a year may be shortened or refused."""
+        return self.lease_seconds > 365 * 86_400
 
 
-def claim_at(path: str, config_agents: Iterable[str]) -> tuple[str, str]:
-    """The agent and the name of a claim, from its path inside the bus."""
-    directory, _, name = path.rpartition("/")
-    for agent in config_agents:
-        if directory == layout.folder(agent, layout.PROCESSING) and layout.is_message(name):
-            return agent, name
-    raise Refused("not-a-claim", f"{path} is not a message in a processing directory of this bus")
+Inbox = Mapping[int, Standing]
+
+ORDINARY = (MOVES, message.READ)
+"""The standings of the messages that every implementation has to deliver, and in order."""
+
+
+def inbox(bus: Bus, agent: str) -> Inbox:
+    """The standing of each file that waits for an agent, in the order of their names."""
+
+    def standing(number: int, waiting: Message) -> Standing:
+        if waiting.data.startswith(b"---\r\n"):
+            return Standing(True, message.CRLF)
+        from_a_peer = message.READ if instants.stamped(waiting.name) else message.ANY_NAME
+        return Standing(
+            True, names.at_risk(bus, number) or (from_a_peer if bus.pasts[number].by_peer else MOVES)
+        )
+
+    return {n: quarantine.objection(bus, m) or standing(n, m) for n, m in bus.inside(NEW, agent).items()}
+
+
+def wait(bus: Bus, ask: Wait, reply: Reply, now: Span, newcomers: Set[int] = frozenset()) -> Clauses:
+    """`newcomers` arrived while it ran. Senders take no lock, so it may not have seen them."""
+    if ask.agent not in bus.agents:
+        yield from registry.unknown_agent(bus, reply)
+        return
+    ended = states.ends_wait(bus, ask.agent)
+    yield from states.watching(bus, ask.agent, reply)
+    if ended:
+        return
+    waiting, taken = inbox(bus, ask.agent), reply.get("message")
+    if taken in waiting:
+        yield from _claim(bus, ask, taken, waiting, now)
+        yield from _order(
+            bus, taken, {n: each for n, each in waiting.items() if n == taken or n not in newcomers}
+        )
+    saw_all = reply.ok and not reply.get("path") and not _has_clash(bus, waiting)
+    for number, standing in waiting.items():
+        yield from quarantine.sorting(bus, number, standing, taken, saw_all=saw_all)
+    if ask.is_endless and not reply.ok:
+        yield Stays(LEASE_RANGE, ("messages",), "a claim with a lease, or a refusal with no claim")
+    elif taken not in waiting and (reply.ok or ended is False):
+        yield IF_ALL_HELD
+        yield from _no_claim(bus, reply, waiting)
+
+
+def _claim(bus: Bus, ask: Wait, taken: int, waiting: Inbox, now: Span) -> Clauses:
+    claimed, (fit, rule) = bus.messages[taken], waiting[taken]
+    yield Becomes(MOVES, message_part(taken), [claimed.moved(PROCESSING)], _A_CLAIM)
+    yield from names.arrival(bus, claimed, PROCESSING)
+    if ask.is_endless:
+        later = Span(now.last + 1, 2 * instants.LAST)
+        yield Becomes(
+            LEASE_RANGE, message_part(taken, "lease"), [Lease(later, ANY)], "a lease that can be read"
+        )
+    else:
+        ends = now.plus(round(ask.lease_seconds * 1000))
+        expected = f"a lease with expires_at about {instants.iso(ends.first)}"
+        yield Becomes(
+            LEASED, message_part(taken, "lease"), [Lease(ends.widened(sending.SLACK_MS), ANY)], expected
+        )
+    if fit and rule:  # these promise a delivery, and here it is; `_no_claim` has the other side
+        if rule != MOVES:
+            yield Holds(rule, True, "a claim")
+        if _ahead_of(taken, waiting):
+            yield Holds(quarantine.GOES_ON, True, "a claim")
+
+
+_A_CLAIM = "one waiting message moved, unchanged, to the agent's processing/, and its path"
+
+
+def _order(bus: Bus, taken: int, waiting: Inbox) -> Clauses:
+    """The documents do not say where a recovered message stands, or one with a name of some other form."""
+
+    def times(number: int) -> tuple[int, int]:
+        parsed = message.parse(bus.messages[number].data)
+        created = parsed and instants.read(parsed.get("created_at"))
+        return instants.stamped(bus.messages[number].name) or 0, created or 0
+
+    queued = [n for n, each in waiting.items() if each.rule in ORDINARY and not bus.pasts[n].recoveries]
+    if taken not in queued or len(queued) == 1:
+        return
+    took, own = f"a claim of message {taken}", times(taken)
+    # A message is surely older only if its name and its header both say so.
+    older = [number for number in queued if all(map(int.__lt__, times(number), own))]
+    yield Holds(OLDEST, not older, lambda: f"a claim of message {older[0]}", took)
+    if not older and not bus.pasts[taken].by_peer:
+        yield Holds(AS_SENT, taken == min(queued), f"a claim of message {min(queued)}", took)
+
+
+def _no_claim(bus: Bus, reply: Reply, waiting: Inbox) -> Clauses:
+    owed = next((number for number, each in waiting.items() if each.fit), None)
+    if not waiting:
+        timed_out = reply.ok and not reply.get("path")
+        yield Stays(EMPTY, ("messages",), "a timeout") if timed_out else Holds(EMPTY, False, "a timeout")
+    elif reply.get("path"):
+        yield Holds(MOVES, False, _A_CLAIM)
+    elif not reply.ok and any(each.rule in LINK_RULES for each in waiting.values()):
+        return  # refusing the inbox is one way not to deliver a link
+    elif owed is not None and (rule := waiting[owed].rule):
+        if _has_clash(bus, waiting):
+            rule = names.NO_OVERWRITE
+        elif rule in ORDINARY and (ahead := _ahead_of(owed, waiting)):
+            rule = quarantine.INVALID if Standing(False, quarantine.INVALID) in ahead else quarantine.GOES_ON
+        again = bus.pasts[owed].recoveries
+        yield Holds(
+            rule, False, f"a claim of message {owed}" + (f", recovered {again} times" if again > 1 else "")
+        )
+
+
+def _ahead_of(number: int, waiting: Inbox) -> list[Standing]:
+    """The unfit files that sort before this one."""
+    return [each for each in list(waiting.values())[: list(waiting).index(number)] if not each.fit]
+
+
+def _has_clash(bus: Bus, waiting: Inbox) -> bool:
+    later = {each.name for each in bus.messages.values() if each.stage != NEW}
+    return any(bus.messages[number].name in later for number in waiting)
+
+
+def may_break(bus: Bus, ask: Wait) -> bool:
+    if ask.agent not in bus.agents:
+        return False
+    waiting = inbox(bus, ask.agent)
+    is_odd = any(each.rule not in (*ORDINARY, quarantine.UNPARSABLE) for each in waiting.values())
+    return is_odd or ask.is_endless or _has_clash(bus, waiting) or states.ends_wait(bus, ask.agent) is None
+
+
+def may_be_unfinished(before: Bus, ask: Wait, reply: Reply, after: Bus) -> bool:
+    """A timeout of zero may end before the work does. The verb then speaks of a second, longer `wait`."""
+    if not reply.ok or reply.get("path"):
+        return False
+    owed = (n for n, each in inbox(before, ask.agent).items() if each.rule not in (None, *LINK_RULES))
+    return bool(states.ends_wait(before, ask.agent)) or any(
+        before.messages[n].path in after.files for n in owed
+    )

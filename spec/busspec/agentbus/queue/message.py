@@ -18,13 +18,15 @@ is written to suit both: one field a line, and a value either bare or in double 
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from busspec.agentbus import instants
 from busspec.agentbus.sources import PROTOCOL
+from busspec.model import Clauses, Holds, Span
 from busspec.refusal import Refused
 from busspec.rules import SHARING, must, should
+from busspec.text import shown
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 MAX_HEADER_BYTES = 1024 * 1024
@@ -58,21 +60,7 @@ class Draft(NamedTuple):
     related_commit: str = ""
 
 
-# Writing.
-
-HEADER = must(
-    "queue.message.header",
-    "The header holds an id, the time, and the sender, recipient, type, subject, commit and key as given.",
-    PROTOCOL,
-)
-BODY = must("queue.message.body", "The body follows the header as it was given.", PROTOCOL)
-UNIQUE_ID = must("queue.message.id", "No two messages are given the same id.", PROTOCOL)
-ONE_LINE = must(
-    "queue.message.one-line",
-    "A line break in a subject, type, key or commit is replaced, escaped or refused; it starts no field.",
-    SHARING,
-)
-YAML = should("queue.message.yaml", "A YAML parser reads each header field as the text that was sent.")
+# Writing. This is one way that keeps the rules at the end of the chapter.
 
 
 def tidy(draft: Draft) -> Draft:
@@ -213,3 +201,89 @@ def fault(message: Parsed | None, inbox: str, agents: Collection[str]) -> str | 
     if instants.read(message.get("created_at")) is None:
         return "invalid created_at"
     return None
+
+
+# What a writer owes.
+
+HEADER = must(
+    "queue.message.header",
+    "The header holds an id, the time, and the sender, recipient, type, subject, commit and key as given.",
+    PROTOCOL,
+)
+BODY = must("queue.message.body", "The body follows the header as it was given.", PROTOCOL)
+ONE_LINE = must(
+    "queue.message.one-line",
+    "A line break in a subject, type, key or commit is replaced, escaped or refused; it starts no field.",
+    SHARING,
+)
+YAML = should("queue.message.yaml", "A YAML parser reads each header field as the text that was sent.")
+
+ReadYaml = Callable[[str], object]
+"""A YAML parser. For a text that it cannot read, it gives the reason."""
+
+
+def has_line_break(draft: Draft) -> bool:
+    return re.search("[\r\n]", _header_values(draft)) is not None
+
+
+def _header_values(draft: Draft) -> str:
+    return " ".join((draft.type, draft.subject, draft.dedupe_key, draft.related_commit))
+
+
+def written(draft: Draft, data: bytes, times: Collection[Span], read_yaml: ReadYaml) -> Clauses:
+    """The bytes of a new message. Its `created_at` lies in one of `times`."""
+    parsed, header = parse(data), data.partition(b"\n---")[0].decode(errors="replace")
+    bodies = [body + end for body in (draft.body, draft.body.removeprefix("\ufeff")) for end in ("\n", "")]
+    if has_line_break(draft):
+        started = {name.strip() for name in re.findall("[\r\n]([^:\r\n]*):", _header_values(draft))}
+        forged = parsed and (started & parsed.fields.keys()) - {*REQUIRED, "dedupe_key", "related_commit"}
+        whole = parsed and not forged and parsed.body in bodies and not re.search("\r(?!\n|$)", header)
+        yield Holds(ONE_LINE, whole, "a refusal, or one line for each field", lambda: shown(data, 400))
+    elif parsed is None:
+        yield Holds(HEADER, False, "a header between two lines of ---", shown(data, 400))
+    else:
+        yield Holds(BODY, parsed.body in bodies, lambda: shown(bodies[0]), lambda: shown(parsed.body))
+        yield from _header(_promised(draft), parsed, times, read_yaml(header))
+
+
+def _promised(draft: Draft) -> dict[str, str]:
+    """The fields that have to come back as given. An implementation may rewrite an odd value."""
+    fields = {"from": draft.sender, "to": draft.recipient}
+    fields |= {"type": draft.type} if draft.type in TYPES else {}
+    fields |= {"subject": draft.subject} if draft.subject.isprintable() else {}
+    tokens = {"dedupe_key": draft.dedupe_key, "related_commit": draft.related_commit}
+    return fields | {name: value for name, value in tokens.items() if is_token(value)}
+
+
+def _header(wanted: dict[str, str], parsed: Parsed, times: Collection[Span], as_yaml: object) -> Clauses:
+    def meanings(name: str) -> list[str]:
+        if name in ("from", "to", "type"):  # a peer routes by these, and reads no YAML
+            return [parsed.get(name)]
+        loaded = [as_yaml.get(name) or ""] if isinstance(as_yaml, dict) else []
+        return [str(each).strip() for each in (*readings(parsed.fields.get(name, "")), *loaded)]
+
+    created = instants.read(parsed.get("created_at"))
+    wrong = [name for name, value in wanted.items() if value.strip() not in meanings(name)]
+    wrong += [name for name in ("id", "type") if not parsed.get(name)]
+    wrong += [] if any(span.includes(created) for span in times) else ["created_at"]
+    yield Holds(
+        HEADER,
+        not wrong,
+        lambda: f"{wrong[0]}: {shown(wanted[wrong[0]]) if wrong[0] in wanted else 'one that fits this send'}",
+        lambda: f"{wrong[0]}: {parsed.fields.get(wrong[0], '(no such field)')}",
+    )
+    if not wrong:
+        yield _as_yaml(wanted, as_yaml)
+
+
+def _as_yaml(wanted: dict[str, str], loaded: object) -> Holds:
+    if not isinstance(loaded, dict):
+        return Holds(YAML, False, "a header that a YAML parser can read", str(loaded))
+    read = {name: "" if loaded.get(name) is None else loaded[name] for name in wanted}
+    wrong = [name for name, value in wanted.items() if read[name] not in (value, value.strip())]
+    return Holds(
+        YAML,
+        not wrong,
+        lambda: f"{wrong[0]} read as {shown(wanted[wrong[0]])}",
+        lambda: f"a YAML parser reads {shown(read[wrong[0]])}",
+    )

@@ -1,21 +1,34 @@
 """`recover` takes back the claims of agents that have gone away.
 
 For the named agent, or else for each, and holding its queue lock: rename every stale claim back into
-`new/`, and delete its lease. The message gets another name (`sending.renamed`), which shuts out its former
-claimant. It will be delivered again, so delivery is *at least* once. Last, delete the abandoned locks.
+`new/`, and delete its lease. Giving the message another name shuts out its former claimant: see `completing`.
+It will be delivered again, so delivery is *at least* once. Last, delete the abandoned locks.
+
+    the claim's lease     younger than was asked    as old as was asked
+    has not ended         must stay                 must stay
+    has ended             should go back            must go back
+    cannot be read        should stay               must go back
+
+Where a deadline passes while the request runs, either will do. Nor does a claim have to go back while a Task holds
+it back. `fate` is this table, and nothing else decides it.
 
 A kill beside a rename can leave a lease with no message. That is not a claim, and it holds nothing up;
 `recover` deletes it.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from busspec.agentbus import instants
+from busspec.agentbus.queue import claiming, layout, names, registry
 from busspec.agentbus.queue.layout import NEW, PROCESSING
+from busspec.agentbus.queue.state import FILES, Bus, Files, Message, message_part
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import OVERVIEW, PROTOCOL
-from busspec.model import Span
+from busspec.harness import Reply
+from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Reads, Span
 from busspec.rules import Rule, must, should
+from busspec.text import shown
 
 DEFAULT_STALE_AFTER_SECONDS = 14_400
 
@@ -35,11 +48,6 @@ PATIENT = should("queue.recover.patient", "A claim with no readable lease stays 
 SCOPE = must("queue.recover.scope", "Recovering one agent leaves the others' claims alone.", PROTOCOL)
 UNLEASES = should("queue.recover.lease", "A recovered message leaves no lease behind.")
 REPORTED = should("queue.recover.reported", "The answer names each recovered message, and no other.")
-REPEATABLE = must(
-    "queue.recover.repeatable",
-    "A message can be claimed and recovered any number of times.",
-    OVERVIEW,
-)
 
 
 class Fate(NamedTuple):
@@ -76,21 +84,92 @@ def fate(
     return Fate(NEW, EXPIRED if old else PROMPT)
 
 
-class Claim(NamedTuple):
-    expires_at: int | None
-    """The end of its lease, if it has one that can be read."""
-    since: int
-    """The lease's modification time. With no lease, the message's change time, which a rename sets."""
+class Recover(NamedTuple):
+    """Take back the stale claims of one agent, or of all."""
+
+    agent: str | None = None
+    stale_after_seconds: float = 0.001
 
 
-def expiry(lease: Record | None) -> int | None:
-    return instants.read((lease or {}).get("expires_at"))
+def recover(
+    bus: Bus,
+    ask: Recover,
+    reply: Reply,
+    now: Span,
+    claimed: Mapping[int, Span] = {},
+    held_back: Mapping[int, bool | None] = {},
+) -> Clauses:
+    """`claimed` and `held_back` are as for `fate`, by message. A claim that `claimed` lacks may have any age."""
+    if ask.agent and ask.agent not in bus.agents:
+        yield from registry.unknown_agent(bus, reply)
+        return
+    if risks := _risks(bus):
+        yield Holds(risks[0], reply.ok, "a recovery")
+        if not reply.ok:
+            return
+    for number, claim in _claims(bus).items():
+        ends, since = claim.lease and claim.lease.ends, claimed.get(number, Span(0, instants.LAST))
+        owed = fate(ends, since, now, round(ask.stale_after_seconds * 1000), held_back.get(number, False))
+        yield from (
+            _elsewhere(number, claim, owed)
+            if ask.agent and ask.agent != claim.agent
+            else _one(number, claim, owed)
+        )
+    if reply.ok:
+        yield IF_ALL_HELD
+        yield Reads(FILES, lambda files: _aftermath(bus, reply, files))
 
 
-def is_stale(claim: Claim, now: int, stale_after_ms: int) -> bool:
-    if claim.expires_at is not None:
-        return now >= claim.expires_at
-    return now - claim.since >= stale_after_ms
+def _one(number: int, claim: Message, owed: Fate | None) -> Clauses:
+    part, returned = message_part(number), claim.moved(NEW)
+    if owed is None or owed.rule.level == "should":
+        yield Becomes(None, part, [claim, returned])
+    if owed and owed.stage == NEW:
+        yield Becomes(owed.rule, part, [returned], f"message {number} back in new/ alone")
+    elif owed:
+        yield _stays(owed.rule, number)
+
+
+def _elsewhere(number: int, claim: Message, owed: Fate | None) -> Clauses:
+    """Another agent's claim. Leaving it alone shows something only if it is stale."""
+    is_stale = owed and owed.stage == NEW
+    yield Reads(FILES, lambda files: [_stays(SCOPE, number)] if is_stale or claim.path not in files else [])
+
+
+def _stays(rule: Rule, number: int) -> Becomes:
+    return Becomes(rule, message_part(number, "stage"), [PROCESSING], f"message {number} left in processing/")
+
+
+def _aftermath(bus: Bus, reply: Reply, files: Files) -> Clauses:
+    gone = {claim.data: claim for claim in _claims(bus).values() if claim.path not in files}
+    returned = {
+        gone[data].path: path
+        for path, data in files.items()
+        if data in gone and path.startswith(f"{layout.folder(gone[data].agent, NEW)}/")
+    }
+    if returned:
+        leases = (path + claiming.LEASE_SUFFIX for pair in returned.items() for path in pair)
+        left = [path for path in leases if path in files]
+        yield Holds(UNLEASES, not left, "no lease left", lambda: f"{left[0]} is still there")
+    said = sorted(each.get("name", "") for each in reply["recovered"] if each["kind"] == "message")
+    if returned or said:
+        wanted = sorted(path.rpartition("/")[2] for path in returned.values())
+        yield Holds(REPORTED, said == wanted, lambda: shown(wanted), lambda: shown(said))
+
+
+def _claims(bus: Bus) -> dict[int, Message]:
+    return {number: each for number, each in bus.inside(PROCESSING).items() if each.agent in bus.agents}
+
+
+def _risks(bus: Bus) -> list[Rule]:
+    return [rule for number in _claims(bus) if (rule := names.at_risk(bus, number))]
+
+
+def may_break(bus: Bus, ask: Recover) -> bool:
+    return (not ask.agent or ask.agent in bus.agents) and bool(_risks(bus))
+
+
+# The entries of the answer's `recovered`.
 
 
 def recovered_message(agent: str, name: str, prior_name: str) -> Record:
@@ -99,3 +178,19 @@ def recovered_message(agent: str, name: str, prior_name: str) -> Record:
 
 def recovered_lock(name: str) -> Record:
     return {"kind": "lock", "name": name}
+
+
+# TRANSITION: the reference's Task code still imports its choice from here.
+
+
+class Claim(NamedTuple):
+    expires_at: int | None
+    """The end of its lease, if it has one that can be read."""
+    since: int
+    """The lease's modification time. With no lease, the message's change time, which a rename sets."""
+
+
+def is_stale(claim: Claim, now: int, stale_after_ms: int) -> bool:
+    if claim.expires_at is not None:
+        return now >= claim.expires_at
+    return now - claim.since >= stale_after_ms

@@ -4,12 +4,19 @@ People edit it by hand, and other processes replace it, so every operation reads
 """
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from busspec.agentbus import records
+from busspec.agentbus.queue import layout
+from busspec.agentbus.queue.state import Bus, refusal
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import PROTOCOL
+from busspec.harness import Reply
+from busspec.model import Becomes, Clauses, Holds, Like, Reads, Stays
 from busspec.refusal import Refused
 from busspec.rules import SHARING, must, should
+from busspec.text import shown
 
 DEFAULT: Record = {
     "version": 1,
@@ -67,6 +74,14 @@ def parse(data: bytes) -> Record:
     return config
 
 
+def read(data: bytes | None) -> Record | None:
+    """None stands for any damage."""
+    try:
+        return parse(data or b"")
+    except Refused:
+        return None
+
+
 def _check(config: Record) -> None:
     if config.get("version") != 1 or config["version"] is True:
         raise ValueError("its version is not 1")
@@ -109,6 +124,20 @@ def agent_ids(config: Record) -> list[str]:
     return [agent["id"] for agent in config["agents"]]
 
 
+def status_after_edit(bus: Bus, reply: Reply) -> Clauses:
+    """Someone has saved another valid registry."""
+    agents = sorted(bus.agents)
+    yield Holds(READ, sorted(reply.get("queues", {})) == agents, f"the agents {shown(agents)}")
+
+
+def while_damaged(bus: Bus, op: str, reply: Reply) -> Clauses:
+    """Any request but `clean`, which may also break."""
+    # An implementation that finds nothing wrong with the file may add to it.
+    if not (op == "agent-add" and reply.ok and records.read(bus.files[layout.CONFIG])):
+        yield Stays(KEPT, ("files", layout.CONFIG), "config.json as it was")
+    yield from refusal(DAMAGED, bus, reply, "bad-config")
+
+
 KNOWN = must(
     "queue.agent.known",
     "An operation that names an unregistered agent is refused with `unknown-agent`.",
@@ -121,6 +150,10 @@ def require(config: Record, *agents: str) -> None:
     for agent in agents:
         if agent not in known:
             raise Refused("unknown-agent", f"{agent!r} is not registered; the agents are {', '.join(known)}")
+
+
+def unknown_agent(bus: Bus, reply: Reply) -> Clauses:
+    return refusal(KNOWN, bus, reply, "unknown-agent", "bad-value")
 
 
 # Adding an agent. Holding the `config` lock: read the registry, create the agent's directories, and publish
@@ -160,3 +193,63 @@ def with_agent(config: Record, added: Record) -> Record:
     if added["id"] in agent_ids(config):
         raise Refused("duplicate-agent", f"{added['id']!r} is already registered")
     return {**config, "agents": [*config["agents"], added]}
+
+
+class AgentAdd(NamedTuple):
+    """Register an agent that has the generic adapter."""
+
+    agent: str
+    command: str | None = None
+    args: Sequence[str] | None = None
+
+    @property
+    def settings(self) -> Record:
+        given = {"adapter": "generic-cli", "command": self.command, "args": self.args}
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def agent_add(bus: Bus, ask: AgentAdd, reply: Reply) -> Clauses:
+    if ask.agent in bus.agents:
+        yield from refusal(UNIQUE, bus, reply, "duplicate-agent")
+    elif not is_documented_id(ask.agent):
+        yield from refusal(AGENT_ID, bus, reply, "bad-value", "usage")
+    elif is_portable_id(ask.agent) and (reply.ok or ask.command is not None):
+        yield from _addition(bus, ask, reply)
+    else:  # an id such as `9a`, or a generic agent with no command, may be taken or refused
+        yield Reads(("config",), lambda _: ())
+
+
+def _addition(bus: Bus, ask: AgentAdd, reply: Reply) -> Clauses:
+    wanted = {"id": ask.agent, **ask.settings}
+    expected = f"{shown(wanted)} added to the registry, and its five directories"
+
+    def is_added(config: Record | None) -> bool:
+        stored, others = _without(ask.agent, config or {"agents": []})
+        return wanted.items() <= stored.items() and _named(others) == _named(bus.registry)
+
+    def in_detail(config: Record) -> Clauses:
+        stored, others = _without(ask.agent, config)
+        needed = set(layout.agent_directories(ask.agent))
+        yield Reads(("directories",), lambda made: [Holds(ADDED, reply.ok and needed <= made, expected)])
+        if ask.command is None:
+            command = stored.get("command", ask.agent)
+            yield Holds(NO_COMMAND, command == ask.agent, "no command, or the id", shown(stored))
+        if _named(bus.registry) != bus.registry:
+            kept = bus.registry.items() <= others.items()
+            yield Holds(EXTRA_KEYS, kept, shown(bus.registry, 400), shown(others, 400))
+
+    yield Becomes(ADDED, ("config",), [Like(expected, is_added)], expected)
+    yield Reads(("config",), in_detail)
+
+
+def _without(agent: str, config: Record) -> tuple[Record, Record]:
+    """An agent's entry, and the rest of the registry."""
+    stored: Record = next((each for each in config["agents"] if each["id"] == agent), {})
+    return stored, {**config, "agents": [each for each in config["agents"] if each is not stored]}
+
+
+def _named(config: Record) -> Record:
+    """A registry, or one agent, with only the keys that the documents name."""
+    named = ("version", "agents", "workflow", "id", "adapter", "command", "args")
+    kept = {key: value for key, value in config.items() if key in named}
+    return {**kept, "agents": [_named(each) for each in kept["agents"]]} if "agents" in kept else kept

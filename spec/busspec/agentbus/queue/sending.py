@@ -4,18 +4,24 @@ An agent may send to itself, and no agent's state stops a send.
 """
 
 import re
+from typing import NamedTuple
 
-from busspec.agentbus import instants
-from busspec.agentbus.queue.message import Draft
+from busspec.agentbus import instants, records
+from busspec.agentbus.queue import layout, message, names, registry
+from busspec.agentbus.queue.message import Draft, ReadYaml
+from busspec.agentbus.queue.state import FILES, Bus, Files, Key, Message, key_of, message_part
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import OVERVIEW, PROTOCOL
-from busspec.rules import SHARING, must, should
+from busspec.harness import Reply
+from busspec.model import ANY, Becomes, Clauses, Holds, Like, Reads, Span, Stays
+from busspec.rules import SHARING, Rule, must, should
 
 PUBLISHED = must(
     "queue.send.publishes",
     "A send adds exactly one message to the recipient's `new/`, and answers with its path.",
     PROTOCOL,
 )
+UNIQUE_ID = must("queue.message.id", "No two messages are given the same id.", PROTOCOL)
 
 # Names. The order of an inbox is the order of its names, so every writer has to start them the same way.
 # What follows the stamp is the writer's choice.
@@ -25,11 +31,6 @@ NAME = must(
     "A message's name starts with the 17-digit UTC stamp of its sending, and ends in `.md`.",
     PROTOCOL,
 )
-DELIVERABLE = must(
-    "queue.send.deliverable",
-    "A message that was accepted can be claimed, however long its type.",
-    PROTOCOL,
-)
 
 
 def name(stamp: str, message_type: str, message_id: str) -> str:
@@ -37,20 +38,16 @@ def name(stamp: str, message_type: str, message_id: str) -> str:
     return f"{stamp}-{message_type[:64]}-{message_id[:12]}.md"
 
 
-MAX_NAME_BYTES = 200
-"""File systems stop at 255, and a name has to leave room for `.lease.json` and for a recovery's mark."""
+SLACK_MS = 1000
+"""An implementation may keep time in whole seconds, or step a stamp past another's."""
 
 
-def fits(file_name: str) -> bool:
-    return len(file_name.encode(errors="surrogateescape")) <= MAX_NAME_BYTES
-
-
-def renamed(file_name: str, nonce: str) -> str:
-    """Another name that sorts in the same place: `-r` and 8 random hex digits replace any earlier mark."""
-    stem = re.sub(r"(-r[0-9a-f]{8})*\.md\Z", "", file_name)
-    if not fits(f"{stem}-r{nonce}.md"):
-        stem = stem[:30] + stem[-13:]  # the stamp and the id
-    return f"{stem}-r{nonce}.md"
+def is_fresh(stamp: int | None, bus: Bus, now: Span) -> bool:
+    """A stamp is the time now, or else just past one that the bus holds already."""
+    if stamp is None or stamp < now.first - SLACK_MS:
+        return False
+    others = (instants.stamped(path.rpartition("/")[2]) or 0 for path in bus.files)
+    return stamp <= now.last + SLACK_MS or any(stamp <= other + SLACK_MS for other in others)
 
 
 # Dedupe keys. A sender that does not know whether its send took effect sends again with the same key.
@@ -64,16 +61,6 @@ def renamed(file_name: str, nonce: str) -> str:
 ONCE = must(
     "queue.dedupe.once",
     "Sending again with a key adds no message, whichever stage the first has reached and whoever sent it.",
-    OVERVIEW,
-)
-ONCE_AFTER_CRASH = must(
-    "queue.dedupe.crash",
-    "A keyed send that is cut short at any point, and then repeated, leaves exactly one message.",
-    OVERVIEW,
-)
-ONCE_IN_RACE = must(
-    "queue.dedupe.race",
-    "Sends with one key leave exactly one message, whatever runs at the same time.",
     OVERVIEW,
 )
 SCOPE = must(
@@ -111,3 +98,116 @@ def recorded_name(dedupe: Record | None) -> str | None:
     file_name = (dedupe or {}).get("message_name")
     usable = isinstance(file_name, str) and re.fullmatch("[^/\0]+[.]md", file_name)
     return file_name if usable else None
+
+
+def once(rule: Rule, bus: Bus, key: Key) -> Holds:
+    """Once a send with this key has succeeded."""
+    drafts = {each.path: bus.pasts[number].draft for number, each in bus.messages.items()}
+    found = [path for path, draft in drafts.items() if draft and key_of(draft) == key]
+    return Holds(rule, len(found) == 1, f"one message with the key {key[2]}", "\n".join(found) or "none")
+
+
+# The verb.
+
+
+class Send(NamedTuple):
+    """Send a message."""
+
+    from_: str = "codex"
+    to: str = "antigravity"
+    type: str = "IMPLEMENT"
+    subject: str = "Hello"
+    body: str = "Do it."
+    dedupe_key: str = ""
+    related_commit: str = ""
+
+    @property
+    def draft(self) -> Draft:
+        return Draft(*self)
+
+
+def is_ordinary(draft: Draft) -> bool:
+    """The documents show only such values, so an implementation may decline any other."""
+    return bool(
+        draft.type in message.TYPES
+        and draft.subject.isprintable()
+        and 0 < len(draft.subject.strip()) <= 200
+        and draft.body.strip()
+        and "\0" not in draft.body
+        and re.fullmatch("([A-Za-z0-9]+([._:-][A-Za-z0-9]+)*)?", draft.dedupe_key)
+        and re.fullmatch("([0-9a-f]{7,64})?", draft.related_commit)
+    )
+
+
+def may_break(bus: Bus, ask: Send) -> bool:
+    return not is_ordinary(ask.draft) or _lost_its_record(bus, ask.draft)
+
+
+def _lost_its_record(bus: Bus, draft: Draft) -> bool:
+    return bool(draft.dedupe_key) and record_path(key_hash(draft)) in bus.damaged
+
+
+def send(bus: Bus, ask: Send, reply: Reply, now: Span, read_yaml: ReadYaml) -> Clauses:
+    draft, new = ask.draft, message_part(bus.next_number)
+    earlier = bus.keys.get(key_of(draft))
+    declined = not reply.ok and not is_ordinary(draft)
+    if not {ask.from_, ask.to} <= set(bus.agents):
+        if is_ordinary(draft):
+            yield from registry.unknown_agent(bus, reply)
+    elif earlier is not None and earlier in bus.messages:
+        rule, stage = REBUILT if _lost_its_record(bus, draft) else ONCE, bus.messages[earlier].stage
+        expected = f"success and no new message, since message {earlier} has this key and is in {stage}/"
+        if not declined:
+            yield Becomes(rule, new, [None], expected) if reply.ok else Holds(rule, False, expected)
+    elif declined:
+        if message.has_line_break(draft):
+            yield Stays(message.ONE_LINE, ("messages",), "nothing published")
+        if names.has_long_type(draft):
+            yield Stays(names.DELIVERABLE, ("messages",), "nothing published")
+    elif earlier is None and message.is_token(ask.dedupe_key):
+        yield from _publication(bus, draft, reply, now, read_yaml)
+    else:  # the key's message is gone, or the key may have been rewritten into one that is in use
+        yield Reads(new, lambda sent: _publication(bus, draft, reply, now, read_yaml) if sent else ())
+
+
+def _publication(bus: Bus, draft: Draft, reply: Reply, now: Span, read_yaml: ReadYaml) -> Clauses:
+    new, waiting = message_part(bus.next_number), Message(draft.recipient, layout.NEW, ANY, ANY, ANY, ANY)
+    expected = f"one new message in {layout.folder(draft.recipient, layout.NEW)}/, and its path"
+
+    def in_detail(sent: Message) -> Clauses:
+        stamp = instants.stamped(sent.name)
+        alone = message_part(bus.next_number + 1)
+        yield Reads(
+            alone, lambda more: [Holds(PUBLISHED, not more and reply.get("path") == sent.path, expected)]
+        )
+        wanted = f"a name that starts with about {instants.stamp(now.first)}"
+        yield Holds(NAME, is_fresh(stamp, bus, now), wanted, sent.name)
+        times = [now.widened(SLACK_MS), *([Span(stamp, stamp)] if stamp else [])]
+        yield from message.written(draft, sent.data, times, read_yaml)
+        if not message.has_line_break(draft) and (parsed := message.parse(sent.data)):
+            yield from _identity(bus, draft, sent, parsed)
+
+    if reply.ok and draft.dedupe_key and bus.keys and key_of(draft) not in bus.keys:
+        unused = "a new message, since none has this sender, recipient and key"
+        yield Becomes(SCOPE, new, [waiting, Like("one anywhere else", bool)], unused)
+    yield Becomes(PUBLISHED, new, [waiting], expected)
+    yield Reads(new, in_detail)
+
+
+def _identity(bus: Bus, draft: Draft, sent: Message, parsed: message.Parsed) -> Clauses:
+    def recorded(files: Files) -> Clauses:
+        hashed = key_hash(draft)
+        named = recorded_name(records.read(files.get(record_path(hashed))))
+        yield Holds(
+            RECORD,
+            (parsed.get("id"), named) == (hashed, sent.name),
+            f"the id {hashed}, and a record of that name with the message_name {sent.name}",
+            f"the id {parsed.get('id')}, and {f'the message_name {named}' if named else 'no such record'}",
+        )
+
+    if draft.dedupe_key and message.is_token(draft.dedupe_key):
+        yield Reads(FILES, recorded)
+    elif bus.messages and parsed.get("id"):
+        line = f"\nid: {parsed.fields['id']}\n".encode()
+        twins = [each.path for each in bus.messages.values() if line in each.data]
+        yield Holds(UNIQUE_ID, not twins, "an id of its own", lambda: f"the id of {twins[0]}")

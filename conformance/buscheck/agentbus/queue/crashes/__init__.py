@@ -2,30 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle, islice
 
-from buscheck.agentbus.queue.stepped.bench import AGENTS, GIVENS
-from buscheck.agentbus.queue.stepped.crash import HURRY, POWER, CrashModel
-from buscheck.agentbus.queue.stepped.race import RaceModel
+from buscheck.agentbus.queue.crashes.driver import SteppedDriver
+from buscheck.agentbus.queue.crashes.steps import AGENTS, Lock, Message, NewBus
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check
+from buscheck.engine.typed_steps import script
 from buscheck.stepping import faults, race
 from buscheck.stepping.calls import Call
-from busspec.agentbus.queue import abstract, claiming, durability, layout, locks, registry, sending
+from busspec.agentbus.queue import durability, invariants, layout, locks, racing, registry
 from busspec.rules import Rule
 
+BUS, WAITING, UNREADABLE = script(NewBus(), Message("waiting"), Message("unreadable"))
+CLAIMED, EXPIRED = script(Message("claimed"), Message("expired"))
+QUEUE_LOCK, DEDUPE_LOCK, CONFIG_LOCK = script(Lock("queue"), Lock("dedupe"), Lock("config"))
+UNRECORDED: Step = {"key": "k", "recorded": False}
 
-def _message(given: str, **more: object) -> Step:
-    return {"op": "message", "is": given, **more}
-
-
-def _lock(name: str, **more: object) -> Step:
-    return {"op": "lock", "lock": name, **more}
-
-
-BUS: Step = {"op": "bus"}
-WAITING, UNREADABLE, CLAIMED, EXPIRED = map(_message, ("waiting", "unreadable", "claimed", "expired"))
-
+# A request's fields. `stepping` adds the op, and the place or the turns.
 SEND, WAIT, COMPLETE, RECOVER, STATE, INIT, STATUS, CLEAN = (
     dict[str, object](verb=verb)
     for verb in ("send", "wait", "complete", "recover", "state", "init", "status", "clean")
@@ -38,12 +33,12 @@ ADD_ANOTHER = {**ADD, "agent": "fourth"}
 
 Case = tuple[Sequence[Step], Step]
 CASES: dict[str, list[Case]] = {
-    "send": [([BUS], SEND), ([BUS], KEYED), ([BUS, _message("claimed", key="k", recorded=False)], KEYED)],
+    "send": [([BUS], SEND), ([BUS], KEYED), ([BUS, CLAIMED | UNRECORDED], KEYED)],
     "claim": [([BUS, WAITING], WAIT), ([BUS, UNREADABLE, WAITING], WAIT)],
     "settle": [([BUS, CLAIMED], COMPLETE), ([BUS, EXPIRED], RECOVER), ([BUS], STATE)],
     "setup": [([], INIT), ([BUS, WAITING], ADD), ([BUS, WAITING], CLEAN)],
 }
-AT_ANY_INSTANT = (layout.PUBLISHED_WHOLE, layout.ONE_STAGE)
+AT_ANY_INSTANT = (invariants.PUBLISHED_WHOLE, invariants.ONE_STAGE)
 AFTER_A_CRASH = (
     *AT_ANY_INSTANT,
     *(durability.HARMLESS, durability.RESUMES, durability.SIDECARS, durability.HONEST, durability.EXPLAINED),
@@ -56,45 +51,29 @@ def _crash(cases: Sequence[Case], explorer: Explorer) -> None:
 
 
 def _crash_from_generated_states(explorer: Explorer) -> None:
-    from hypothesis import strategies as st
+    from buscheck.agentbus.queue.machine import StartingStates
+    from buscheck.engine.search import Dealer
 
-    agents, fields = st.sampled_from(AGENTS), st.fixed_dictionaries
-    message = {
-        "is": st.sampled_from(list(GIVENS)),
-        "key": st.sampled_from(["", "k"]),
-        "recorded": st.booleans(),
-    }
-    lock = {"lock": st.sampled_from(["queue", "dedupe", "config"]), "owned": st.booleans()}
-    moves = [
-        (3, fields({"op": st.just("message"), "agent": agents, **message})),
-        (1, fields({"op": st.just("lock"), "agent": agents, **lock})),
-    ]
-    requests = [
-        (KEYED, []),
-        (WAIT, [WAITING]),
-        (RECOVER, [EXPIRED]),
-        (COMPLETE, [CLAIMED]),
-        (SEND, []),
-        (ADD, []),
-    ]
-    explorer.random.shuffle(requests)
-    for index, state in enumerate(explorer.generate(moves, explorer.budget(1, 3, 120), length=4)):
-        request, needs = requests[index % len(requests)]
-        faults.at_every_step(explorer, [BUS, *state, *needs], request)
+    cases: list[Case] = [([], KEYED), ([WAITING], WAIT), ([EXPIRED], RECOVER), ([CLAIMED], COMPLETE)]
+    cases += [([], SEND), ([], ADD)]
+    explorer.random.shuffle(cases)
+    dealer = Dealer(explorer, StartingStates)
+    for needs, request in islice(cycle(cases), explorer.budget(1, 3, 120)):
+        faults.at_every_step(explorer, [*dealer.play(5).steps, *needs], request)
 
 
 def _power(explorer: Explorer) -> None:
     for before, request in (case for cases in CASES.values() for case in cases if case[1] is not CLEAN):
-        explorer.play([*before, {**request, "op": POWER}])
-    explorer.play([{**SEND, "op": POWER}])
+        explorer.play([*before, {**request, "op": "power-cut"}])
+    explorer.play([{**SEND, "op": "power-cut"}])
 
 
 def _hurry(explorer: Explorer) -> None:
     """Recover straight after a kill. A target that waits for the lock takes ten seconds, so this is tried once."""
     counted = explorer.play([BUS, WAITING, {**WAIT, "op": faults.COUNT}]).driver
-    assert isinstance(counted, CrashModel)
-    for at in counted.locked_at[:1]:
-        explorer.play([BUS, WAITING, {**WAIT, "op": HURRY, "at": at}])
+    assert isinstance(counted, SteppedDriver)
+    for at in counted.striking.locked_at[:1]:
+        explorer.play([BUS, WAITING, {**WAIT, "op": "kill-and-hurry", "at": at}])
 
 
 # Races. Each pair has the state that it starts from, and the least budget at which it gets two pauses.
@@ -103,34 +82,34 @@ QUICK, DEFAULT, DEEP = range(3)
 Pair = tuple[Sequence[Step], Step, Step, int]
 PAIRS: dict[str, tuple[Sequence[Rule], list[Pair]]] = {
     "keys": (
-        [sending.ONCE_IN_RACE],
+        [racing.ONCE_IN_RACE],
         [
             ([BUS], KEYED, KEYED, QUICK),
-            ([BUS, _lock("dedupe")], KEYED, KEYED, QUICK),
-            ([BUS, _message("expired", key="k")], KEYED, RECOVER, QUICK),
-            ([BUS, _message("waiting", key="k", recorded=False)], KEYED, WAIT, DEFAULT),
-            ([BUS, _message("claimed", key="k", recorded=False)], KEYED, COMPLETE, QUICK),
-            ([BUS, _lock("dedupe", owned=False)], KEYED, RECOVER, DEFAULT),
+            ([BUS, DEDUPE_LOCK], KEYED, KEYED, QUICK),
+            ([BUS, EXPIRED | {"key": "k"}], KEYED, RECOVER, QUICK),
+            ([BUS, WAITING | UNRECORDED], KEYED, WAIT, DEFAULT),
+            ([BUS, CLAIMED | UNRECORDED], KEYED, COMPLETE, QUICK),
+            ([BUS, DEDUPE_LOCK | {"owned": False}], KEYED, RECOVER, DEFAULT),
         ],
     ),
     "claims": (
-        [claiming.EXCLUSIVE],
+        [racing.EXCLUSIVE],
         [
             ([BUS, WAITING], WAIT, WAIT, QUICK),
-            ([BUS, WAITING, WAITING, _lock("queue")], WAIT, WAIT, QUICK),
-            ([BUS, UNREADABLE, WAITING, _lock("queue", owned=False)], WAIT, WAIT, DEFAULT),
+            ([BUS, WAITING, WAITING, QUEUE_LOCK], WAIT, WAIT, QUICK),
+            ([BUS, UNREADABLE, WAITING, QUEUE_LOCK | {"owned": False}], WAIT, WAIT, DEFAULT),
             ([BUS], SEND, WAIT, QUICK),
             ([BUS], SEND, SEND, QUICK),
         ],
     ),
     "recovery": (
-        [claiming.EXCLUSIVE],
+        [racing.EXCLUSIVE],
         [
             ([BUS, EXPIRED], COMPLETE, RECOVER, QUICK),
             ([BUS, CLAIMED], COMPLETE, COMPLETE, QUICK),
             ([BUS, EXPIRED], RECOVER, RECOVER, DEFAULT),
             ([BUS, EXPIRED, WAITING], WAIT, RECOVER, DEFAULT),
-            ([BUS, EXPIRED, _lock("queue")], WAIT, RECOVER, DEEP),
+            ([BUS, EXPIRED, QUEUE_LOCK], WAIT, RECOVER, DEEP),
         ],
     ),
     "registry": (
@@ -140,12 +119,12 @@ PAIRS: dict[str, tuple[Sequence[Rule], list[Pair]]] = {
             ([], SEND, SEND, DEEP),
             ([BUS], ADD, ADD_ANOTHER, DEFAULT),
             ([BUS], ADD, ADD, DEEP),
-            ([BUS, _lock("config")], ADD, ADD_ANOTHER, DEEP),
+            ([BUS, CONFIG_LOCK], ADD, ADD_ANOTHER, DEEP),
             ([BUS], STATE, STATE, QUICK),
         ],
     ),
 }
-IN_ANY_RACE = (*AT_ANY_INSTANT, locks.EXCLUSIVE, locks.OWNED, abstract.LINEARIZABLE, abstract.UNDISTURBED)
+IN_ANY_RACE = (*AT_ANY_INSTANT, locks.EXCLUSIVE, locks.OWNED, racing.LINEARIZABLE, racing.UNDISTURBED)
 
 
 def _pairs(pairs: Sequence[Pair], explorer: Explorer) -> None:
@@ -191,21 +170,19 @@ def _groups(explorer: Explorer) -> None:
         turns = [
             {"who": choose.randrange(len(processes)), "at_most": choose.randint(1, 12)} for _ in range(60)
         ]
-        before = [BUS, WAITING, *choose.sample([EXPIRED, WAITING, _lock("queue"), _lock("dedupe")], 2)]
+        before = [BUS, WAITING, *choose.sample([EXPIRED, WAITING, QUEUE_LOCK, DEDUPE_LOCK], 2)]
         explorer.play([*before, {"op": "race", "processes": processes, "turns": turns}])
 
 
 def _check(name: str, rules: Sequence[Rule], explore: Callable[[Explorer], None]) -> Check:
-    return faults.check(
-        f"queue.{name}", CrashModel if name.startswith("crash") else RaceModel, rules, explore
-    )
+    return faults.check(f"queue.{name}", SteppedDriver, rules, explore)
 
 
 CHECKS = [
     *(
         _check(
             f"crash.{name}",
-            [*AFTER_A_CRASH, *[sending.ONCE_AFTER_CRASH] * (name == "send")],
+            [*AFTER_A_CRASH, *[durability.ONCE_AFTER_CRASH] * (name == "send")],
             partial(_crash, cases),
         )
         for name, cases in CASES.items()
@@ -217,5 +194,5 @@ CHECKS = [
         _check(f"race.{name}", [*IN_ANY_RACE, *rules], partial(_pairs, pairs))
         for name, (rules, pairs) in PAIRS.items()
     ),
-    _check("race.groups", [*IN_ANY_RACE, sending.ONCE_IN_RACE, claiming.EXCLUSIVE], _groups),
+    _check("race.groups", [*IN_ANY_RACE, racing.ONCE_IN_RACE, racing.EXCLUSIVE], _groups),
 ]

@@ -1,0 +1,281 @@
+"""Steps that change what surrounds a plain request: a lock is held, a directory is lost, a file arrives meanwhile."""
+
+import os
+import shutil
+import socket
+import subprocess
+import threading
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from buscheck.agentbus import leftovers, workspace
+from buscheck.agentbus.queue.driver import mail, peer
+from buscheck.agentbus.queue.driver.base import BusDriver
+from buscheck.engine.trial import Derailed, NotApplicable
+from busspec.agentbus import records
+from busspec.agentbus.queue import (
+    bystanders,
+    claiming,
+    layout,
+    lifetime,
+    locks,
+    names,
+    registry,
+    sending,
+    states,
+    waiting,
+)
+from busspec.agentbus.queue.locks import Owner
+from busspec.agentbus.queue.state import Bus
+from busspec.text import shown
+
+AGENT = "antigravity"
+
+Then = Literal[
+    "send", "keyed send", "wait", "complete", "recover", "state", "agent-add", "init", "status", "clean"
+]
+
+
+class PlainRequest(NamedTuple):
+    """One that has real work to do, and no reason of its own to fail."""
+
+    words: str
+    op: str
+    fields: Mapping[str, object] = {}
+    lock: str | None = None
+    """The lock that guards its work."""
+
+
+def is_plain(bus: Bus) -> bool:
+    return AGENT in bus.agents and not any(names.at_risk(bus, number) for number in bus.messages)
+
+
+def _plain_request(driver: BusDriver, then: Then) -> PlainRequest:
+    if not is_plain(bus := driver.state):
+        raise NotApplicable
+    claims = list(bus.inside(layout.PROCESSING, AGENT).values())
+    ends = [each.lease.ends.first if each.lease and each.lease.ends else 0 for each in claims]
+    driver.let_pass(ends)
+    rules = {each.rule for each in claiming.inbox(bus, AGENT).values()}
+    match then:
+        case "send":
+            return PlainRequest(f"send to {AGENT}", "send", mail.send_fields(sending.Send()))
+        case "keyed send":
+            ask = sending.Send(dedupe_key=f"fresh-{driver.serial()}")
+            lock = locks.dedupe_lock(sending.key_hash(ask.draft))
+            return PlainRequest(f"send with the key {ask.dedupe_key}", "send", mail.send_fields(ask), lock)
+        case "wait" if rules and rules <= set(claiming.ORDINARY) and states.ends_wait(bus, AGENT) is False:
+            fields = {"agent": AGENT, "timeout_seconds": 3, "poll_seconds": 0.05}
+            return PlainRequest(f"wait as {AGENT}", "wait", fields, locks.queue_lock(AGENT))
+        case "complete" if claims and ends[0] > driver.now() + 60_000:
+            return PlainRequest("complete the claim", "complete", {"path": str(driver.path(claims[0].path))})
+        case "recover" if any(0 < each < driver.now() - 1 for each in ends):
+            fields = {"agent": AGENT, "stale_after_seconds": 0.001}
+            return PlainRequest(
+                f"recover for {AGENT}, stale after 0.001 s", "recover", fields, locks.queue_lock(AGENT)
+            )
+        case "state":
+            return PlainRequest(f"set the state of {AGENT}", "state", {"agent": AGENT, "state": "IDLE"})
+        case "agent-add":
+            agent = f"extra-{driver.serial()}"
+            fields = {"agent": agent, "adapter": "generic-cli", "command": agent}
+            return PlainRequest(f"agent-add {agent}", "agent-add", fields, locks.CONFIG)
+        case "init" | "status":
+            return PlainRequest(then, then)
+        case "clean":
+            return PlainRequest("clean", "clean", {"confirm": layout.CONFIRMATION})
+    raise NotApplicable
+
+
+OWNERS = {
+    "alive": (Owner.ALIVE, "a running process"),
+    "dead": (Owner.DEAD, "a process that has ended"),
+    "remote": (Owner.UNKNOWN, "a process on another machine"),
+    "blank": (Owner.UNKNOWN, "a process that has not written owner.json yet"),
+    "torn": (Owner.UNKNOWN, "a process that has not finished owner.json"),
+}
+
+
+class Contend(NamedTuple):
+    """Make a request while its lock, or an `unrelated` one, is held; if it has to wait, look and then release it."""
+
+    owner: Literal["alive", "dead", "remote", "blank", "torn"]
+    then: Then
+    age_seconds: int = 0
+    unrelated: bool = False
+
+
+def contend(driver: BusDriver, step: Contend) -> None:
+    plain, (owner, who) = _plain_request(driver, step.then), OWNERS[step.owner]
+    lock = locks.Lock(
+        "queue-someone-else" if step.unrelated else plain.lock or "", owner, step.age_seconds * 1000
+    )
+    respected = locks.is_respected(lock, recovering=plain.op == "recover")
+    if respected is None and plain.op == "recover":  # so ask it only for claims that are older than the lock
+        plain = plain._replace(
+            words=f"recover for {AGENT}", fields={**plain.fields, "stale_after_seconds": 60}
+        )
+        respected = locks.is_respected(lock)
+    if not lock.name or respected is None:
+        raise NotApplicable
+    driver.trial.say(f"{who} has held the lock {lock.name} for {step.age_seconds} s; {plain.words}")
+    _plant_lock(driver, lock, step)
+    if not respected:
+        bus, reply, _ = driver.request(plain.op, plain.fields, may_break=True)
+        driver.judge(locks.taking_over(bus, lock, reply), is_all=False)
+        return
+    planted, seen = driver.now(), list[tuple[Bus, int]]()
+
+    def hold_then_release(answered: threading.Event) -> None:
+        answered.wait(driver.reaction_seconds)
+        seen.append((driver.glance(), driver.now() - planted))
+        shutil.rmtree(driver.path(f"locks/{lock.name}"), ignore_errors=True)
+
+    bus, _, _ = driver.request(plain.op, plain.fields, meanwhile=hold_then_release)
+    during, held_ms = seen[0]
+    driver.hold(locks.respecting(bus, lock, held_ms, guards_the_work=not step.unrelated), during)
+    driver.judge((), is_all=False)
+
+
+def _plant_lock(driver: BusDriver, lock: locks.Lock, step: Contend) -> None:
+    directory, since, pid = driver.path(f"locks/{lock.name}"), driver.now() - lock.age_ms, os.getpid()
+    directory.mkdir(parents=True)
+    if step.owner in ("dead", "remote"):
+        with subprocess.Popen(["git", "--version"], stdout=subprocess.DEVNULL) as ended:
+            pid = ended.pid
+    owner = leftovers.owner_file(
+        pid, "another-machine" if step.owner == "remote" else socket.gethostname(), since
+    )
+    if step.owner != "blank":
+        driver.plant_file(locks.owner_path(lock.name), b"" if step.owner == "torn" else owner, since)
+    os.utime(directory, ns=(since * 10**6, since * 10**6))
+    driver.observe()
+
+
+class Interrupt(NamedTuple):
+    """Make something happen while a `wait` is blocked on an empty inbox."""
+
+    event: waiting.Event
+    agent: str = AGENT
+
+
+def interrupt(driver: BusDriver, step: Interrupt) -> None:
+    bus, agent, event = driver.state, driver.registered(step.agent), step.event
+    implementer = states.watched_implementer(bus.registry, agent) or ""
+    if (
+        bus.inside(layout.NEW, agent)
+        or states.ends_wait(bus, agent) is not False
+        or (event == "error" and not implementer)
+    ):
+        raise NotApplicable
+    delay, happened = driver.reaction_seconds, list[int]()
+    # A late message comes well inside the timeout, but the next poll does not.
+    timeout, poll = (delay + 0.4, delay + 1.0) if event == "late message" else (delay + 2.0, 0.05)
+    what = {"error": f"{implementer} records ERROR", "damage": "config.json is damaged and a message arrives"}
+    driver.trial.say(f"wait as {agent} for {timeout:.1f} s, polling every {poll:.2g} s;")
+    driver.trial.say(f"meanwhile {what.get(event, 'a message arrives')}")
+
+    def act(answered: threading.Event) -> None:
+        answered.wait(delay)
+        if event == "damage":
+            driver.plant_file(layout.CONFIG, b"{")
+        if event == "error":
+            peer.plant_state(driver, peer.SaveState("ERROR", implementer))
+        else:
+            peer.plant_message(driver, peer.Save(agent))
+        happened.append(driver.now())
+
+    fields = {"agent": agent, "timeout_seconds": timeout, "poll_seconds": poll}
+    bus, reply, now = driver.request("wait", fields, meanwhile=act, may_break=event == "damage")
+    driver.judge(
+        waiting.blocked_wait(bus, event, reply, now.first + timeout * 1000 - happened[0]), is_all=False
+    )
+
+
+class LoseDirectory(NamedTuple):
+    """Delete one of the bus's directories, if it is empty, and then make a request."""
+
+    directory: str
+    then: Then
+
+
+def lose_directory(driver: BusDriver, step: LoseDirectory) -> None:
+    plain = _plain_request(driver, step.then)
+    if step.directory not in driver.state.directories or any(driver.path(step.directory).iterdir()):
+        raise NotApplicable
+    driver.trial.say(f"delete the empty directory {step.directory}, then {plain.words}")
+    driver.path(step.directory).rmdir()
+    try:
+        _, reply, _ = driver.request(plain.op, plain.fields, may_break=True)
+        driver.judge(lifetime.without_a_directory(reply), is_all=False)
+    finally:
+        driver.path(step.directory).mkdir(exist_ok=True)
+        driver.observe()
+
+
+class Link(NamedTuple):
+    """Move one of the bus's directories out of the repository, leave a symbolic link, and then make a request."""
+
+    directory: str
+    then: Then
+
+
+def link(driver: BusDriver, step: Link) -> None:
+    plain = _plain_request(driver, step.then)
+    inside, outside = driver.path(step.directory), driver.outside / f"linked-{driver.serial()}"
+    if not inside.is_dir():
+        raise NotApplicable
+    driver.trial.say(
+        f"replace {layout.BUS}/{step.directory} with a link to a directory outside the repository,"
+    )
+    driver.trial.say(f"then {plain.words}")
+    driver.outside.mkdir(exist_ok=True)
+    inside.rename(outside)
+    inside.symlink_to(outside)
+    before = workspace.snapshot(outside).files
+    try:
+        reply = driver.trial.call(f"queue.{plain.op}", plain.fields, patience=3, may_break=True)
+    finally:
+        after = workspace.snapshot(outside).files
+        if restored := inside.is_symlink() and outside.is_dir():
+            inside.unlink()
+            outside.rename(inside)
+        driver.observe()
+    changed = sorted({path for path, _ in before.items() ^ after.items()})
+    driver.trial.judge(
+        bystanders.through_a_link(changed), observed=f"{reply}\nchanged there: {', '.join(changed)}"
+    )
+    if not restored:
+        raise Derailed
+
+
+class EditConfig(NamedTuple):
+    """Replace the registry with `text`, or merge changes into it; if that damages it, make the request `then`."""
+
+    text: str | None = None
+    change: Mapping[str, Any] = {}
+    first_agent: Mapping[str, Any] = {}
+    then: Then = "status"
+
+
+def edit_config(driver: BusDriver, step: EditConfig) -> None:
+    if step.text is None:
+        first, *others = driver.state.registry["agents"]
+        edited = {**driver.state.registry, **step.change, "agents": [{**first, **step.first_agent}, *others]}
+        data, words = records.pretty(edited), f"edit config.json to have {shown(step.change)}"
+    else:
+        data, words = step.text.encode(), f"replace config.json with {shown(step.text, 300)}"
+    plain = None if registry.read(data) else _plain_request(driver, step.then)
+    if not plain and states.has_damage(driver.state):
+        raise NotApplicable  # `status` could then fail for another reason
+    driver.trial.say(f"{words}, then {plain.words if plain else 'init and status'}")
+    driver.plant_file(layout.CONFIG, data)
+    driver.observe()
+    if plain:
+        bus, reply, _ = driver.request(plain.op, plain.fields, may_break=True)
+        driver.judge(registry.while_damaged(bus, plain.op, reply), is_all=False)
+        return
+    edited_bus, _, _ = driver.request("init", {})
+    driver.judge(())
+    _, reply, _ = driver.request("status", {})
+    driver.judge(registry.status_after_edit(edited_bus, reply))

@@ -1,1 +1,0 @@
-"""The queue under the step controller: `crash` and `race` are its models, and `checks` says what they play."""

@@ -1,0 +1,32 @@
+"""Where the queue's rules allow several outcomes, the one that the reference takes. No I/O."""
+
+import re
+
+from busspec.agentbus.queue import names
+from busspec.agentbus.queue.locks import STALE_MS, Owner
+from busspec.agentbus.queue.recovery import Claim
+
+
+def is_stale(claim: Claim, now: int, stale_after_ms: int) -> bool:
+    """A claim goes back as soon as its lease ends, however young it is."""
+    if claim.expires_at is not None:
+        return now >= claim.expires_at
+    return now - claim.since >= stale_after_ms
+
+
+def renamed(file_name: str, nonce: str) -> str:
+    """Another name that sorts in the same place: `-r` and 8 random hex digits replace any earlier mark."""
+    stem = re.sub(r"(-r[0-9a-f]{8})*\.md\Z", "", file_name)
+    if not names.fits(f"{stem}-r{nonce}.md"):
+        stem = stem[:30] + stem[-13:]  # the stamp and the id
+    return f"{stem}-r{nonce}.md"
+
+
+def abandoned(owner: Owner, age_ms: int, stale_ms: int = STALE_MS) -> bool:
+    """Whether to delete a lock. That of a dead owner is not waited out."""
+    return owner is Owner.DEAD or (owner is Owner.UNKNOWN and age_ms > stale_ms)
+
+
+def stale_ms_for_recovery(stale_after_ms: int) -> int:
+    """`recover` may be less patient, but still leaves a new owner time to write its name."""
+    return max(1_000, min(stale_after_ms, STALE_MS))

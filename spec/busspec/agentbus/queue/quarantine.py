@@ -1,0 +1,94 @@
+"""`wait` moves a file that it cannot deliver to `quarantine/AGENT/`, and takes the next.
+
+The documents promise this for a message that cannot be parsed, and do not say how strict parsing is, so only a
+missing header is a *must*. Publishing the error record before the rename means that a kill cannot leave a
+message without one. An entry that is not a plain file is best quarantined unread, as `NOT_PLAIN`.
+"""
+
+import re
+from typing import NamedTuple
+
+from busspec.agentbus import instants, records
+from busspec.agentbus.queue import layout, message, names
+from busspec.agentbus.queue.layout import QUARANTINE
+from busspec.agentbus.queue.state import FILES, Bus, Files, Message, message_part
+from busspec.agentbus.records import Record
+from busspec.agentbus.sources import MCP, PROTOCOL
+from busspec.model import Becomes, Clauses, Holds, Reads
+from busspec.rules import Rule, must, should
+
+ERROR_SUFFIX = ".error.json"
+NOT_PLAIN = "not a plain file"
+
+UNPARSABLE = must(
+    "queue.quarantine.unparsable",
+    "A file with no header is moved, unchanged, to `quarantine/AGENT/`, and is never delivered.",
+    PROTOCOL,
+)
+INVALID = should(
+    "queue.quarantine.invalid",
+    "A message with a missing field, a wrong agent or an unreadable date is quarantined.",
+)
+EXPLAINED = must(
+    "queue.quarantine.explained",
+    "A quarantined message has a JSON object beside it, named with `.error.json` added.",
+    PROTOCOL,
+)
+GOES_ON = must(
+    "queue.quarantine.goes-on",
+    "A bad message does not keep `wait` from the good one behind it.",
+    PROTOCOL,
+)
+NO_SYMLINK = must("queue.link.symbolic", "A symbolic link in `new/` is never delivered.", MCP)
+NO_HARD_LINK = should("queue.link.hard", "A file in `new/` that has a second name is never delivered.")
+
+LINK_RULES = (NO_SYMLINK, NO_HARD_LINK)
+
+
+def error_record(reason: str, now: int) -> Record:
+    return {"reason": reason, "quarantined_at": instants.iso(now)}
+
+
+class Standing(NamedTuple):
+    """Whether a waiting file is fit to be delivered, and the rule that says so. With no rule, either will do."""
+
+    fit: bool
+    rule: Rule | None
+
+
+def objection(bus: Bus, waiting: Message) -> Standing | None:
+    """What there is against delivering it, if anything."""
+    data = waiting.data
+    if waiting.link:
+        return Standing(False, NO_SYMLINK if waiting.link == "symbolic" else NO_HARD_LINK)
+    if data.count(b"---") > 1 and not re.match(rb"---\r?\n(?:(?!---).*\n)*---\r?\n", data):
+        return Standing(False, None)  # a forgiving reader could find a header in it
+    parsed = message.parse(data)
+    if message.fault(parsed, waiting.agent, bus.agents):
+        return Standing(False, INVALID if parsed else UNPARSABLE)
+    return None
+
+
+def sorting(bus: Bus, number: int, standing: Standing, taken: int | None, *, saw_all: bool) -> Clauses:
+    """What a `wait` may do with one waiting file besides claiming it. `saw_all` if it ran out of files."""
+    waiting, part, (fit, rule) = bus.messages[number], message_part(number), standing
+    aside, folder = waiting.moved(QUARANTINE), layout.folder(waiting.agent, QUARANTINE)
+
+    def on_disk(files: Files) -> Clauses:
+        has_left = files.get(waiting.path) != waiting.data
+        if not fit and rule and rule not in LINK_RULES and (has_left or saw_all):
+            yield Becomes(rule, part, [aside], f"message {number} in {folder}/, unchanged")
+        for path in (path for path in files if files[path] == waiting.data) if has_left else ():
+            if path.startswith(f"{folder}/"):
+                if fit and rule:
+                    yield Holds(rule, False, f"message {number} delivered, since it is well-formed")
+                yield from names.arrival(bus, waiting, QUARANTINE)
+                explained = records.read(files.get(path + ERROR_SUFFIX)) is not None
+                yield Holds(EXPLAINED, explained, f"a JSON object in {path}{ERROR_SUFFIX}")
+
+    if rule and rule in LINK_RULES:
+        yield Reads(part, lambda _: ())  # it may be left, set aside or deleted
+        yield Holds(rule, taken != number, f"message {number} not delivered")
+    elif not fit and taken != number:
+        yield Becomes(None, part, [waiting, aside])
+    yield Reads(FILES, on_disk)

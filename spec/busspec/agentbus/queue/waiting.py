@@ -1,0 +1,41 @@
+"""A `wait` that finds nothing looks again until its timeout, and once more then."""
+
+from typing import Literal
+
+from busspec.agentbus.queue import states
+from busspec.agentbus.queue.layout import QUARANTINE
+from busspec.agentbus.queue.state import Bus, message_part
+from busspec.agentbus.sources import PROTOCOL
+from busspec.harness import Reply
+from busspec.model import Becomes, Clauses, Holds, Like
+from busspec.rules import must, should
+
+WAKES = must("queue.wait.wakes", "A blocked `wait` claims a message that arrives while it waits.", PROTOCOL)
+LAST_LOOK = should(
+    "queue.wait.last-look",
+    "`wait` does not time out on a message that arrived before its deadline, however slowly it polls.",
+)
+INNOCENT = should(
+    "queue.quarantine.innocent",
+    "A good message is not quarantined because the registry is damaged.",
+)
+
+Event = Literal["message", "late message", "error", "damage"]
+"""A message arrives; one arrives after the last poll; the watched implementer records ERROR; or the registry is
+damaged and then a message arrives, after which the `wait` may break."""
+
+
+def blocked_wait(bus: Bus, event: Event, reply: Reply, spare_ms: float) -> Clauses:
+    """The inbox was empty, and the event came `spare_ms` before the timeout. With little to spare, it may be missed."""
+    in_time = spare_ms > (200 if event == "late message" else 1000)
+    claimed = reply.get("message") == bus.next_number
+    if event == "damage":
+        spared = Like("the message delivered, or left waiting", lambda stage: stage != QUARANTINE)
+        yield Becomes(INNOCENT, message_part(bus.next_number, "stage"), [spared], spared.words)
+    elif event == "error":
+        if in_time or not reply.ok:
+            yield Holds(
+                states.ERROR_ENDS_WAIT, reply.refused_with("agent-failed"), "a refusal with agent-failed"
+            )
+    elif in_time or claimed:
+        yield Holds(LAST_LOOK if event == "late message" else WAKES, claimed, "a claim")
