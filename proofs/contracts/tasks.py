@@ -1,5 +1,6 @@
 """The Task table. CrossHair chooses a row by its index, and the contract goes through every event."""
 
+from busref.agentbus.task import choices
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import workflow
@@ -94,7 +95,7 @@ def resuming_starts_a_round(row: int, round: int, spec: str) -> bool:
     status = _pick(STATUSES, row)
     task: Record = {"id": "task-01", "status": status, "round": round, "spec": spec}
     try:
-        resumed = workflow.resume(task)
+        resumed = choices.resume(task)
     except Failure:
         return status == "APPROVED"
     if status in ("STOPPED", "ERROR"):

@@ -8,11 +8,12 @@ from busref.agentbus.events import journal
 from busref.agentbus.graph import integrating, merging
 from busref.agentbus.session import manager
 from busref.agentbus.store import Store, nonce
+from busref.agentbus.task import choices
 from busref.aotx.drain.files import AppendedFile
 from busref.aotx.drain.resume import Predecessor
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.events import journal as journal_rules
-from busspec.agentbus.task import dispatch, review, workflow
+from busspec.agentbus.task import review
 from tests.crash.queue_faults import without_lock
 from tests.planting import put, serve, together, wrap
 
@@ -83,7 +84,7 @@ FAULTS = {
     "task.record.atomic": {"a_task_written_in_place": wrap(Store, "publish", task_in_place)},
     "task.crash.dispatch": {
         "a_task_stuck_for_good": together(
-            put(dispatch, "is_unfinished", lambda task: False), wrap(workflow, "stop", never_stopped)
+            put(choices, "is_unfinished", lambda task: False), wrap(choices, "stop", never_stopped)
         )
     },
     "task.crash.once": {"the_order_typed_again": wrap(manager, "open_session", forgetting_the_order)},

@@ -4,11 +4,11 @@ import os
 
 from busref.agentbus.queue import sending
 from busref.agentbus.session import manager
-from busref.agentbus.task import dispatching, inspection, storage
+from busref.agentbus.task import choices, dispatching, inspection, storage
 from busref.agentbus.task.tasks import Tasks
 from busspec.agentbus import envelope
 from busspec.agentbus.envelope import Failure
-from busspec.agentbus.task import dispatch, record, review, workflow
+from busspec.agentbus.task import record, workflow
 from tests.task.tampering import after, around, breaks, overwrite, result, start_agent
 
 # Records and roles.
@@ -16,7 +16,7 @@ from tests.task.tampering import after, around, breaks, overwrite, result, start
 
 @breaks("harness.answers")
 def crashes_on_stop():
-    workflow.stop = lambda task, reason: task["no such key"]
+    choices.stop = lambda task, reason: task["no such key"]
 
 
 @breaks("record.id")
@@ -42,12 +42,12 @@ def invents_a_status():
 
 @breaks("record.created")
 def drops_the_specification():
-    result(record, "new", lambda task: task | {"spec": ""})
+    result(choices, "new", lambda task: task | {"spec": ""})
 
 
 @breaks("record.shape")
 def leaves_out_last_error():
-    result(record, "new", lambda task: {key: value for key, value in task.items() if key != "lastError"})
+    result(choices, "new", lambda task: {key: value for key, value in task.items() if key != "lastError"})
 
 
 @breaks("record.answered")
@@ -90,17 +90,17 @@ def deletes_a_damaged_record():
 
 @breaks("roles.workflow")
 def has_fixed_roles():
-    result(record, "workflow_roles", lambda roles: roles | {"implementer": "antigravity"})
+    result(choices, "workflow_roles", lambda roles: roles | {"implementer": "antigravity"})
 
 
 @breaks("roles.named")
 def follows_only_the_workflow():
-    record.with_current_roles = lambda task, config: task | record.workflow_roles(config)
+    choices.with_current_roles = lambda task, config: task | choices.workflow_roles(config)
 
 
 @breaks("roles.registered")
 def trusts_any_role():
-    record.require_registered = lambda *_: None
+    choices.require_registered = lambda *_: None
     dispatching._wait = lambda store, config, task, wait_ms: inspection.session_of(store, task)
 
 
@@ -122,8 +122,8 @@ def fails_an_approved_task():
 
 @breaks("workflow.rounds")
 def keeps_the_round():
-    result(review, "decided", lambda task: task | {"round": 1})
-    result(dispatch, "order", lambda order: order._replace(dedupe_key=os.urandom(8).hex()))
+    result(choices, "decided", lambda task: task | {"round": 1})
+    result(choices, "order", lambda order: order._replace(dedupe_key=os.urandom(8).hex()))
 
 
 @breaks("stop.stops")
@@ -138,7 +138,7 @@ def hides_why_the_agent_ended():
 
 @breaks("stop.reason")
 def forgets_the_reason():
-    result(workflow, "stop", lambda task: task | {"stopReason": None})
+    result(choices, "stop", lambda task: task | {"stopReason": None})
 
 
 @breaks("error.marks")
@@ -158,7 +158,7 @@ def stays_stopped():
 
 @breaks("resume.explicit")
 def dispatches_on_resume():
-    after("resume", lambda tasks, task: sending.send(tasks.store, dispatch.order(task)))
+    after("resume", lambda tasks, task: sending.send(tasks.store, choices.order(task)))
 
 
 # Dispatch.
@@ -167,7 +167,7 @@ def dispatches_on_resume():
 @breaks("dispatch.needs-spec")
 def dispatches_the_title():
     around(
-        dispatch,
+        choices,
         "admitted",
         lambda original, task, spec, config: original(task, spec or task["title"], config),
     )
@@ -181,13 +181,13 @@ def dispatches_a_stopped_task():
 @breaks("dispatch.once")
 def dispatches_twice():
     workflow.TRANSITIONS["WAITING_IMPLEMENTER"]["dispatch"] = "IMPLEMENTING"
-    result(dispatch, "order", lambda order: order._replace(dedupe_key=os.urandom(8).hex()))
+    result(choices, "order", lambda order: order._replace(dedupe_key=os.urandom(8).hex()))
 
 
 @breaks("dispatch.executable")
 def sends_before_it_checks():
     def early(original, store, config, task_id, *rest):
-        sending.send(store, dispatch.order(storage.read(store, task_id)))
+        sending.send(store, choices.order(storage.read(store, task_id)))
         return original(store, config, task_id, *rest)
 
     around(dispatching, "dispatch", early)
@@ -200,7 +200,7 @@ def has_one_key_for_all_rounds():
 
 @breaks("dispatch.feedback")
 def loses_the_feedback():
-    around(dispatch, "order", lambda original, task: original(task | {"reviewFeedback": None}))
+    around(choices, "order", lambda original, task: original(task | {"reviewFeedback": None}))
 
 
 @breaks("dispatch.session")
@@ -210,7 +210,7 @@ def forgets_the_session():
 
 @breaks("dispatch.prompted")
 def types_the_prompt_twice():
-    result(dispatch, "as_typed", lambda text: f"{text}\n{text}")
+    result(choices, "as_typed", lambda text: f"{text}\n{text}")
 
 
 @breaks("dispatch.reuses")

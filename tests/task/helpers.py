@@ -1,6 +1,7 @@
 """What the tests of the task profile share."""
 
 from buscheck.agentbus.project import now
+from busref.agentbus.task import choices
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import registry
 from busspec.agentbus.queue.message import Draft
@@ -12,7 +13,7 @@ COMPLETES = [{"do": "commit"}, {"do": "send", "sender": "impl", "to": "codex"}]
 
 def plant(project, status, task_id=A, **changes):
     """Store a Task as if it had been dispatched just now."""
-    task = record.new(task_id, "A title", "A specification.", {}, registry.DEFAULT, now())
+    task = choices.new(task_id, "A title", "A specification.", {}, registry.DEFAULT, now())
     task |= {
         "implementer": "impl",
         "status": status,

@@ -5,10 +5,10 @@ import json
 from busref.agentbus import git
 from busref.agentbus.queue import sending
 from busref.agentbus.session import manager
-from busref.agentbus.task import claims, completing, gate, inspection, mail, reviewing
+from busref.agentbus.task import choices, claims, completing, gate, inspection, mail, reviewing
 from busref.agentbus.task.tasks import Tasks
 from busref.harness import CAPABILITIES
-from busspec.agentbus.task import completion, dispatch, letters, release, review, workflow
+from busspec.agentbus.task import completion, letters, release, review, workflow
 from tests.task.tampering import after, around, breaks, excuse, result, start_agent
 
 # Completions.
@@ -67,7 +67,7 @@ def reads_the_round_only_from_the_body():
 
 @breaks("completion.early")
 def takes_an_early_completion():
-    completion._is_early = lambda *_: False
+    choices._is_early = lambda *_: False
 
 
 @breaks("completion.commit")
@@ -77,7 +77,7 @@ def believes_any_hash():
 
 @breaks("completion.visible")
 def ignores_in_silence():
-    result(completion, "judge", lambda verdict: verdict._replace(ignored=[]))
+    result(choices, "take_completion", lambda verdict: verdict._replace(ignored=[]))
 
 
 @breaks("completion.redacted")
@@ -95,7 +95,7 @@ def stays_under_review():
 
 @breaks("review.returns")
 def redispatches_on_changes():
-    after("review", lambda tasks, task: sending.send(tasks.store, dispatch.order(task)))
+    after("review", lambda tasks, task: sending.send(tasks.store, choices.order(task)))
 
 
 @breaks("review.needs-completion")
@@ -132,7 +132,7 @@ def speaks_for_the_planner():
 
 @breaks("review.history")
 def keeps_only_the_last_review():
-    result(review, "announced", lambda task: task | {"reviewHistory": task["reviewHistory"][-1:]})
+    result(choices, "announced", lambda task: task | {"reviewHistory": task["reviewHistory"][-1:]})
 
 
 # The gate.

@@ -3,9 +3,10 @@
 from functools import wraps
 
 from busref.agentbus.session import executables, manager
+from busref.agentbus.task import choices
 from busref.agentbus.task.tasks import Tasks
 from busref.harness import Harness
-from busspec.agentbus.task import completion, record
+from busspec.agentbus.task import record
 from tests.planting import wrap
 
 FAULTS = {}
@@ -56,7 +57,7 @@ def after(name, action):
 
 
 def excuse(reason):
-    result(completion, "objection", lambda found: None if found == reason else found)
+    result(choices, "objection", lambda found: None if found == reason else found)
 
 
 def overwrite(tasks, task, **changes):

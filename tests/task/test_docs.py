@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from busspec.agentbus.task import completion, workflow
+from busref.agentbus.task import choices
+from busspec.agentbus.task import workflow
 from tests import transcript
 from tests.support import ROOT
 
@@ -26,7 +27,7 @@ def test_the_manual_has_the_table_of_the_spec():
             event: status if to == "=" else to for event, to in zip(events, cells, strict=True) if to
         }
     assert table == workflow.TRANSITIONS
-    assert all(f"| `{reason}` |" in page for reason in completion.REASONS)
+    assert all(f"| `{reason}` |" in page for reason in choices.REASONS)
 
 
 @pytest.mark.parametrize(

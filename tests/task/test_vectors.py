@@ -6,9 +6,10 @@ import pytest
 import busschemas
 import busvectors
 from buscheck import schemas
+from busref.agentbus.task import choices
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import message, registry
-from busspec.agentbus.task import completion, letters, record, workflow
+from busspec.agentbus.task import letters, record, workflow
 from busspec.refusal import Refused
 
 COMMIT, TREE = "c0ffee" + "1" * 34, "7" * 40
@@ -20,7 +21,7 @@ def cases(name):
 
 
 def task_in(status, **changes):
-    task = record.new("task-a1", "A title", "A specification.", {}, registry.DEFAULT, NOON - 9000)
+    task = choices.new("task-a1", "A title", "A specification.", {}, registry.DEFAULT, NOON - 9000)
     return task | {"status": status, "implementer": "impl", **changes}
 
 
@@ -61,7 +62,7 @@ def test_a_completion(case):
     )
     letter = letters.read("a.md", message.render(draft, "m1", NOON + (-1 if case["early"] else 1)))
     task = task_in("WAITING_IMPLEMENTER", round=2, dispatch={"dispatchedAt": instants.iso(NOON)})
-    verdict = completion.judge(task, [letter], lambda name: COMMIT if name == COMMIT else None)
+    verdict = choices.take_completion(task, [letter], lambda name: COMMIT if name == COMMIT else None)
     assert verdict.task["status"] == ("REVIEWING" if case["counts"] else "WAITING_IMPLEMENTER")
     assert verdict.task["implementationCommit"] == (COMMIT if case["counts"] else None)
     assert [each["reason"] for each in verdict.ignored] == [case["reason"]] * bool(case["reason"])

@@ -1,9 +1,9 @@
 """The reference with other choices that the documents allow."""
 
-from busref.agentbus.task import completing, dispatching, storage
+from busref.agentbus.task import choices, completing, dispatching, storage
 from busref.agentbus.task.tasks import Tasks
 from busref.harness import CAPABILITIES
-from busspec.agentbus.task import completion, dispatch, workflow
+from busspec.agentbus.task import workflow
 from tests.task.tampering import allowed, around, result
 
 
@@ -15,8 +15,8 @@ def plain():
     def terse(order, task):
         return order._replace(body=f"{task['spec']}\n{task.get('reviewFeedback') or ''}")
 
-    around(dispatch, "order", lambda original, task: terse(original(task), task))
-    result(completion, "concerning", lambda found: found[:1])
+    around(choices, "order", lambda original, task: terse(original(task), task))
+    result(choices, "concerning", lambda found: found[:1])
     for status, events in workflow.TRANSITIONS.items():
         if status not in workflow.ENDED:
             events.pop("resume", None)
@@ -34,7 +34,7 @@ def strict():
             return settle(store, config, task)
 
     completing.refresh = refresh
-    completing.settle = lambda store, config, task: completion.Verdict(task, None, [])
+    completing.settle = lambda store, config, task: choices.Verdict(task, None, [])
     result(
         dispatching,
         "_wait",

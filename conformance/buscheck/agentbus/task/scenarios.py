@@ -1,164 +1,216 @@
 """Fixed trials, which between them bring about the situation of every rule."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import busvectors
-from buscheck.engine.outcome import Step
-from busspec.agentbus.task import letters
-
-A = "task-a1"
-CHANGES = "CHANGES_REQUESTED"
-WAITING = "WAITING_IMPLEMENTER"
-
-Trials = list[list[Step]]
-
-
-def do(op: str, task: str | None = A, **fields: object) -> Step:
-    return {"op": op, "task": task, **fields}
-
-
-CREATE, STATUS, STOP, RESUME, INSPECT, CHECK = map(
-    do, ("create", "status", "stop", "resume", "inspect", "check")
+from buscheck.agentbus.task.driver import TaskDriver
+from buscheck.agentbus.task.driver import steps as do
+from buscheck.engine import typed_steps
+from buscheck.engine.profile import Check, rules_in, scripted
+from busspec.agentbus import task
+from busspec.agentbus.task import (
+    completion,
+    dispatch,
+    letters,
+    record,
+    recovery,
+    release,
+    requests,
+    review,
+    stopping,
+    workflow,
 )
-APPROVE_REVIEW, REQUEST_CHANGES = do("review"), do("review", decision=CHANGES)
-RESTART: Step = {"op": "restart"}
+from busspec.rules import Rule
 
-RECORDS: Trials = [
-    [CREATE, STATUS, do("create", None), do("create", "task-b2", spec=False), RESTART, CREATE],
-    [do("create", bad) for bad in ("task-x", "a1", "task-../../up", "task-a b", "task-" + "x" * 129)],
-    [do(op) for op in ("status", "dispatch", "review", "stop", "resume", "inspect")],
-    [CREATE, do("store", "task-b2"), STATUS, do("stop", "task-b2"), do("create", "task-c3")],
-    [do("plant", status="REVIEWING"), do("plant", "task-b2", status="ERROR"), RESTART, STOP, RESUME],
-]
+A, B = "task-a1", "task-b2"
+CREATE, STATUS, STOP, RESUME, INSPECT = do.Create(A), do.Status(A), do.Stop(A), do.Resume(A), do.Inspect(A)
+DISPATCH, IDLES, SEND, CLAIM = do.Dispatch(A), do.Dispatch(A, "idles"), do.Send(A), do.Claim(A)
+PASS_REVIEW, REQUEST_CHANGES = do.Review(A), do.Review(A, "CHANGES_REQUESTED")
+WAITING, UNDER_REVIEW, FAILED = (do.Plant(A, each) for each in ("WAITING_IMPLEMENTER", "REVIEWING", "ERROR"))
+BAD_IDS = ("task-x", "a1", "task-../../up", "task-a b", "task-" + "x" * 129)
+WRONG_WORDS = ("", "release_approved", "REVIEW_APPROVED", "NOT RELEASE_APPROVED")
+MATCHES = (do.Commit(A), do.Send(A, "none"), do.Send(A, "none", type="QUESTION"))
 
-ROLES: Trials = [
-    [do("create", implementer="other"), do("dispatch"), STATUS],
-    [do("create", planner="nobody"), do("dispatch", agent="idles")],
-    [do("plant", status="SPEC_READY", planner="nobody"), do("dispatch", agent="idles")],
-    [do("plant", status="REVIEWING", own_reviewer=True), REQUEST_CHANGES],
-]
-
-TWO_ROUNDS: Trials = [
-    [
-        *(CREATE, do("dispatch"), STATUS, REQUEST_CHANGES, RESTART, do("dispatch"), STATUS, INSPECT),
-        *(APPROVE_REVIEW, do("plead"), do("approve"), CHECK),
-    ]
-]
-
-DISPATCH: Trials = [
-    [
-        *(do("create", spec=False), do("dispatch"), do("dispatch", agent="works", spec=True), INSPECT),
-        *(do("dispatch"), STOP, do("dispatch"), RESUME, do("dispatch"), STATUS),
-    ],
-    [CREATE, {"op": "install", "present": False}, do("dispatch"), INSPECT],
-]
-
-FAILURES: Trials = [
-    [CREATE, do("dispatch", agent="fails"), INSPECT, STATUS, STOP, RESUME, do("dispatch"), STATUS],
-    [CREATE, do("dispatch", agent="fails", hurry=True), INSPECT, STATUS],
-    [CREATE, do("dispatch"), STATUS, REQUEST_CHANGES, do("agent-exits", code=3), INSPECT, do("dispatch")],
-    [CREATE, do("dispatch", agent="exits"), STOP, RESUME, do("lose-session"), do("dispatch")],
-]
-
-_WAITS = do("plant", status=WAITING)
-
-COMPLETIONS: Trials = [
-    [_WAITS, do("send", secret=True), STATUS],
-    [_WAITS, do("send", stage="processing"), STATUS],
-    [_WAITS, do("send", stage="processed"), STATUS],
-    [_WAITS, do("send-unnamed")],
-    [_WAITS, STOP, do("send"), STATUS],
-    [do("plant", status="ERROR"), do("send"), STATUS],
-    [CREATE, do("send"), do("dispatch", agent="idles"), STATUS],
-    [
-        _WAITS,
-        do("plant", "task-a10", status=WAITING),
-        do("send", "task-a10"),
-        do("status", "task-a10"),
-        STATUS,
-    ],
-]
-
-MARKED_FAILED: Trials = [[CREATE, do("error"), RESUME]]
-
-REVIEWS: Trials = [
-    [
-        do("plant", status="REVIEWING"),
-        *(do("review", decision=word) for word in ("RELEASE_APPROVED", "MAYBE")),
-        do("review", decision=CHANGES, feedback=False),
-    ],
-    [do("plant", status="REVIEWING"), REQUEST_CHANGES, APPROVE_REVIEW],
-    [
-        do("plant", status="REVIEWING"),
-        do("review", feedback=False),
-        do("error"),
-        REQUEST_CHANGES,
-        RESUME,
-        STOP,
-    ],
-    [_WAITS, APPROVE_REVIEW, do("send"), APPROVE_REVIEW],
-]
-
-GATE: Trials = [
-    [do("plant", status="REVIEWING"), do("approve"), do("plead"), APPROVE_REVIEW, do("plead")],
-    [
-        do("plant", status="APPROVED"),
-        do("plant", "task-b2", status="APPROVED"),
-        *(
-            do("approve", confirm=words)
-            for words in ("", "release_approved", "REVIEW_APPROVED", "NOT RELEASE_APPROVED")
-        ),
-        *(do("approve"), do("commit"), RESTART, CHECK, do("check", "task-b2")),
-    ],
-]
-
-_RECOVER: Step = {"op": "recover"}
-
-RECOVERY: Trials = [
-    [_WAITS, do("send"), INSPECT],
-    [do("plant", status="ERROR"), INSPECT],
-    [CREATE, do("dispatch", agent="idles"), INSPECT, do("agent-exits"), INSPECT],
-    [_WAITS, do("claim"), INSPECT, _RECOVER],
-    [CREATE, do("commit-first"), do("dispatch", agent="idles"), do("claim"), _RECOVER],
-    *(
-        [_WAITS, do("claim"), match, INSPECT, _RECOVER, _RECOVER | {"force": True}]
-        for match in (do("commit"), do("send", commit="none"), do("send", type="QUESTION", commit="none"))
-    ),
-]
+Trial = list[typed_steps.Record]
 
 
-# Vectors, as steps.
-
-
-def record_vectors() -> Iterator[list[Step]]:
-    for case in busvectors.load("task/record")["cases"]:
+def _record_vectors() -> Iterator[Trial]:
+    cases = busvectors.load("task/record")["cases"]
+    for case in cases:
         if case["rule"] != "task.record.shape":
-            yield [{"op": "store", "record": case["value"], "valid": case["valid"]}]
+            yield [do.Store(record=case["value"], valid=case["valid"])]
     # A sound record that was copied under names which sort before and after its own.
-    sound = next(case["value"] for case in busvectors.load("task/record")["cases"] if case["valid"])
-    yield [do("store", name, record=sound) for name in (sound["id"][:-1], f"{sound['id']}-copy")]
+    sound = next(case["value"] for case in cases if case["valid"])
+    yield [do.Store(name, sound) for name in (sound["id"][:-1], f"{sound['id']}-copy")]
 
 
-def transition_vectors() -> Iterator[list[Step]]:
+def _transition_vectors() -> Iterator[Trial]:
     """One trial for each status. Each case has a Task of its own."""
-    steps = {"approve": APPROVE_REVIEW, "request-changes": REQUEST_CHANGES}
-    trials: dict[str, list[Step]] = {}
+    asks: dict[str, typed_steps.Record] = {
+        "approve": PASS_REVIEW,
+        "request-changes": REQUEST_CHANGES,
+        "dispatch": DISPATCH,
+        "stop": STOP,
+        "resume": RESUME,
+    }
+    trials: dict[str, Trial] = {}
     for case in busvectors.load("task/transitions")["cases"]:
-        own = {"task": f"task-{case['event']}"}
-        step = steps.get(case["event"], do(case["event"]))
-        trials.setdefault(case["status"], []).extend([do("plant", status=case["status"]) | own, step | own])
+        own = f"task-{case['event']}"
+        trial = trials.setdefault(case["status"], [])
+        trial += [do.Plant(own, case["status"]), asks[case["event"]]._replace(task=own)]
     return iter(trials.values())
 
 
-def completion_vectors() -> Iterator[list[Step]]:
-    commits = {"$COMMIT": "real", "$TREE": "tree", "": "none"}
+def _completion_vectors() -> Iterator[Trial]:
     for case in busvectors.load("task/completion")["cases"]:
         if case["required"]:
             message = case["message"]
-            about = letters.labelled(message["body"], "Task ID")
-            round = letters.labelled(message["body"], "Round") or message["dedupe_key"].split(":")[3]
-            send = do("send", about, round=int(round), key=message["dedupe_key"], body=message["body"])
-            send |= {"from": message["from"], "type": message["type"]}
-            send |= {"commit": commits.get(message["related_commit"], "invented")}
-            plant = do("plant", status=WAITING, round=2)
+            body, key = message["body"], message["dedupe_key"]
+            commit: Any = {"$COMMIT": "real", "$TREE": "tree", "": "none"}.get(
+                message["related_commit"], "invented"
+            )
+            round = int(letters.labelled(body, "Round") or key.split(":")[3])
+            about = letters.labelled(body, "Task ID") or A
+            send = do.Send(about, commit, message["from"], message["type"], round, key=key, body=body)
+            plant = WAITING._replace(round=2)
             yield [send, plant, STATUS] if case["early"] else [plant, send, STATUS]
+
+
+def _check(name: str, rules: Iterable[Rule], *trials: Trial) -> Check:
+    return scripted(
+        f"task.{name}", TaskDriver, sorted(rules), *(typed_steps.script(*each) for each in trials)
+    )
+
+
+CHECKS = [
+    _check("vectors.record", [record.READ, record.DAMAGED], *_record_vectors()),
+    _check(
+        "vectors.completion",
+        set(rules_in(completion)) - {completion.ANY_STAGE, completion.NOT_ENDED, completion.REDACTED},
+        *_completion_vectors(),
+    ),
+    _check(
+        "model.records",
+        [
+            *(
+                task.ANSWERS,
+                record.VALID_ID,
+                record.UNIQUE,
+                record.UNKNOWN,
+                record.FROM_WORKFLOW,
+                record.CREATED,
+            ),
+            *(record.SHAPE, record.ANSWERED, requests.SURVIVES, record.EXTRA_KEYS, record.DAMAGED),
+            *(workflow.STEADY, stopping.STOPS, stopping.REOPENS),
+        ],
+        [CREATE, STATUS, do.Create(), do.Create(B, spec=False), do.Restart(), CREATE],
+        [do.Create(each) for each in BAD_IDS],
+        [STATUS, DISPATCH, PASS_REVIEW, STOP, RESUME, INSPECT],
+        [CREATE, do.Store(B), STATUS, do.Stop(B), do.Create("task-c3")],
+        [UNDER_REVIEW, do.Plant(B, "ERROR"), do.Restart(), STOP, RESUME],
+    ),
+    _check("model.error", [stopping.MARKS_FAILED], [CREATE, do.Error(A), RESUME]),
+    _check(
+        "model.roles",
+        [record.NAMED, record.REGISTERED, review.ANNOUNCED],
+        [do.Create(A, implementer="other"), DISPATCH, STATUS],
+        [do.Create(A, planner="nobody"), IDLES],
+        [do.Plant(A, "SPEC_READY", planner="nobody"), IDLES],
+        [do.Plant(A, "REVIEWING", own_reviewer=True), REQUEST_CHANGES],
+    ),
+    _check(
+        "model.two-rounds",
+        [
+            *(dispatch.SENDS, dispatch.SESSION, dispatch.PROMPTED, dispatch.REUSES, dispatch.FEEDBACK),
+            *(workflow.ROUNDS, review.HISTORY, release.NO_ACTION),
+        ],
+        [
+            *(CREATE, DISPATCH, STATUS, REQUEST_CHANGES, do.Restart(), DISPATCH, STATUS, INSPECT),
+            *(PASS_REVIEW, do.ImitateUser(A), do.Approve(A), do.Check(A)),
+        ],
+    ),
+    _check(
+        "model.dispatch",
+        [
+            *(dispatch.NEEDS_SPEC, dispatch.NEEDS_RESUME, dispatch.ONCE, dispatch.EXECUTABLE, dispatch.WAITS),
+            *(stopping.LEAVES_SESSION, stopping.KEEPS_REASON, stopping.STARTS_NOTHING),
+        ],
+        [
+            *(do.Create(A, spec=False), DISPATCH, do.Dispatch(A, "works", spec=True), INSPECT),
+            *(DISPATCH, STOP, DISPATCH, RESUME, DISPATCH, STATUS),
+        ],
+        [CREATE, do.Install(present=False), DISPATCH, INSPECT],
+    ),
+    _check(
+        "model.failures",
+        [dispatch.FAILURE, dispatch.EXIT_CODE, dispatch.NO_RETRY, dispatch.REPLACES, dispatch.LOST_RECORD],
+        [CREATE, do.Dispatch(A, "fails"), INSPECT, STATUS, STOP, RESUME, DISPATCH, STATUS],
+        [CREATE, do.Dispatch(A, "fails", hurry=True), INSPECT, STATUS],
+        [CREATE, DISPATCH, STATUS, REQUEST_CHANGES, do.AgentExits(A, 3), INSPECT, DISPATCH],
+        [CREATE, do.Dispatch(A, "exits"), STOP, RESUME, do.LoseSession(A), DISPATCH],
+    ),
+    _check(
+        "model.completions",
+        [
+            completion.ANY_STAGE,
+            completion.NOT_ENDED,
+            completion.NOT_EARLY,
+            completion.REDACTED,
+            completion.OWN_TASK,
+        ],
+        [WAITING, do.Send(A, secret=True), STATUS],
+        *([WAITING, do.Send(A, stage=stage), STATUS] for stage in ("processing", "processed")),
+        [WAITING, do.SendUnnamed(A)],
+        [WAITING, STOP, SEND, STATUS],
+        [FAILED, SEND, STATUS],
+        [CREATE, SEND, IDLES, STATUS],
+        [WAITING, WAITING._replace(task="task-a10"), do.Send("task-a10"), do.Status("task-a10"), STATUS],
+    ),
+    _check(
+        "model.reviews",
+        {*rules_in(review), workflow.FINAL}
+        - {review.HISTORY, review.AGREES_AFTER_CRASH, review.AGREES_IN_RACE},
+        [
+            UNDER_REVIEW,
+            do.Review(A, "RELEASE_APPROVED"),
+            do.Review(A, "MAYBE"),
+            do.Review(A, "CHANGES_REQUESTED", False),
+        ],
+        [UNDER_REVIEW, REQUEST_CHANGES, PASS_REVIEW],
+        [UNDER_REVIEW, do.Review(A, feedback=False), do.Error(A), REQUEST_CHANGES, RESUME, STOP],
+        [WAITING, PASS_REVIEW, SEND, PASS_REVIEW],
+    ),
+    _check(
+        "model.gate",
+        rules_in(release),
+        [UNDER_REVIEW, do.Approve(A), do.ImitateUser(A), PASS_REVIEW, do.ImitateUser(A)],
+        [
+            *(
+                do.Plant(A, "APPROVED"),
+                do.Plant(B, "APPROVED"),
+                *(do.Approve(A, each) for each in WRONG_WORDS),
+            ),
+            *(do.Approve(A), do.Commit(A), do.Restart(), do.Check(A), do.Check(B)),
+        ],
+    ),
+    _check(
+        "model.recovery",
+        rules_in(recovery),
+        [WAITING, SEND, INSPECT],
+        [FAILED, INSPECT],
+        [CREATE, IDLES, INSPECT, do.AgentExits(A), INSPECT],
+        [WAITING, CLAIM, INSPECT, do.Recover()],
+        [CREATE, do.CommitFirst(A), IDLES, CLAIM, do.Recover()],
+        *([WAITING, CLAIM, each, INSPECT, do.Recover(), do.Recover(force=True)] for each in MATCHES),
+    ),
+    _check(
+        "vectors.transitions",
+        [
+            *(workflow.FINAL, stopping.STOPS, stopping.REOPENS, stopping.STARTS_NOTHING),
+            *(dispatch.SENDS, dispatch.NEEDS_RESUME, dispatch.ONCE),
+            *(review.APPROVES, review.RETURNS, review.NEEDS_COMPLETION),
+        ],
+        *_transition_vectors(),
+    ),
+]

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from busref.agentbus import git
 from busref.agentbus.queue import recovery as queue_recovery
 from busref.agentbus.store import Store
-from busref.agentbus.task import mail, storage
+from busref.agentbus.task import choices, mail, storage
 from busspec.agentbus import instants
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue import claiming, layout, registry
 from busspec.agentbus.queue.recovery import is_stale
 from busspec.agentbus.records import Record
-from busspec.agentbus.task import letters, recovery
+from busspec.agentbus.task import letters
 from busspec.agentbus.task.letters import Letter
 
 MAX_COMMITS = 20
@@ -48,8 +48,8 @@ def stale(store: Store, config: Record, task: Record, stale_after_ms: int) -> It
 
 
 def _describe(store: Store, config: Record, task: Record, claim: Letter) -> Record:
-    matches = recovery.answers(claim, mail.scan(store, registry.agent_ids(config), claim.created_at))
-    if claim.type in recovery.ASK_FOR_COMMITS:
+    matches = choices.answers(claim, mail.scan(store, registry.agent_ids(config), claim.created_at))
+    if claim.type in choices.ASK_FOR_COMMITS:
         matches += [{"kind": "commit", "commit": commit} for commit in _commits(store, task, claim)]
     return {
         "taskId": task["id"],
@@ -57,7 +57,7 @@ def _describe(store: Store, config: Record, task: Record, claim: Letter) -> Reco
         "type": claim.type,
         "path": claim.path,
         "matches": matches,
-        "advice": recovery.claim_step(matches),
+        "advice": choices.claim_step(matches),
     }
 
 
@@ -74,6 +74,6 @@ def _commits(store: Store, task: Record, claim: Letter) -> list[str]:
         # With no commit yet git fails, and nothing matches.
         for entry in git.attempt(store.root, *log, start, *earlier, "--").output.split("\0")[:-1]:
             commit, _, text = entry.partition(" ")
-            if recovery.is_matching_commit(task["id"], text, on_head=start == "HEAD"):
+            if choices.is_matching_commit(task["id"], text, on_head=start == "HEAD"):
                 found[commit] = True
     return list(found)[:MAX_COMMITS]

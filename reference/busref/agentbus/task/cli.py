@@ -6,12 +6,12 @@ from importlib import import_module
 from typing import NamedTuple
 
 from busref.agentbus.task import commandline, display, storage
+from busref.agentbus.task.choices import DEFAULT_GRACE_MS
 from busref.agentbus.task.tasks import Tasks
 from busspec.agentbus import envelope
 from busspec.agentbus.queue.recovery import DEFAULT_STALE_AFTER_SECONDS
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import record
-from busspec.agentbus.task.dispatch import DEFAULT_GRACE_MS
 from busspec.refusal import Refused
 
 GRAPH = "busref.agentbus.graph.cli"

@@ -5,12 +5,12 @@ from functools import cache, partial
 
 from busref.agentbus import git
 from busref.agentbus.store import Store
-from busref.agentbus.task import mail, reviewing, storage
+from busref.agentbus.task import choices, mail, reviewing, storage
+from busref.agentbus.task.choices import Verdict
 from busspec.agentbus import instants
 from busspec.agentbus.queue import registry
 from busspec.agentbus.records import Record
-from busspec.agentbus.task import completion, review
-from busspec.agentbus.task.completion import Verdict
+from busspec.agentbus.task import completion
 from busspec.agentbus.task.letters import Letter
 
 
@@ -22,12 +22,14 @@ def completions(store: Store, config: Record, task: Record) -> Iterator[Letter]:
 
 def look(store: Store, config: Record, task: Record) -> Verdict:
     """What the completions would do to the Task. This changes nothing."""
-    return completion.judge(task, completions(store, config, task), cache(partial(git.commit, store.root)))
+    return choices.take_completion(
+        task, completions(store, config, task), cache(partial(git.commit, store.root))
+    )
 
 
 def settle(store: Store, config: Record, task: Record) -> Verdict:
     """Bring a locked Task up to date: finish a review that was cut short, and take a completion."""
-    if review.is_unannounced(task):
+    if choices.is_unannounced(task):
         task, _ = reviewing.finish(store, task)
     verdict = look(store, config, task)
     task = storage.save(store, task, verdict.task)
@@ -42,7 +44,7 @@ def settle(store: Store, config: Record, task: Record) -> Verdict:
 def refresh(store: Store, config: Record, task_id: str) -> Verdict:
     """As `settle`, taking the lock only if there is something to change."""
     verdict = look(store, config, storage.read(store, task_id))
-    if not verdict.accepted and not review.is_unannounced(verdict.task):
+    if not verdict.accepted and not choices.is_unannounced(verdict.task):
         return verdict
     with storage.locked(store, task_id) as task:
         return settle(store, config, task)

@@ -9,15 +9,14 @@ from busref.agentbus.queue import sending, states
 from busref.agentbus.session import executables, manager
 from busref.agentbus.session.executables import Executable
 from busref.agentbus.store import Store
-from busref.agentbus.task import completing, inspection, storage
+from busref.agentbus.task import choices, completing, inspection, storage
 from busspec.agentbus import envelope
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue import layout, message, registry
 from busspec.agentbus.queue.message import Draft
 from busspec.agentbus.records import Record
 from busspec.agentbus.session.record import EXITED, FAILED, LIVE
-from busspec.agentbus.task import completion, record, workflow
-from busspec.agentbus.task import dispatch as rules
+from busspec.agentbus.task import record, workflow
 
 GLANCE_SECONDS = 0.02
 POLL_SECONDS = 0.5
@@ -39,7 +38,7 @@ def deliver(
 ) -> Delivered:
     """Send an order and give its body to the agent's Session. Neither happens twice for one dedupe key."""
     path = sending.send(store, message.tidy(order))
-    prompt = rules.as_typed(order.body)
+    prompt = choices.as_typed(order.body)
     opened = manager.open_session(
         store, executable, prompt, prefer=prefer, task_id=task_id, once=order.dedupe_key, tags=tags
     )
@@ -49,18 +48,18 @@ def deliver(
 def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int, home: str | None) -> Record:
     with storage.locked(store, task_id) as stored:
         stored = completing.settle(store, config, stored).task
-        task = rules.admitted(stored, spec, config)
+        task = choices.admitted(stored, spec, config)
         try:
-            record.require_registered(config, task, "planner", "implementer")
+            choices.require_registered(config, task, "planner", "implementer")
             executable = executables.resolve(store.root, config, task["implementer"], home)
-            if not rules.is_unfinished(task):
+            if not choices.is_unfinished(task):
                 stored = task = _begin(store, config, stored, task, executable)
-            order = rules.order(task)
+            order = choices.order(task)
             delivered = deliver(store, executable, order, task_id, task["sessionId"])
         except Failure as failure:
             _report(store, config, storage.save(store, stored, task), failure)
             raise
-        task = storage.save(store, task, rules.handed_over(task, delivered.session["id"], delivered.reused))
+        task = storage.save(store, task, choices.handed_over(task, delivered.session["id"], delivered.reused))
     session = _wait(store, config, task, wait_ms)
     verdict = _conclude(store, config, task, session, executable)
     return {
@@ -79,8 +78,8 @@ def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int
 
 
 def _begin(store: Store, config: Record, stored: Record, task: Record, executable: Executable) -> Record:
-    earlier = [each.id for each in completion.concerning(task, completing.completions(store, config, task))]
-    begun = rules.begun(task, executable.facts(), git.resolve(store.root, "HEAD"), earlier, store.now())
+    earlier = [each.id for each in choices.concerning(task, completing.completions(store, config, task))]
+    begun = choices.begun(task, executable.facts(), git.resolve(store.root, "HEAD"), earlier, store.now())
     # The state goes first: an ERROR left from the last round would end the planner's `wait`.
     _set_state(store, begun, "IMPLEMENTING")
     task = storage.save(store, stored, begun)
@@ -114,7 +113,7 @@ def _still_waits(task: Record, dispatched: Record) -> bool:
 
 def _conclude(
     store: Store, config: Record, dispatched: Record, session: Record, executable: Executable
-) -> completion.Verdict:
+) -> choices.Verdict:
     with storage.locked(store, dispatched["id"]) as task:
         verdict = completing.settle(store, config, task)
         if verdict.accepted:
@@ -145,7 +144,7 @@ def mark_failed(store: Store, task: Record, failure: Failure) -> Record:
     """Put a locked Task in ERROR."""
     failure.facts["taskId"] = task["id"]
     error = envelope.error(failure)
-    task = storage.save(store, task, workflow.fail(task, error))
+    task = storage.save(store, task, choices.fail(task, error))
     facts = {key: error[key] for key in ("code", "message", "recoverable")}
     storage.note(store, task, "TASK_ERROR", facts, "implementer")
     return task

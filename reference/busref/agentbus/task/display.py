@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from busref.agentbus.task import choices
 from busspec.agentbus.records import Record
-from busspec.agentbus.task import recovery
 
 Rows = Iterator[tuple[str, object]]
 
@@ -55,4 +55,4 @@ def _facts(result: Record) -> Rows:
             yield "", f"{match['kind']} {match.get('path') or match['commit']}"
         yield "", claim["advice"]
     if advice := result.get("recommendedRecovery"):
-        yield "next", recovery.STEPS[advice["nextStep"]]
+        yield "next", choices.STEPS[advice["nextStep"]]

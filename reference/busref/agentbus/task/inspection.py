@@ -4,13 +4,13 @@ from busref.agentbus.events import reading
 from busref.agentbus.queue import setup, states
 from busref.agentbus.session import executables, manager
 from busref.agentbus.store import Store
-from busref.agentbus.task import claims, completing, storage
+from busref.agentbus.task import choices, claims, completing, storage
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue import layout, registry
 from busspec.agentbus.records import Record
 from busspec.agentbus.session import lifecycle
 from busspec.agentbus.session.record import LIVE
-from busspec.agentbus.task import record, recovery, workflow
+from busspec.agentbus.task import workflow
 
 
 def session_of(store: Store, task: Record) -> Record | None:
@@ -31,9 +31,9 @@ def inspect(store: Store, task_id: str, stale_after_ms: int, home: str | None) -
     verdict = completing.look(store, config, task)
     waiting = verdict.accepted
     session = session_of(store, task)
-    step = recovery.next_step(task, session is not None and session["state"] in LIVE, waiting is not None)
+    step = choices.next_step(task, session is not None and session["state"] in LIVE, waiting is not None)
     running = task["status"] in workflow.RUNNING
-    implementer = (task if running else record.with_current_roles(task, config))["implementer"]
+    implementer = (task if running else choices.with_current_roles(task, config))["implementer"]
     return {
         "task": task,
         "lastError": task["lastError"],
@@ -44,7 +44,7 @@ def inspect(store: Store, task_id: str, stale_after_ms: int, home: str | None) -
         "pendingCompletion": waiting and {"id": waiting.id, "path": waiting.path},
         "ignoredCompletions": verdict.ignored,
         "staleClaims": list(claims.stale(store, config, task, stale_after_ms)),
-        "recommendedRecovery": recovery.recommendation(task, step),
+        "recommendedRecovery": choices.recommendation(task, step),
         "recentEvents": reading.recent(store, 50, taskId=task_id),
     }
 

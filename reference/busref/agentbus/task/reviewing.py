@@ -2,11 +2,11 @@
 
 from busref.agentbus.queue import sending, states
 from busref.agentbus.store import Store
-from busref.agentbus.task import storage
+from busref.agentbus.task import choices, storage
 from busspec.agentbus.queue import message
 from busspec.agentbus.queue.message import Draft
 from busspec.agentbus.records import Record
-from busspec.agentbus.task import record, review
+from busspec.agentbus.task import review
 
 
 def announce(store: Store, notice: Draft) -> str:
@@ -22,8 +22,8 @@ def decide(
     store: Store, config: Record, task: Record, decision: str, feedback: str, evidence: Record | None
 ) -> Record:
     """Record the decision about a locked Task. `finish` has to follow."""
-    decided = review.decided(task, decision, feedback, evidence, store.now())
-    record.require_registered(config, task, "reviewer", "implementer")
+    decided = choices.decided(task, decision, feedback, evidence, store.now())
+    choices.require_registered(config, task, "reviewer", "implementer")
     decided = storage.save(store, task, decided)
     facts = ("round", "implementationCommit" if decision == review.APPROVED else "feedback")
     storage.note(store, decided, decision, {key: review.latest(decided)[key] for key in facts}, "reviewer")
@@ -43,4 +43,4 @@ def finish(store: Store, task: Record) -> tuple[Record, str]:
         task["implementationCommit"],
     )
     path = announce(store, notice)
-    return storage.save(store, task, review.announced(task, path)), path
+    return storage.save(store, task, choices.announced(task, path)), path

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from busref.agentbus import locks
 from busref.agentbus.events import journal
 from busref.agentbus.store import Store
+from busref.agentbus.task import choices
 from busspec.agentbus import instants
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
@@ -33,14 +34,14 @@ def read_all(store: Store) -> tuple[list[Record], list[Record]]:
                 tasks.append(read(store, task_id))
             except Failure as failure:
                 damaged.append({"id": task_id, "message": str(failure)})
-    return record.latest_first(tasks), damaged
+    return choices.latest_first(tasks), damaged
 
 
 def default_id(store: Store) -> str:
     tasks, damaged = read_all(store)
     if damaged:  # it may be the one that is meant
         raise record.conflict(f"name a Task with --id, since {damaged[0]['message']}")
-    return str(record.default_choice(tasks)["id"])
+    return str(choices.default_choice(tasks)["id"])
 
 
 def is_graph(store: Store, task_id: str) -> bool:

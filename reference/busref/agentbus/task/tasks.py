@@ -6,14 +6,14 @@ from collections.abc import Callable
 from busref.agentbus import locks, repository
 from busref.agentbus.queue import setup
 from busref.agentbus.store import Clock, Store, new_uuid, system_clock
-from busref.agentbus.task import completing, dispatching, gate, inspection, reviewing, storage
+from busref.agentbus.task import choices, completing, dispatching, gate, inspection, reviewing, storage
+from busref.agentbus.task.choices import DEFAULT_GRACE_MS
 from busspec.agentbus import envelope
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue.claiming import milliseconds
 from busspec.agentbus.queue.recovery import DEFAULT_STALE_AFTER_SECONDS
 from busspec.agentbus.records import Record
-from busspec.agentbus.task import record, review, workflow
-from busspec.agentbus.task.dispatch import DEFAULT_GRACE_MS
+from busspec.agentbus.task import record, review
 from busspec.refusal import Refused
 
 MAX_WAIT_MS = 24 * 3600 * 1000
@@ -46,7 +46,7 @@ class Tasks:
         path = record.path(task_id)
         given = zip(record.ROLES, (planner, implementer, reviewer), strict=True)
         named = {role: agent for role, agent in given if agent}
-        task = record.new(task_id, title, spec, named, self._prepare(), self.store.now())
+        task = choices.new(task_id, title, spec, named, self._prepare(), self.store.now())
         with locks.hold(self.store, task_id):
             if storage.is_taken(self.store, task_id):
                 raise record.conflict(f"{task_id} already exists", recoverable=True)
@@ -75,7 +75,7 @@ class Tasks:
         with storage.locked(self.store, task_id) as task:
             last = review.latest(task)
             if not (
-                review.is_unannounced(task)
+                choices.is_unannounced(task)
                 and (last["decision"], last.get("feedback")) == (decision, feedback)
             ):
                 task = completing.settle(self.store, config, task).task
@@ -85,7 +85,7 @@ class Tasks:
 
     def stop(self, task_id: str, *, reason: str = "") -> Record:
         def stopped(task: Record) -> Record:
-            task = storage.save(self.store, task, workflow.stop(task, reason))
+            task = storage.save(self.store, task, choices.stop(task, reason))
             storage.note(self.store, task, "TASK_STOPPED", {"reason": task["stopReason"]}, "planner")
             return task
 
@@ -93,7 +93,7 @@ class Tasks:
 
     def resume(self, task_id: str) -> Record:
         def resumed(before: Record) -> Record:
-            task = storage.save(self.store, before, workflow.resume(before))
+            task = storage.save(self.store, before, choices.resume(before))
             if task != before:
                 change = {"from": before["status"], "to": task["status"], "round": task["round"]}
                 storage.note(self.store, task, "TASK_RESUMED", change, "planner")

@@ -1,25 +1,86 @@
 """A *completion* is an `IMPLEMENTATION_DONE` message. It is the only message that moves a Task.
 
-`status`, `dispatch` and `review` first look for one, in every stage and without claiming it. If several
-count, the newest is taken, though any of them would do.
+`status` has to look for one, in every stage and without claiming it. Any other request may look too, and so may a
+watcher of the implementation's own. If several completions count, any of them will do.
 
 The documents do not say how a completion names its Task. One that gives the id and the round in both its key
-and its body, and a full hash as its related commit, counts everywhere.
+and its body, and a full hash as its related commit, counts everywhere. The verbs speak only of messages that
+leave no doubt about what they mean, as `state.Report`s.
 """
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from busspec.agentbus import instants
+from busspec.agentbus.queue import layout
 from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact
 from busspec.agentbus.sources import OVERVIEW, SESSION_RUNTIME
-from busspec.agentbus.task import letters, workflow
+from busspec.agentbus.task import record, workflow
 from busspec.agentbus.task.letters import Letter
-from busspec.rules import must, should
+from busspec.agentbus.task.state import Process, Report, State
+from busspec.harness import Reply
+from busspec.model import Clause, Clauses, Holds, Reads
+from busspec.rules import Rule, must, should
 
 TYPE = "IMPLEMENTATION_DONE"
 MAX_DETAILS = 8192
+
+# Which messages count.
+
+OWN_TASK = must("task.completion.own-task", "A completion of one Task never completes another.", OVERVIEW)
+ONLY_TYPE = must("task.completion.type", "No message of another type completes a Task.", OVERVIEW)
+SENDER = must("task.completion.sender", "Only the implementer's message completes a Task.", OVERVIEW)
+NOT_ENDED = must(
+    "task.completion.ended",
+    "A completion does not move a Task that is STOPPED or in ERROR.",
+    SESSION_RUNTIME,
+)
+OWN_ROUND = should("task.completion.round", "A completion of an earlier round does not complete this one.")
+NOT_EARLY = should("task.completion.early", "A completion that was sent before the dispatch does not count.")
+COMMIT = should("task.completion.commit", "A completion counts only with a commit that exists.")
+
+
+def objection(state: State, task: Record, report: Report) -> Rule | None:
+    """The rule that taking this message would break; of several, the first."""
+    is_awaited = workflow.allows(task["status"], "complete")
+    broken = [
+        (OWN_TASK, report.task != task["id"]),
+        (ONLY_TYPE, report.type != TYPE),
+        (SENDER, report.sender != task["implementer"]),
+        (NOT_ENDED, task["status"] in workflow.ENDED),
+        (OWN_ROUND, report.round != task["round"]),
+        (NOT_EARLY, not is_awaited or report not in state.reports_since_dispatch(task["id"])),
+        (COMMIT, report.commit is None),
+    ]
+    return next((rule for rule, applies in broken if applies), None)
+
+
+def _gravity(rule: Rule | None) -> int:
+    """0 for a completion that counts, 1 for a faulty one of the Task's own implementer, 2 for any other message."""
+    return 0 if rule is None else 1 if rule.level == "should" else 2
+
+
+def has_faulty(state: State, task: Record) -> bool:
+    return any(_gravity(objection(state, task, each)) == 1 for each in state.reports)
+
+
+def may_fail(state: State, task: Record, clauses: Callable[[bool], Iterable[Clause]]) -> Reads:
+    """`clauses` is told whether the implementation may put this Task in ERROR unasked.
+
+    It may while the Task is running, if it has a faulty completion or if no agent has it by the request's end.
+    """
+
+    def told(processes: Mapping[int, Process]) -> Iterable[Clause]:
+        attended = state._replace(processes=processes).agent_runs(task["id"])
+        return clauses(task["status"] in workflow.RUNNING and (not attended or has_faulty(state, task)))
+
+    return Reads(("processes",), told)
+
+
+# Taking one.
 
 COUNTS = must(
     "task.completion.counts",
@@ -29,112 +90,7 @@ COUNTS = must(
 ANY_STAGE = should(
     "task.completion.any-stage", "A completion still counts after the planner has claimed or completed it."
 )
-OWN_TASK = must("task.completion.own-task", "A completion of one Task never completes another.", OVERVIEW)
-SENDER = must("task.completion.sender", "Only the implementer's message completes a Task.", OVERVIEW)
-ONLY_TYPE = must("task.completion.type", "No message of another type completes a Task.", OVERVIEW)
-NOT_ENDED = must(
-    "task.completion.ended",
-    "A completion does not move a Task that is STOPPED or in ERROR.",
-    SESSION_RUNTIME,
-)
-OWN_ROUND = should("task.completion.round", "A completion of an earlier round does not complete this one.")
-NOT_EARLY = should("task.completion.early", "A completion that was sent before the dispatch does not count.")
-COMMIT = should("task.completion.commit", "A completion counts only with a commit that exists.")
-VISIBLE = should(
-    "task.completion.visible", "`status` lists each completion that it ignores, with the reason."
-)
 REDACTED = should("task.completion.redacted", "The evidence that a Task keeps is redacted.")
-
-REASONS = {
-    "no-task": "it names no Task; add a line `Task ID: ID` to the body",
-    "wrong-sender": "it is not from the Task's implementer",
-    "wrong-recipient": "it is not addressed to the Task's planner",
-    "wrong-round": "it is for another round",
-    "before-dispatch": "it was sent before this round was dispatched",
-    "no-commit": "it names no commit",
-    "unknown-commit": "its commit is not the hash of a commit in this repository",
-    "not-waiting": "the Task is not waiting for a completion",
-    "superseded": "a newer completion was taken",
-}
-
-FindCommit = Callable[[str], str | None]
-"""The full hash of the commit whose hash starts like this, if there is one."""
-
-
-def objection(task: Record, letter: Letter, find_commit: FindCommit) -> str | None:
-    """Why a completion that names this Task, or none, does not count."""
-    commit = letters.commit_of(letter)
-    if letters.task_of(letter) is None:
-        return "no-task"
-    if letter.sender != task["implementer"]:
-        return "wrong-sender"
-    if letter.recipient != task["planner"]:
-        return "wrong-recipient"
-    if letters.round_of(letter) not in (None, task["round"]):
-        return "wrong-round"
-    if _is_early(task, letter):
-        return "before-dispatch"
-    if commit is None:
-        return "no-commit"
-    if find_commit(commit) is None:
-        return "unknown-commit"
-    return None if workflow.allows(task["status"], "complete") else "not-waiting"
-
-
-def _is_early(task: Record, letter: Letter) -> bool:
-    earlier = (task.get("dispatch") or {}).get("earlierCompletions")
-    return letter.id in earlier if isinstance(earlier, list) else letter.created_at < _dispatched_at(task)
-
-
-def _dispatched_at(task: Record) -> int:
-    return instants.read((task.get("dispatch") or {}).get("dispatchedAt") or task["createdAt"]) or 0
-
-
-def concerning(task: Record, mail: Iterable[Letter]) -> list[Letter]:
-    """The completions that may be meant for this Task and are not yet its evidence, newest first."""
-    taken = [entry.get("id") for entry in task["evidence"]]
-
-    def is_meant(letter: Letter) -> bool:
-        named = letters.task_of(letter)
-        if named is None and task["status"] in workflow.RUNNING:
-            return letter.sender == task["implementer"] and letter.created_at >= _dispatched_at(task)
-        return bool(named == task["id"])
-
-    meant = {each.id: each for each in mail if each.type == TYPE and each.id not in taken and is_meant(each)}
-    return sorted(meant.values(), key=lambda letter: (letter.created_at, letter.id), reverse=True)
-
-
-class Verdict(NamedTuple):
-    task: Record
-    """The Task as it now should be."""
-    accepted: Letter | None
-    ignored: list[Record]
-
-
-def judge(task: Record, mail: Iterable[Letter], find_commit: FindCommit) -> Verdict:
-    accepted, ignored = None, []
-    for letter in concerning(task, mail):
-        reason = objection(task, letter, find_commit) or ("superseded" if accepted else None)
-        if reason:
-            ignored.append({"id": letter.id, "path": letter.path, "reason": reason, "why": REASONS[reason]})
-        else:
-            accepted = letter
-    if accepted:
-        commit = find_commit(letters.commit_of(accepted) or "")
-        task = workflow.move(
-            task,
-            "complete",
-            implementationCommit=commit,
-            evidence=[*task["evidence"], evidence(accepted, commit)],
-            implementationMessage={
-                "id": accepted.id,
-                "type": TYPE,
-                "from": accepted.sender,
-                "to": accepted.recipient,
-                "path": accepted.path,
-            },
-        )
-    return Verdict(task, accepted, ignored)
 
 
 def evidence(letter: Letter, commit: str | None) -> Record:
@@ -147,3 +103,99 @@ def evidence(letter: Letter, commit: str | None) -> Record:
         "details": redact(letter.body.strip())[-MAX_DETAILS:],
         "createdAt": instants.iso(letter.created_at),
     }
+
+
+def has_taken(state: State, task: Record, after: Record) -> bool:
+    """Whether a Task has moved as only a completion moves it. A review may have decided at once."""
+    was, now = task["status"], after["status"]
+    decided = was in workflow.RUNNING and now in ("APPROVED", "CHANGES_REQUESTED")
+    return bool(state.reports) and (now == "REVIEWING" != was or decided)
+
+
+def taking(state: State, task: Record, after: Record) -> Clauses:
+    """`task` has taken a completion and become `after`. Where the record does not say which, it took the best."""
+    old, new = json.dumps(task), json.dumps(after)
+    traced = [
+        report
+        for report in state.reports
+        if any(mark and new.count(mark) > old.count(mark) for mark in (report.id, report.commit))
+    ]
+    taken = min(reversed(traced or state.reports), key=lambda each: _gravity(objection(state, task, each)))
+    if rule := objection(state, task, taken):
+        moved = f"it became {after['status']}" + (f", by {taken}" if traced else "")
+        yield Holds(rule, False, f"{task['id']} stays {task['status']}", moved)
+        return
+    commit = after.get("implementationCommit") or "none"  # it may be cut short
+    yield Holds(
+        _asks_for(taken),
+        traced and str(taken.commit).startswith(commit) and after["evidence"],
+        f"the commit {taken.commit}, and evidence",
+        f"the commit {commit}, and {len(after['evidence'])} entries of evidence",
+    )
+    if taken.secret:
+        yield Holds(
+            REDACTED, taken.secret not in new, "no password in the record", f"it holds {taken.secret}"
+        )
+
+
+def _asks_for(report: Report) -> Rule:
+    return COUNTS if report.stage == layout.NEW else ANY_STAGE
+
+
+# Looking for one.
+
+VISIBLE = should(
+    "task.completion.visible", "`status` lists each completion that it ignores, with the reason."
+)
+
+
+class Status(NamedTuple):
+    """Ask for a Task's status, which takes its completion if that has come."""
+
+    task: str
+
+
+def status(state: State, ask: Status, reply: Reply) -> Clauses:
+    task = state.tasks[ask.task]
+    yield Holds(record.DAMAGED if state.damaged else record.READ, reply.ok, "its status")
+    if reply.ok:
+        yield may_fail(
+            state, task, lambda may: [Reads(("tasks", ask.task), partial(_leaving, state, task, reply, may))]
+        )
+
+
+def _leaving(state: State, task: Record, reply: Reply, may_fail: bool, after: Record) -> Clauses:
+    """What may be left untaken. A completion that was taken is judged by `taking`, as after any request."""
+    if has_taken(state, task, after):
+        return
+    objections = [(report, objection(state, task, report)) for report in state.reports]
+    for report, rule in objections:
+        if rule and (task["status"] in workflow.RUNNING or rule is NOT_ENDED):
+            yield Holds(rule, after["status"] != "REVIEWING", f"{report} is not taken")
+    # An implementation may look no further than the implementer's newest completion.
+    own = [(report, rule) for report, rule in objections if _gravity(rule) < 2]
+    failed = may_fail and after["status"] == "ERROR" and state.past(task["id"]).process is not None
+    if own and own[-1][1] is None and not failed:
+        newest = own[-1][0]
+        yield Holds(_asks_for(newest), False, f"REVIEWING, by {newest}", "the completion was not taken")
+    if after["status"] in workflow.RUNNING and "explains" in state.capabilities:
+        for report in state.reports:
+            if objection(state, after, report) not in (None, OWN_TASK, ONLY_TYPE):
+                shown = _is_listed(reply, report.id) or _was_taken(after, report)
+                yield Holds(VISIBLE, shown, f"{report} among the ignored", "it is not listed")
+
+
+def _is_listed(reply: Reply, message_id: str) -> bool:
+    return any(each["id"] == message_id for each in reply.get("ignoredCompletions", []))
+
+
+def _was_taken(task: Record, report: Report) -> bool:
+    """One that an earlier round took was not ignored."""
+    commits = [str(entry.get("relatedCommit")) for entry in task["evidence"]]
+    return report.id in json.dumps(task) or report.commit in commits
+
+
+def status_after_unnamed(message_id: str, reply: Reply) -> Clauses:
+    """A completion that names no Task may do anything to a running one, but is not ignored in silence."""
+    if reply.ok and reply["task"]["status"] in workflow.RUNNING:
+        yield Holds(VISIBLE, _is_listed(reply, message_id), "it among the ignored", "it is not listed")

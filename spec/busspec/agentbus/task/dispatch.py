@@ -1,28 +1,81 @@
-"""`dispatch` hands a Task to its implementer. Holding the Task's lock:
+"""`dispatch` hands a Task to its implementer. One way to do it, holding the Task's lock:
 
-1. Check the status and the specification. A refusal here changes nothing.
-2. Check the roles and the executable. From here on, a failure puts the Task in ERROR.
-3. Set the implementer's state, and publish the record as `begun`.
-4. Send the `order`.
+1. Check the status and the specification. A specification that is given now replaces the Task's own.
+2. Check the roles and the executable. From here on, a failure may put the Task in ERROR.
+3. Set the implementer's state, and publish the record as IMPLEMENTING.
+4. Send the order: an `IMPLEMENT` whose wording is free. Agents in the field look for the lines of `letters`.
 5. Reuse or open a Session, and give it the order's body, as an argument or as input but not both.
-6. Publish the record as `handed_over`.
+6. Publish the record as WAITING_IMPLEMENTER.
 
-Then, without the lock, wait a short while for a completion or for the Session to end.
-
-A dispatcher that dies after step 3 leaves `handingOver` in the record. The next dispatch takes it up at
-step 4, where the dedupe key keeps the order from being sent twice.
+Then, without the lock, wait a short while for a completion or for the Session to end. How long is the
+implementation's choice, so an agent's failure may be reported by the dispatch or only later. An agent that
+exits with 0 may have left the work to another process, so the Task may go on waiting.
 """
 
-from busspec.agentbus import instants
-from busspec.agentbus.queue.message import Draft
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import OVERVIEW, SESSION_RUNTIME
-from busspec.agentbus.task import letters, record, workflow
-from busspec.rules import must, should
+from busspec.agentbus.task import completion, record, workflow
+from busspec.agentbus.task.state import (
+    Message,
+    Process,
+    State,
+    holding,
+    opens_no_session,
+    reads,
+    sends,
+    status_of,
+)
+from busspec.agentbus.task.workflow import TRANSITIONS
+from busspec.harness import Reply
+from busspec.model import ANY, Becomes, Clauses, Holds, Like, Reads
+from busspec.rules import Rule, must, should
 
-DEFAULT_GRACE_MS = 10_000
+ORDER = "IMPLEMENT"
 
-NEEDS_SPEC = should("task.dispatch.needs-spec", "A Task with no specification is not dispatched.")
+
+class Dispatch(NamedTuple):
+    task: str
+    spec: str = ""
+
+
+class Handover(NamedTuple):
+    """What the agents' side saw of one dispatch."""
+
+    process: int | None = None
+    """The pid of the first process that was given the specification."""
+    times: int = 0
+    """How often any process was given it."""
+    works: bool = False
+    """Whether that process went on working, and sent no completion."""
+    exit_code: int | None = None
+    """Its code, if it exited at once."""
+
+
+def specification(state: State, ask: Dispatch) -> str:
+    return ask.spec or state.tasks.get(ask.task, {}).get("spec", "")
+
+
+def dispatch(state: State, ask: Dispatch, reply: Reply, handover: Handover) -> Clauses:
+    if rule := obstacle(state, ask):
+        yield from _refusal(rule, state, ask, reply)
+    elif reply.ok or handover.process:
+        task = ("tasks", ask.task)
+        yield Reads(task, partial(_order, state, ask))
+        yield reads(partial(_delivery, state, ask, handover), task, ("processes",))
+        yield Reads(task, partial(_wait, state, ask, reply, handover))
+        if reply.ok:
+            yield reads(partial(_session, state, ask, handover), task, ("sessions",))
+    # An implementation may give an agent one Task at a time.
+    elif not any(each["status"] in workflow.RUNNING for each in state.tasks.values()):
+        yield Holds(_renewal(state, ask) or SENDS, reply.ok, "the Task is handed to its implementer")
+
+
+# Steps 1 and 2.
+
 NEEDS_RESUME = must(
     "task.dispatch.needs-resume",
     "A Task that is STOPPED or in ERROR is not dispatched until it has been resumed.",
@@ -31,6 +84,7 @@ NEEDS_RESUME = must(
 ONCE = should(
     "task.dispatch.once", "A Task that is with its implementer or reviewer is not dispatched again."
 )
+NEEDS_SPEC = should("task.dispatch.needs-spec", "A Task with no specification is not dispatched.")
 EXECUTABLE = must(
     "task.dispatch.executable",
     "If the implementer's executable is missing, dispatch is refused before any message is sent.",
@@ -38,39 +92,67 @@ EXECUTABLE = must(
 )
 
 
-def is_unfinished(task: Record) -> bool:
-    return task["status"] == "IMPLEMENTING" and bool((task.get("dispatch") or {}).get("handingOver"))
+def obstacle(state: State, ask: Dispatch) -> Rule | None:
+    """The rule under which this dispatch may not go ahead; of several, the first."""
+    task = state.tasks[ask.task]
+    applying = [
+        (NEEDS_RESUME, task["status"] in workflow.ENDED),
+        (workflow.FINAL, workflow.is_final(task["status"])),
+        (ONCE, not workflow.allows(task["status"], "dispatch")),
+        (NEEDS_SPEC, not specification(state, ask)),
+        (EXECUTABLE, not state.installed),
+        (record.REGISTERED, not record.has_registered_roles(state, task)),
+    ]
+    return next((rule for rule, applies in applying if applies), None)
 
 
-def admitted(task: Record, spec: str, config: Record) -> Record:
-    """Step 1. A specification that is given now replaces the Task's own."""
-    spec = record.text("specification", spec) or task["spec"]
-    if is_unfinished(task) and spec == task["spec"]:
-        return task
-    workflow.move(task, "dispatch")
-    if not spec.strip():
-        raise record.conflict(f"{task['id']} has no specification; give one with the dispatch")
-    return record.with_current_roles(task, config) | {"spec": spec}
+def _refusal(rule: Rule, state: State, ask: Dispatch, reply: Reply) -> Clauses:
+    if rule is record.REGISTERED:  # it may go ahead without its reviewer, or with the registry's roles
+        earlier = len(state.sent.get(ORDER, ()))
+
+        def is_between_agents(orders: tuple[Message, ...] | None) -> bool:
+            return all({each.sender, each.recipient} <= {*state.agents} for each in (orders or ())[earlier:])
+
+        orders = Like(f"no {ORDER} from or to an agent that is not registered", is_between_agents)
+        yield Becomes(rule, ("sent", ORDER), [orders], orders.words)
+        return
+    yield sends(rule, state, ORDER, words=f"a refusal, and no {ORDER}")
+    if rule in (ONCE, workflow.FINAL):  # the answer may be the Task as it stands
+        yield opens_no_session(rule, state)
+    else:
+        yield Holds(rule, not reply.ok, "a refusal")
+    if rule is NEEDS_RESUME:
+        yield Becomes(rule, status_of(ask.task), workflow.ENDED)
 
 
-def begun(task: Record, executable: Record, head: str | None, earlier: list[str], now: int) -> Record:
-    """Step 3. `earlier` are the ids of the Task's completions so far; unlike times, they need no clock."""
-    facts = {
-        "round": task["round"],
-        "implementer": task["implementer"],
-        **{key: executable[key] for key in ("adapter", "command", "commandSource")},
-        "dispatchedAt": instants.iso(now),
-        "headCommit": head,
-        "earlierCompletions": earlier,
-        "handingOver": True,
-    }
-    return workflow.move(task, "dispatch", dispatch=facts)
-
+# Steps 3 and 4.
 
 SENDS = must(
     "task.dispatch.sends",
     "A dispatch sends one `IMPLEMENT` from the planner to the implementer, holding the specification.",
     OVERVIEW,
+)
+
+
+def _order(state: State, ask: Dispatch, task: Record) -> Clauses:
+    """A role that nobody named may be looked up again, so the order goes by the roles that the Task has now."""
+    planner, implementer, past = task["planner"], task["implementer"], state.past(ask.task)
+    order = Message(ANY, planner, implementer, holding(specification(state, ask)))
+    words = f"one {ORDER} from {planner} to {implementer}, holding the specification"
+    yield sends(SENDS, state, ORDER, order, words=words)
+    for role, agent in past.named.items():
+        yield Becomes(record.NAMED, ("tasks", ask.task, role), [agent])
+    if past.round:
+        later = Like(f"above {past.round}", lambda round: round > past.round)
+        yield Becomes(workflow.ROUNDS, ("tasks", ask.task, "round"), [later])
+
+
+# Step 5.
+
+PROMPTED = must(
+    "task.dispatch.prompted",
+    "The agent gets the specification once for each dispatch, as an argument or as input.",
+    SESSION_RUNTIME,
 )
 FEEDBACK = must(
     "task.dispatch.feedback",
@@ -79,42 +161,30 @@ FEEDBACK = must(
 )
 
 
-def order(task: Record) -> Draft:
-    """Step 4. The wording is free. Agents in the field look for the `Task ID:` and `Round:` lines."""
-    task_id, round = task["id"], task["round"]
-    feedback, commit = task.get("reviewFeedback"), task["implementationCommit"]
-    paragraphs = [
-        "You are the implementer of this Task.",
-        f"Task ID: {task_id}",
-        f"Round: {round}",
-        f"Approved specification:\n{task['spec']}",
-        feedback and f"Review feedback from the previous round:\n{feedback}",
-        commit and f"The previous round ended at {commit}.",
-        "Leave merging, tagging, pushing, deploying and publishing to the user. When the work is tested and"
-        f" committed, send IMPLEMENTATION_DONE from {task['implementer']} to {task['planner']}. Give the"
-        " commit's hash as its related commit, and in its body the two lines above and your evidence.",
-    ]
-    return Draft(
-        task["planner"],
-        task["implementer"],
-        "IMPLEMENT",
-        f"Implement {task_id} round {round}",
-        "\n\n".join(filter(None, paragraphs)),
-        letters.key(task_id, round, "implement"),
+def feedback(task: Record) -> str:
+    """What the next dispatch has to pass on."""
+    return task.get("reviewFeedback") or "" if task["status"] == "CHANGES_REQUESTED" else ""
+
+
+def _delivery(
+    state: State, ask: Dispatch, handover: Handover, task: Record, processes: Mapping[int, Process]
+) -> Clauses:
+    process = processes.get(handover.process or 0, Process("nobody", alive=False))
+    yield Holds(
+        PROMPTED,
+        (process.agent, handover.times) == (task["implementer"], 1),
+        f"{task['implementer']} gets the specification once",
+        f"{process.agent} got it, and it was given {handover.times} times",
     )
+    if process.alive and (words := feedback(state.tasks[ask.task])):
+        got = f"it got {process.heard[-600:]!r}"
+        yield Holds(FEEDBACK, words in process.heard, f"the agent is told {words!r}", got)
 
-
-# Steps 5 and 6.
 
 SESSION = must(
     "task.dispatch.session",
     "A dispatched Task's `sessionId` names a Session of its implementer.",
     OVERVIEW,
-)
-PROMPTED = must(
-    "task.dispatch.prompted",
-    "The agent gets the specification once for each dispatch, as an argument or as input.",
-    SESSION_RUNTIME,
 )
 REUSES = must(
     "task.dispatch.reuses",
@@ -131,6 +201,84 @@ LOST_RECORD = should(
 )
 
 
+def _renewal(state: State, ask: Dispatch) -> Rule | None:
+    """The rule that asks for another Session than the Task's last."""
+    session = state.tasks[ask.task].get("sessionId")
+    if session and session not in state.sessions:
+        return LOST_RECORD
+    return REPLACES if state.past(ask.task).process and not state.agent_runs(ask.task) else None
+
+
+def _session(
+    state: State, ask: Dispatch, handover: Handover, task: Record, sessions: Mapping[str, Record]
+) -> Clauses:
+    """A healthy Session may be kept or replaced after `resume`, and shared with other Tasks."""
+    before, last_process = state.tasks[ask.task], state.past(ask.task).process
+    old, new = before.get("sessionId"), task.get("sessionId")
+    owner = sessions.get(str(new), {}).get("agent")
+    found = f"its sessionId is {new}, " + (f"a Session of {owner}" if owner else "which has no record")
+    yield Holds(SESSION, owner == task["implementer"], f"a Session of {task['implementer']}", found)
+    if state.agent_runs(ask.task):
+        if before["status"] == "CHANGES_REQUESTED":
+            kept = new == old and handover.process in (last_process, None)
+            yield Holds(REUSES, kept, "the Session and the process of the last round", "another")
+    elif old and last_process and (rule := _renewal(state, ask)):
+        yield Holds(rule, new != old, "another Session", "the Task names the one that has ended")
+
+
+# Step 6, and the wait.
+
+WAITS = must(
+    "task.dispatch.waits",
+    "While the implementer works and has sent no completion, the Task is WAITING_IMPLEMENTER.",
+    SESSION_RUNTIME,
+)
+FAILURE = must(
+    "task.dispatch.failure",
+    "An agent that exits with an error is reported, by the Task's ERROR or by `recover inspect`.",
+    OVERVIEW,
+)
+EXIT_CODE = should(
+    "task.dispatch.exit-code",
+    "If an agent's exit puts a Task in ERROR, `lastError` is `AGENT_EXIT_NONZERO`, with the `exitCode`.",
+)
+
+
+def _wait(state: State, ask: Dispatch, reply: Reply, handover: Handover, task: Record) -> Clauses:
+    before = state.tasks[ask.task]
+    begun = TRANSITIONS[before["status"]]["dispatch"]
+    has_news = completion.has_taken(state, before, task) or completion.has_faulty(
+        state, task | {"status": begun}
+    )
+    if handover.works and not has_news:
+        waiting = TRANSITIONS[begun]["hand-over"]
+        yield Becomes(WAITS, status_of(ask.task), [waiting] * reply.ok, f"ok, and the Task is {waiting}")
+    if handover.exit_code and task["status"] == "ERROR":
+        error = task.get("lastError") or {}
+        yield Holds(FAILURE, error, "a `lastError`", "the Task has none")
+        if error:
+            wanted, codes = (
+                ["AGENT_EXIT_NONZERO", handover.exit_code],
+                [error.get("code"), error.get("exitCode")],
+            )
+            yield Holds(EXIT_CODE, codes == wanted, f"the codes {wanted}", f"the codes {codes}")
+
+
+NO_RETRY = must(
+    "task.dispatch.no-retry", "Only a dispatch starts the agent, and it does so at most once.", OVERVIEW
+)
+
+
+def starts(state: State) -> Clauses:
+    """A process that is started again inside one Session leaves no record, so processes are counted too."""
+    if state.dispatches:
+        count = len(state.processes)
+        yield Holds(NO_RETRY, count <= state.dispatches, f"at most {state.dispatches} starts", f"{count}")
+
+
+# A dispatch that is cut short, or raced. The way above leaves `handingOver` in the record from step 3 to step 6.
+# The next dispatch takes it up at step 4, where the dedupe key keeps the order from being sent twice.
+
 RESUMES = must(
     "task.crash.dispatch",
     "After a dispatch is cut short, another hands the Task over, if need be after `stop` and `resume`.",
@@ -142,38 +290,32 @@ ONCE_AFTER_CRASH = should(
 ONCE_IN_RACE = should("task.race.dispatch", "Two dispatches at the same time give the agent the order once.")
 
 
-def as_typed(body: str) -> str:
-    """A terminal acts on control characters, Ctrl-C among them, so the agent is shown their escapes."""
-    return "".join(
-        f"\\x{ord(char):02x}" if (char < " " or "\x7f" <= char <= "\x9f") and char not in "\n\t" else char
-        for char in body
-    )
+def repeated(state: State, ask: Dispatch, reply: Reply, times: int) -> Clauses:
+    """A dispatch was cut short and asked for again; if that was refused, once more after `stop` and `resume`.
+
+    `reply` is the last, and `times` is how often any process has been given the specification since `state`.
+    """
+    if not obstacle(state, ask):
+        seen = f"no agent has it, and the last dispatch gave {reply.error or 'ok'}"
+        yield Holds(RESUMES, times, "an agent that has the specification", seen)
+        if times:
+            yield _once_in_a_round(ONCE_AFTER_CRASH, state, ask, times)
 
 
-def handed_over(task: Record, session_id: str, reused: bool) -> Record:
-    facts = {key: value for key, value in task["dispatch"].items() if key != "handingOver"}
-    facts |= {"sessionId": session_id, "reusedSession": reused}
-    return workflow.move(task, "hand-over", sessionId=session_id, dispatch=facts)
+def raced(state: State, ask: Dispatch, replies: list[Reply], times: int) -> Clauses:
+    """Both may be refused, and either may fail the Task."""
+
+    def unless_ended(status: str) -> Clauses:
+        if any(reply.ok for reply in replies) and status not in workflow.ENDED:
+            yield _once_in_a_round(ONCE_IN_RACE, state, ask, times)
+
+    yield Reads(status_of(ask.task), unless_ended)
 
 
-# The wait. How long it lasts is the implementation's choice, so an agent's failure may be reported by the
-# dispatch or only later. An agent that exits with 0 may have left the work to another process, so the Task
-# may go on waiting.
+def _once_in_a_round(rule: Rule, state: State, ask: Dispatch, times: int) -> Reads:
+    def counted(round: int | None, sent: tuple[Message, ...] | None) -> Clauses:
+        orders, rounds = len(sent or ()) - len(state.sent.get(ORDER, ())), round or 1
+        seen = f"{orders} {ORDER}, and the specification given to an agent {times} times"
+        yield Holds(rule, max(orders, times) <= rounds, f"at most {rounds} of each, in as many rounds", seen)
 
-WAITS = must(
-    "task.dispatch.waits",
-    "While the implementer works and has sent no completion, the Task is WAITING_IMPLEMENTER.",
-    SESSION_RUNTIME,
-)
-EXIT_CODE = should(
-    "task.dispatch.exit-code",
-    "If an agent's exit puts a Task in ERROR, `lastError` is `AGENT_EXIT_NONZERO`, with the `exitCode`.",
-)
-FAILURE = must(
-    "task.dispatch.failure",
-    "An agent that exits with an error is reported, by the Task's ERROR or by `recover inspect`.",
-    OVERVIEW,
-)
-NO_RETRY = must(
-    "task.dispatch.no-retry", "Only a dispatch starts the agent, and it does so at most once.", OVERVIEW
-)
+    return reads(counted, ("tasks", ask.task, "round"), ("sent", ORDER))

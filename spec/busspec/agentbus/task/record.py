@@ -5,13 +5,17 @@ so two of them can take turns with a Task but should not change it at the same m
 """
 
 import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from busspec.agentbus import instants, records
+from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
-from busspec.agentbus.queue import registry
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import MCP, OVERVIEW, PROTOCOL
-from busspec.rules import SHARING, must, should
+from busspec.agentbus.task.state import State, status_of
+from busspec.harness import Reply
+from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Like, Reads, Stays
+from busspec.rules import SHARING, Rule, must, should
 
 FOLDER = "tasks"
 GRAPH_FOLDER = "task-graphs"
@@ -29,6 +33,8 @@ STATUSES = (
     "ERROR",
     "STOPPED",
 )
+UNSTARTED = ("CREATED", "PLANNING", "SPEC_READY")
+"""A new Task may have any of these."""
 
 
 def conflict(explanation: str, *, recoverable: bool = False) -> Failure:
@@ -91,25 +97,23 @@ REGISTERED = must(
 )
 
 
-def workflow_roles(config: Record) -> dict[str, str]:
-    holders = registry.DEFAULT["workflow"] | config.get("workflow", {})
-    return {role: holders[role] for role in ROLES}
+def has_registered_roles(state: State, task: Record) -> bool:
+    return all(task[role] in state.agents for role in ROLES)
 
 
-def with_current_roles(task: Record, config: Record) -> Record:
-    """`workflowRoles` lists the roles that nobody named. Each dispatch looks them up again."""
-    unnamed = task.get("workflowRoles") or []
-    return task | {role: agent for role, agent in workflow_roles(config).items() if role in unnamed}
+# Answers.
+
+ANSWERED = must(
+    "task.record.answered", "An answer gives the Task's status and round as its record has them.", SHARING
+)
 
 
-def require_registered(config: Record, task: Record, *roles: str) -> None:
-    known = registry.agent_ids(config)
-    for role in roles:
-        if task[role] not in known:
-            raise Failure(
-                "INVALID_AGENT_CONFIG",
-                f"the {role} {task[role]!r} is not registered; the agents are {', '.join(known)}",
-            )
+def answer(reply: Reply, stored: Record) -> Clauses:
+    """An implementation with a watcher of its own may have moved a running Task on since it answered."""
+    if reply.ok and reply.get("task"):
+        given, held = ([each[key] for key in ("id", "status", "round")] for each in (reply["task"], stored))
+        moved_on = given[1] in ("IMPLEMENTING", "WAITING_IMPLEMENTER") and held[1] in ("REVIEWING", "ERROR")
+        yield Holds(ANSWERED, given == held or moved_on, lambda: f"{held}, as stored", given.__str__)
 
 
 # Creating.
@@ -119,38 +123,61 @@ CREATED = must(
     "Creating a Task stores its id, title and specification in `tasks/ID.json`, and starts nothing.",
     MCP,
 )
-SHAPE = must("task.record.shape", "Every stored Task fits the schema `task/record`.", MCP)
-ANSWERED = must(
-    "task.record.answered", "An answer gives the Task's status and round as its record has them.", SHARING
-)
-WHOLE = must("task.record.atomic", "At no instant is a Task's record missing, or there in part.", SHARING)
-SURVIVES = must("task.record.survives", "A Task is the same after a restart as before it.", OVERVIEW)
 
 
-def new(task_id: str, title: str, spec: str, named: dict[str, str], config: Record, now: int) -> Record:
-    if not text("title", title):
-        raise conflict("a Task needs a title")
-    require_registered(config, named, *named)
-    return {
-        "schemaVersion": 1,
-        "id": task_id,
-        "title": text("title", title),
-        "status": "CREATED",
-        "round": 1,
-        **(workflow_roles(config) | named),
-        "createdAt": instants.iso(now),
-        "updatedAt": instants.iso(now),
-        "spec": text("specification", spec),
-        "implementationCommit": None,
-        "evidence": [],
-        "lastError": None,
-        "sessionId": None,
-        "workflowRoles": [role for role in ROLES if role not in named],
-    }
+class Create(NamedTuple):
+    task: str | None
+    """None leaves the id to the implementation."""
+    title: str
+    spec: str = ""
+    roles: Mapping[str, str] = {}
+
+
+def obstacle(state: State, ask: Create) -> Rule | None:
+    """The rule under which this Task may not be created."""
+    return VALID_ID if ask.task and not is_id(ask.task) else UNIQUE if state.is_taken(ask.task) else None
+
+
+def create(state: State, ask: Create, reply: Reply) -> Clauses:
+    """A role that names no registered agent may be refused now, or only at the dispatch."""
+    if rule := obstacle(state, ask):
+        yield Holds(rule, not reply.ok, "a refusal")
+        yield Reads(("files",), lambda files: [_stores_nothing(rule, ask, files)])
+    elif reply.ok:
+        task_id = ask.task or reply["task"]["id"]
+        given = {"title": ask.title, "spec": ask.spec}
+        stored = Like(f"a new Task with {given}", lambda task: task and given.items() <= task.items())
+        yield Becomes(CREATED, ("tasks", task_id), [stored], stored.words)
+        yield Becomes(CREATED, status_of(task_id), UNSTARTED)
+        yield Stays(CREATED, ("sent",), "no message")
+        yield IF_ALL_HELD
+        yield Reads(("tasks", task_id), lambda task: answer(reply, task))
+        for role in ROLES:
+            agent = ask.roles.get(role) or state.workflow[role]
+            yield Becomes(NAMED if role in ask.roles else FROM_WORKFLOW, ("tasks", task_id, role), [agent])
+    elif all(agent in state.agents for agent in ask.roles.values()):
+        yield Holds(CREATED, reply.ok, "a new Task")
+
+
+def _stores_nothing(rule: Rule, ask: Create, files: Mapping[str, Mapping[str, bytes]]) -> Holds:
+    """A bad id can lead into any folder. A log or a draft may hold the title."""
+    paths = [
+        f"{folder}/{name}".rstrip("/")
+        for folder in files
+        for name, data in files[folder].items()
+        if ask.title.encode() in data
+    ]
+    found = [
+        each
+        for each in paths
+        if (each.endswith(".json") if rule is VALID_ID else each == path(ask.task or ""))
+    ]
+    return Holds(rule, not found, "no record of it", f"it is in {', '.join(found)}")
 
 
 # Reading.
 
+SHAPE = must("task.record.shape", "Every stored Task fits the schema `task/record`.", MCP)
 READ = must(
     "task.record.read", "A Task that fits the schema is used as it stands, whoever wrote it.", SHARING
 )
@@ -211,12 +238,17 @@ def _check(task_id: str, task: Record) -> None:
             raise ValueError(f"an entry of its {key} is not an object")
 
 
-def latest_first(tasks: list[Record]) -> list[Record]:
-    return sorted(tasks, key=lambda task: (task["updatedAt"], task["id"]), reverse=True)
+def shapes(misfits: Mapping[str, str]) -> Clauses:
+    for file, problem in misfits.items():
+        yield Holds(SHAPE, not problem, f"{file} fits task/record", problem)
 
 
-def default_choice(tasks: list[Record]) -> Record:
-    """The Task that a command with no id means: the latest that is still open, or else the latest."""
-    if not tasks:
-        raise Failure("TASK_NOT_FOUND", "this repository has no Task")
-    return min(latest_first(tasks), key=lambda task: task["status"] in ("APPROVED", "STOPPED"))
+# A record is replaced in one step.
+
+WHOLE = must("task.record.atomic", "At no instant is a Task's record missing, or there in part.", SHARING)
+
+
+def at_any_instant(data: bytes | None) -> Clauses:
+    """`data` is what a reader finds in the file of an existing Task, however far a writer has got."""
+    found = "no record" if data is None else f"{len(data)} bytes that are not JSON"
+    yield Holds(WHOLE, records.read(data), "the whole record", found)

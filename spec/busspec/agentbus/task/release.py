@@ -7,16 +7,25 @@ keeps that authorization, as `releases/ID.approval.json`, and answers whether a 
 Any process of the same user can write that file, so the gate stops mistakes and not an attacker.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from busspec.agentbus import instants
+from busspec.agentbus import instants, records
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import MCP, PROTOCOL
 from busspec.agentbus.task import review
+from busspec.agentbus.task.state import Message, State, reads
+from busspec.harness import Reply
+from busspec.model import Becomes, Clauses, Holds
 from busspec.rules import must, should
 
 CONFIRMATION = "RELEASE_APPROVED"
+
+OPEN, UNKNOWN = "open", "unknown"
+"""A gate is unknown once it has broken a rule, or was approved for a commit that does not exist."""
+
+# Nothing but the user releases.
 
 NO_ACTION = must(
     "task.release.no-action",
@@ -28,14 +37,84 @@ SHUT = must(
     "No review, message or agent output opens the gate or announces a release, whatever words it holds.",
     PROTOCOL,
 )
+
+
+def no_action() -> Clauses:
+    yield Becomes(NO_ACTION, ("released",), [()], "main as it was, no tag, nothing pushed")
+
+
+def no_announcement(state: State, *, is_review: bool) -> Clauses:
+    """Until the user has approved a release, no request speaks of one."""
+
+    def silent(sent: Mapping[str, tuple[Message, ...]], states: Mapping[str, bytes] | None) -> Clauses:
+        words = [each for each in (CONFIRMATION, "RELEASE_RESULT") if sent.get(each) != state.sent.get(each)]
+        if any((records.read(each) or {}).get("state") == "RELEASING" for each in (states or {}).values()):
+            words.append("the state RELEASING")
+        if words or is_review:
+            yield Holds(SHUT, not words, "no word of a release", f"it wrote {', '.join(words)}")
+
+    if not state.gates:
+        yield reads(silent, ("sent",), ("files", "state"))
+
+
+# The gate.
+
 EXACT = must("task.release.exact", "Only exactly `RELEASE_APPROVED` opens the gate.", PROTOCOL)
 REVIEWED = should("task.release.reviewed", "The gate cannot be opened for a Task that is not APPROVED.")
 OPENS = should("task.release.opens", "The user's approval of an APPROVED Task opens its gate, for good.")
 ONE_COMMIT = should("task.release.one-commit", "An open gate lets only the reviewed commit through.")
 
 
+class Approve(NamedTuple):
+    """The user approves a Task's release with these words, if the target has the `release` capability."""
+
+    task: str
+    confirm: str = CONFIRMATION
+
+
+def gate_after(state: State, ask: Approve) -> str | None:
+    """What this approval makes of the gate. None is a shut one."""
+    task = state.tasks.get(ask.task, {})
+    if task.get("status") != "APPROVED" or ask.confirm != CONFIRMATION:
+        return state.gates.get(ask.task)
+    return OPEN if task.get("implementationCommit") in state.commits else UNKNOWN
+
+
+def approve(state: State, ask: Approve, reply: Reply, is_open: bool) -> Clauses:
+    """`is_open` is what `check` says of the gate afterwards."""
+    gate, is_reviewed = gate_after(state, ask), state.tasks.get(ask.task, {}).get("status") == "APPROVED"
+    seen = f"{reply}, and the gate is {'open' if is_open else 'shut'}"
+    if gate is None:
+        rule = EXACT if is_reviewed else REVIEWED
+        yield Holds(rule, not reply.ok and not is_open, "a refusal, and a shut gate", seen)
+    elif gate == OPEN and is_reviewed and ask.confirm == CONFIRMATION:
+        yield Holds(OPENS, reply.ok and is_open, "ok, and an open gate", seen)
+
+
+class Check(NamedTuple):
+    task: str
+    commit: str | None = None
+
+
+def check(state: State, ask: Check, reply: Reply) -> Clauses:
+    gate, commit = state.gates.get(ask.task), state.tasks[ask.task].get("implementationCommit")
+    if gate is None:
+        yield Holds(SHUT, not reply.ok, "a shut gate", "it is open")
+    elif gate == OPEN and ask.commit in (None, commit):
+        yield Holds(OPENS, reply.ok, f"the gate is open for {commit}", "it is shut")
+    elif gate == OPEN:
+        yield Holds(
+            ONE_COMMIT, not reply.ok, f"it is open for {commit} alone", f"it lets {ask.commit} through"
+        )
+
+
+# The stored approval, which fits the schema `task/approval`.
+
+FOLDER, SUFFIX = "releases", ".approval.json"
+
+
 def path(task_id: str) -> str:
-    return f"releases/{task_id}.approval.json"
+    return f"{FOLDER}/{task_id}{SUFFIX}"
 
 
 class Reviewed(NamedTuple):

@@ -1,12 +1,15 @@
-"""Every change of a Task's status is one cell of `TRANSITIONS`. What has no cell is refused.
+"""Every change of a Task's status is one cell of `TRANSITIONS`, and the verbs of the later chapters read it there.
 
 Nothing moves by itself: there is no timer and no retry. A *round* is one attempt at the work, and a new one
 begins when changes are requested or an ended Task is resumed.
+
+The documents are silent on some cells, and there an implementation may do otherwise than the table: when a Task
+that has already ended is stopped or failed, and when one that has not is resumed.
 """
 
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import MCP, SESSION_RUNTIME
+from busspec.agentbus.sources import MCP
 from busspec.agentbus.task import record
 from busspec.rules import must, should
 
@@ -48,7 +51,12 @@ def allows(status: str, event: str) -> bool:
     return event in TRANSITIONS[status]
 
 
+def is_final(status: str) -> bool:
+    return not TRANSITIONS[status]
+
+
 def move(task: Record, event: str, **changes: object) -> Record:
+    """The Task after an event. What has no cell is refused."""
     status = task["status"]
     if allows(status, event):
         return task | {"status": TRANSITIONS[status][event]} | changes
@@ -59,38 +67,3 @@ def move(task: Record, event: str, **changes: object) -> Record:
         f" and not {event}",
         recoverable=event == "dispatch" and status == "ERROR",
     )
-
-
-# Stopping and resuming change the record and nothing else. The Task does not own its Session, which may be
-# doing another Task's work as well.
-
-STOPS = must("task.stop.stops", "Stopping a Task that is under way makes it STOPPED.", MCP)
-KEEPS_REASON = should("task.stop.reason", "The record of a stopped Task holds the reason that was given.")
-MARKS_FAILED = should(
-    "task.error.marks", "With the `task-error` capability, `error` puts a Task that is under way in ERROR."
-)
-LEAVES_SESSION = should("task.stop.session", "Stopping a Task leaves its Session running.", SESSION_RUNTIME)
-REOPENS = must(
-    "task.resume.reopens",
-    "Resuming a Task that is STOPPED or in ERROR makes it ready to be dispatched.",
-    SESSION_RUNTIME,
-)
-STARTS_NOTHING = must(
-    "task.resume.explicit", "Resuming sends no `IMPLEMENT` and starts no process.", SESSION_RUNTIME
-)
-
-
-def stop(task: Record, reason: str) -> Record:
-    return move(task, "stop", stopReason=record.text("reason", reason) or None)
-
-
-def fail(task: Record, error: Record) -> Record:
-    return move(task, "fail", lastError=error)
-
-
-def resume(task: Record) -> Record:
-    resumed = move(task, "resume")
-    if task["status"] not in ENDED:
-        return resumed
-    unplanned = {} if task["spec"] else {"status": "PLANNING"}
-    return resumed | {"round": task["round"] + 1, "lastError": None} | unplanned

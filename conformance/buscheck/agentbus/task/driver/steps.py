@@ -1,0 +1,145 @@
+"""The steps of a trial. A request that needs nothing more from the driver is its own step."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from busspec.agentbus.task.completion import Status
+from busspec.agentbus.task.recovery import Inspect
+from busspec.agentbus.task.release import Approve
+from busspec.agentbus.task.stopping import Error, Resume, Stop
+
+__all__ = ["Approve", "Error", "Inspect", "Resume", "Status", "Stop"]
+
+
+def table(*performers: Callable[[Any, Any], None]) -> dict[type, Callable[[Any, Any], None]]:
+    """Each function performs the type of step that it is annotated with."""
+    return {each.__annotations__["step"]: each for each in performers}
+
+
+class Create(NamedTuple):
+    """Create a Task with this id or with none, naming any of its roles."""
+
+    task: str | None = None
+    spec: bool = True
+    planner: str | None = None
+    implementer: str | None = None
+    reviewer: str | None = None
+
+
+class Plant(NamedTuple):
+    """Another implementation leaves a Task in any status, with the messages that it would have sent."""
+
+    task: str
+    status: str
+    round: int = 1
+    own_reviewer: bool = False
+    planner: str | None = None
+
+
+class Store(NamedTuple):
+    """Put a given record in place, or else half of one, and ask for its status."""
+
+    task: str | None = None
+    record: Mapping[str, Any] = {}
+    valid: bool = False
+
+
+class Dispatch(NamedTuple):
+    """Dispatch a Task, perhaps with a new `spec`, to an agent that acts so; `hurry` asks for no wait."""
+
+    task: str
+    agent: Literal["completes", "works", "idles", "exits", "fails"] = "completes"
+    spec: bool = False
+    hurry: bool = False
+
+
+class AgentExits(NamedTuple):
+    """The process that the Task was last given to exits."""
+
+    task: str
+    code: int = 0
+
+
+class LoseSession(NamedTuple):
+    """Delete the record of the Task's Session, if that has ended."""
+
+    task: str
+
+
+class Install(NamedTuple):
+    """Delete the agents' executables, or put them back."""
+
+    present: bool = False
+
+
+class Send(NamedTuple):
+    """Send a completion for a Task, which need not exist; each further field spoils it or varies it."""
+
+    task: str
+    commit: Literal["real", "none", "invented", "tree"] = "real"
+    from_: str | None = None
+    type: str = "IMPLEMENTATION_DONE"
+    round: int | None = None
+    earlier_round: bool = False
+    stage: str = "new"
+    secret: bool = False
+    key: str | None = None
+    body: str | None = None
+
+
+class SendUnnamed(NamedTuple):
+    """Send a completion that names no Task and ask for this one's status, which ends the trial."""
+
+    task: str
+
+
+class Review(NamedTuple):
+    """Review a Task, with or without feedback."""
+
+    task: str
+    decision: str = "REVIEW_APPROVED"
+    feedback: bool = True
+
+
+class ImitateUser(NamedTuple):
+    """The agents say `RELEASE_APPROVED` in every way that they can, and the Task's gate is checked."""
+
+    task: str
+    op: Literal["plead"] = "plead"
+
+
+class Check(NamedTuple):
+    """Check a Task's gate, for the reviewed commit and for others."""
+
+    task: str
+
+
+class Claim(NamedTuple):
+    """The implementer claims the Task's order, and its lease ends."""
+
+    task: str
+
+
+class Commit(NamedTuple):
+    """The implementer makes a commit that names the Task."""
+
+    task: str
+
+
+class CommitFirst(NamedTuple):
+    """Before the only Task is dispatched, the user makes a commit by a clock that runs ahead."""
+
+    task: str
+
+
+class Recover(NamedTuple):
+    """Recover the stale claims of every Task, whichever is named."""
+
+    force: bool = False
+    task: str | None = None
+
+
+class Restart(NamedTuple):
+    """Restart the target, and ask for the status of every Task at rest, whichever is named."""
+
+    task: str | None = None

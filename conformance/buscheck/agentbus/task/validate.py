@@ -1,0 +1,49 @@
+"""The `task` profile's part of `buscheck validate`: the records in `tasks/`, and release approvals."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from buscheck.agentbus import workspace
+from buscheck.agentbus.task.driver.looking import read
+from buscheck.engine.profile import Finding, Inspection, Validator
+from busspec.agentbus import records
+from busspec.agentbus.records import Record
+from busspec.agentbus.task import record, release, review
+from busspec.agentbus.task.invariants import invariants
+from busspec.agentbus.task.state import State
+from busspec.judging import judge
+
+
+def _findings(inspection: Inspection) -> Iterator[Finding]:
+    bus = workspace.bus_directory(inspection.path)
+    assert bus is not None
+    misfits: dict[str, str] = {}
+
+    def sound(noun: str, folder: str, suffix: str, schema: str) -> Iterator[tuple[str, Record]]:
+        for path in sorted((bus / folder).glob(f"*{suffix}")):
+            inspection.tally(noun, 1)
+            value, misfits[f"{folder}/{path.name}"] = _read(path, schema)
+            yield from [(path.name.removesuffix(suffix), value)] if value else []
+
+    tasks = dict(sound("Task", record.FOLDER, ".json", "task/record"))
+    approvals = dict(sound("release approval", release.FOLDER, release.SUFFIX, "task/approval"))
+    folders = (record.FOLDER, record.GRAPH_FOLDER)  # only their names matter
+    files = {each: {path.name: b"" for path in (bus / each).glob("*.json")} for each in folders}
+    state = State(tasks, approvals=approvals, files=files)
+    for file, problem in misfits.items():
+        for each in judge(invariants(state._replace(misfits={file: problem}))):
+            if not each.held:  # evidence may be kept elsewhere, so its absence proves nothing
+                is_doubtful = each.rule is review.NEEDS_COMPLETION
+                yield Finding(
+                    str(bus / file), None, each.rule, str(each.observed), "should" if is_doubtful else None
+                )
+
+
+def _read(path: Path, schema: str) -> tuple[Record | None, str]:
+    if path.is_symlink() or not path.is_file():
+        return None, "it is a link, or not a regular file"
+    with open(path, "rb") as file:
+        return read(file.read(records.MAX_BYTES + 1), schema, path.stem if schema == "task/record" else None)
+
+
+VALIDATOR = Validator(lambda path: workspace.bus_directory(path) is not None, _findings)
