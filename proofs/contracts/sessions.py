@@ -1,6 +1,6 @@
 """The Session's states."""
 
-from busspec.agentbus.session import lifecycle
+from busref.agentbus.session import choices
 
 LIVE = ("starting", "running", "busy", "idle")
 
@@ -10,7 +10,7 @@ def running_process_is_live(typed_to: bool, quiet_ms: int) -> bool:
 
     post: _
     """
-    return lifecycle.live_state(typed_to, quiet_ms) in LIVE
+    return choices.live_state(typed_to, quiet_ms) in LIVE
 
 
 def exit_decides_the_state(closing: bool) -> bool:
@@ -19,7 +19,7 @@ def exit_decides_the_state(closing: bool) -> bool:
     post: _
     """
     states = ["exited"] + 255 * ["exited" if closing else "failed"]
-    changes = [lifecycle.ended(code, None, closing=closing) for code in range(256)]
+    changes = [choices.ended(code, None, closing=closing) for code in range(256)]
     return [(change["exitCode"], change["state"]) for change in changes] == list(enumerate(states))
 
 
@@ -29,7 +29,7 @@ def signal_fails_unless_closing(signal: str, closing: bool) -> bool:
     pre: signal != ""
     post: _
     """
-    change = lifecycle.ended(None, signal, closing=closing)
+    change = choices.ended(None, signal, closing=closing)
     return change["state"] == ("exited" if closing else "failed") and (change["error"] is None) == closing
 
 
@@ -40,7 +40,7 @@ def reused_only_if_live_and_in_scope(state: str, root: str, agent: str, executab
     """
     record = {"state": state, "cwd": "/a", "agent": "codex", "resolvedCommand": "/b"}
     in_scope = root == "/a" and agent == "codex" and executable == "/b"
-    return lifecycle.matches(record, root, agent, executable) == (state in LIVE and in_scope)
+    return choices.matches(record, root, agent, executable) == (state in LIVE and in_scope)
 
 
 def closing_ends_in_a_kill(graceful: bool, timeout_ms: int) -> bool:
@@ -48,7 +48,7 @@ def closing_ends_in_a_kill(graceful: bool, timeout_ms: int) -> bool:
 
     post: _
     """
-    steps = lifecycle.closing_steps(graceful, timeout_ms)
+    steps = choices.closing_steps(graceful, timeout_ms)
     waits = [wait_ms for _, wait_ms in steps]
     in_order = (steps[0][0] == "Ctrl-C") == graceful and steps[-1][0] == "SIGKILL"
     return in_order and min(waits) > 0 and sum(waits) <= 37_000

@@ -13,10 +13,10 @@ import time
 from contextlib import suppress
 from types import SimpleNamespace
 
-from busref.agentbus.session import clients, executables, files, host, manager, sockets, terminal
+from busref.agentbus.session import choices, clients, executables, files, host, manager, sockets, terminal
 from busspec.agentbus import redaction
 from busspec.agentbus.envelope import Failure
-from busspec.agentbus.session import adapters, keyboard, lifecycle, output, record
+from busspec.agentbus.session import adapters, record
 from busspec.agentbus.session import executables as choosing
 
 PLANTS = {}
@@ -56,7 +56,7 @@ replaced(
 
 # Executables and adapters.
 
-around("executable.precedence", choosing, "choose")(
+around("executable.precedence", choices, "choose")(
     lambda real, project, user, last: real(project | user, {}, last)
 )
 changed("executable.arguments", adapters.Activation, "expanded", lambda words: " ".join(words).split())
@@ -136,8 +136,8 @@ replaced("host.foreign", sockets, "own_socket", lambda session: session.get("end
 around("open.starts", terminal.Terminal, "__init__")(
     lambda real, self, argv, directory, environment: real(self, argv, os.path.dirname(directory), environment)
 )
-replaced("open.reuses", lifecycle, "matches", lambda *_: False)
-around("open.scoped", lifecycle, "matches")(
+replaced("open.reuses", choices, "matches", lambda *_: False)
+around("open.scoped", choices, "matches")(
     lambda real, found, root, agent, _: real(found, root, agent, found["command"])
 )
 replaced(
@@ -149,7 +149,7 @@ replaced(
 around("open.registered", executables, "resolve")(
     lambda real, root, config, _, home: real(root, config, "ann", home)
 )
-around("open.enter", keyboard, "keystrokes")(lambda real, text, submit: real(text, False))
+around("open.enter", choices, "keystrokes")(lambda real, text, submit: real(text, False))
 replaced("open.prompt", adapters.Adapter, "takes_prompt", lambda *_: False)
 
 
@@ -178,16 +178,16 @@ around("host.detached", manager.subprocess, "run")(
 # States.
 
 changed("state.healthy", host.Host, "status", lambda facts: facts | {"pid": None})
-changed("state.exited", lifecycle, "ended", lambda facts: facts | {"state": "failed"})
-changed("state.failed", lifecycle, "ended", lambda facts: facts | {"exitCode": facts["exitCode"] and 1})
+changed("state.exited", choices, "ended", lambda facts: facts | {"state": "failed"})
+changed("state.failed", choices, "ended", lambda facts: facts | {"exitCode": facts["exitCode"] and 1})
 changed(
-    "state.killed", lifecycle, "ended", lambda facts: facts | ({"state": "exited"} if facts["signal"] else {})
+    "state.killed", choices, "ended", lambda facts: facts | ({"state": "exited"} if facts["signal"] else {})
 )
-around("state.closed", lifecycle, "ended")(lambda real, code, name, closing: real(code, name, closing=False))
-replaced("state.lost", lifecycle, "failed", lambda _: {})
-changed("state.unstarted", lifecycle, "failed", lambda facts: facts | {"state": "running"})
-changed("state.busy", lifecycle, "live_state", lambda state: state.replace("busy", "running"))
-changed("state.idle", lifecycle, "live_state", lambda state: state.replace("idle", "running"))
+around("state.closed", choices, "ended")(lambda real, code, name, closing: real(code, name, closing=False))
+replaced("state.lost", choices, "failed", lambda _: {})
+changed("state.unstarted", choices, "failed", lambda facts: facts | {"state": "running"})
+changed("state.busy", choices, "live_state", lambda state: state.replace("busy", "running"))
+changed("state.idle", choices, "live_state", lambda state: state.replace("idle", "running"))
 
 
 @around("host.paused", sockets, "ask")
@@ -222,7 +222,7 @@ def _(real, store, session_id, **limits):
 
 # Closing.
 
-changed("close.graceful", lifecycle, "closing_steps", lambda steps: steps[-2:])
+changed("close.graceful", choices, "closing_steps", lambda steps: steps[-2:])
 around("close.patient", host.Host, "_closing_step")(lambda real, self, step, ms: real(self, step, ms // 1000))
 replaced("close.endpoint", sockets, "remove", lambda _: None)
 replaced(
@@ -250,9 +250,9 @@ def _(real, store, session_id, **manner):
 
 # Input.
 
-changed("write.delivered", keyboard, "keystrokes", lambda keys: keys.replace(b"'", b""))
-changed("write.whole", keyboard, "keystrokes", lambda keys: keys[:4095] + keys[4095:][-1:])
-around("write.submit", keyboard, "keystrokes")(lambda real, text, submit: real(text, True))
+changed("write.delivered", choices, "keystrokes", lambda keys: keys.replace(b"'", b""))
+changed("write.whole", choices, "keystrokes", lambda keys: keys[:4095] + keys[4095:][-1:])
+around("write.submit", choices, "keystrokes")(lambda real, text, submit: real(text, True))
 around("write.ended", manager, "write")(forgiving)
 around("resize.applied", manager, "resize")(
     lambda real, store, session, columns, rows: real(store, session, rows, columns)
@@ -262,14 +262,14 @@ replaced("interrupt.delivered", manager, "interrupt", manager.close)
 # Output.
 
 changed(
-    "read.shown", output, "read", lambda read: read | {"output": read["output"].encode().decode("latin-1")}
+    "read.shown", choices, "read", lambda read: read | {"output": read["output"].encode().decode("latin-1")}
 )
-changed("read.cursor", output, "read", lambda read: read | {"nextCursor": max(read["nextCursor"] - 30, 0)})
-around("read.bounded", output, "read")(
+changed("read.cursor", choices, "read", lambda read: read | {"nextCursor": max(read["nextCursor"] - 30, 0)})
+around("read.bounded", choices, "read")(
     lambda real, kept, cursor, lines, size: real(kept, cursor, lines + 1, size)
 )
-changed("read.truncation", output, "read", lambda read: read | {"truncated": False})
-changed("read.complete", output, "read", lambda read: read | {"truncated": True})
+changed("read.truncation", choices, "read", lambda read: read | {"truncated": False})
+changed("read.complete", choices, "read", lambda read: read | {"truncated": True})
 replaced("read.after-exit", files, "load_output", lambda *_: None)
 replaced("redact.output", redaction, "_PATTERNS", redaction._PATTERNS[1:])
 replaced("redact.forms", redaction, "_PATTERNS", redaction._PATTERNS[:-1])
@@ -279,7 +279,7 @@ REAL_FEED = redaction.Stream.feed
 replaced("redact.cut", redaction.Stream, "feed", lambda _, piece: piece)
 changed(
     "redact.cut",
-    output,
+    choices,
     "read",
     lambda read: read | {"output": REAL_FEED(redaction.Stream(), read["output"])},
 )
@@ -287,18 +287,18 @@ changed(
 # No fault: an implementation that makes every choice which the documents leave open the other way.
 
 
-@around("unusual", output, "read")
+@around("unusual", choices, "read")
 def _(real, kept, cursor, lines, size):
     """Whole lines only, skipping to the newest, with cursors that count something else."""
     kept = kept._replace(data=kept.data[: kept.data.rfind(b"\n") + 1])
     start = max((cursor or 0) // 7 - kept.start, 0)
-    unread = output.Kept(kept.start + start, kept.data[start:])
+    unread = choices.Kept(kept.start + start, kept.data[start:])
     read = real(unread, None, lines, size)
     lost = read["skippedBytes"] > (cursor or 0) // 7
     return read | {"nextCursor": read["nextCursor"] * 7, "truncated": cursor is not None and lost}
 
 
-@around("unusual", keyboard, "keystrokes")
+@around("unusual", choices, "keystrokes")
 def _(real, text, submit):
     if len(text) > 2000:
         raise Failure("SESSION_WRITE_FAILED", "too long")
@@ -317,7 +317,7 @@ def _(real, *args):
             time.sleep(0.05)
 
 
-replaced("unusual", lifecycle, "live_state", lambda typed, quiet: "busy" if typed and quiet < 100 else "idle")
+replaced("unusual", choices, "live_state", lambda typed, quiet: "busy" if typed and quiet < 100 else "idle")
 replaced("unusual", redaction, "MARK", "***")
 changed("unusual", adapters.Activation, "expanded", lambda words: ["--interactive", *words])
 

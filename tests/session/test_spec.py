@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import busvectors
+from busref.agentbus.session import choices
 from busspec.agentbus import envelope, records, redaction
 from busspec.agentbus.envelope import Failure
-from busspec.agentbus.session import adapters, executables, keyboard, output, record
+from busspec.agentbus.session import adapters, executables, record
 from busspec.refusal import Refused
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=400)
@@ -87,16 +88,16 @@ def test_an_error_is_redacted_and_keeps_only_its_facts():
 
 @cases("read")
 def test_read(case):
-    kept = output.Kept(case["dropped"], case["kept"].encode())
-    read = output.read(kept, case["cursor"], case["maxLines"], case["maxBytes"])
+    kept = choices.Kept(case["dropped"], case["kept"].encode())
+    read = choices.read(kept, case["cursor"], case["maxLines"], case["maxBytes"])
     assert all(read[key] == case[key] for key in ("output", "nextCursor", "truncated")), read
 
 
 @SEEDED
 @given(st.text("a界é\n😀", max_size=30), st.integers(1, 3), st.integers(4, 9))
 def test_paging_loses_nothing(text, lines, size):
-    kept, pages, cursor = output.add(output.Kept(), text), [], 0
-    while (read := output.read(kept, cursor, lines, size))["output"]:
+    kept, pages, cursor = choices.add(choices.Kept(), text), [], 0
+    while (read := choices.read(kept, cursor, lines, size))["output"]:
         assert len(read["output"].encode()) <= size and read["output"].count("\n") <= lines
         pages.append(read["output"])
         cursor = read["nextCursor"]
@@ -104,7 +105,7 @@ def test_paging_loses_nothing(text, lines, size):
 
 
 def test_only_whole_characters_are_kept():
-    assert output.add(output.Kept(), "界" * 30_000) == output.Kept(24_465, "界".encode() * 21_845)
+    assert choices.add(choices.Kept(), "界" * 30_000) == choices.Kept(24_465, "界".encode() * 21_845)
 
 
 @cases("record")
@@ -125,9 +126,9 @@ def test_user_config(case):
 
 def test_command_and_arguments_are_chosen_apart():
     user = {"command": "theirs", "args": ["-u"]}
-    assert executables.choose({"command": "ours"}, user, "last") == ("ours", "project", ["-u"])
-    assert executables.choose({"args": []}, user, "last") == ("theirs", "user", [])
-    assert executables.choose({}, {}, "last") == ("last", "adapter-default", [])
+    assert choices.choose({"command": "ours"}, user, "last") == ("ours", "project", ["-u"])
+    assert choices.choose({"args": []}, user, "last") == ("theirs", "user", [])
+    assert choices.choose({}, {}, "last") == ("last", "adapter-default", [])
 
 
 @pytest.mark.parametrize(
@@ -151,6 +152,6 @@ def test_a_prompt_is_never_a_flag():
 
 
 def test_keystrokes():
-    assert [keyboard.keystrokes(text, True) for text in ("a", "a\n", "a\r\nb")] == [b"a\r", b"a\n", b"a\nb\r"]
+    assert [choices.keystrokes(text, True) for text in ("a", "a\n", "a\r\nb")] == [b"a\r", b"a\n", b"a\nb\r"]
     for text in ("", "x" * 262_145, "\ud800"):
-        assert not accepts(keyboard.keystrokes, text, True)
+        assert not accepts(choices.keystrokes, text, True)

@@ -13,7 +13,7 @@ from busspec import VERSION, harness
 # Each module has `perform(server, request)`, which answers its profile's verbs with `Server.tool`.
 PROFILES = {
     "task": "buscheck.agentbus.task.driver.tools",
-    "session": "buscheck.agentbus.session.tools",
+    "session": "buscheck.agentbus.session.driver.tools",
 }
 
 MCP_VERSION = "2025-06-18"

@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from busref.agentbus.session import choices
 from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue import registry
@@ -39,7 +40,7 @@ def resolve(root: str, config: Record, agent: str, home: str | None = None) -> E
     facts: Record = {"agent": agent, "adapter": entry["adapter"], "root": root}
     try:
         adapter = _adapter(entry["adapter"])
-        command, source, args = executables.choose(entry, _user_entry(agent, home), adapter.default_command)
+        command, source, args = choices.choose(entry, _user_entry(agent, home), adapter.default_command)
         if command is None:
             message = f"{agent} has no command in the project's or the user's config.json"
             raise Failure("INVALID_AGENT_CONFIG", message, stage="adapter")
@@ -122,7 +123,7 @@ def _check_interpreters(path: str, root: str) -> None:
         head = file.read(256)
     if head.startswith(b"\xef\xbb\xbf#!"):
         raise _not_runnable(f"{path} starts with a byte order mark; save it without one")
-    for name in executables.interpreters(head):
+    for name in choices.interpreters(head):
         if name.endswith(b"\r"):
             raise _not_runnable(f"{path} has CRLF line ends; save it with LF")
         try:

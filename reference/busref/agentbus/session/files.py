@@ -3,11 +3,12 @@
 import os
 
 from busref.agentbus.events import journal
+from busref.agentbus.session import choices
 from busref.agentbus.store import Store
 from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.session import output, record
+from busspec.agentbus.session import record
 
 
 def load(store: Store, session_id: str) -> Record:
@@ -37,15 +38,15 @@ def note(store: Store, event: str, session: Record, task_id: str | None = None) 
     journal.append(store, f"SESSION_{event}", data, **ids)
 
 
-def save_output(store: Store, session_id: str, kept: output.Kept) -> None:
+def save_output(store: Store, session_id: str, kept: choices.Kept) -> None:
     data = records.pretty({"start": kept.start, "output": kept.data.decode()})
     store.publish(_output_path(session_id), data, 0o600)
 
 
-def load_output(store: Store, session_id: str) -> output.Kept | None:
+def load_output(store: Store, session_id: str) -> choices.Kept | None:
     match store.record(_output_path(session_id)):
         case {"start": int(start), "output": str(text)}:
-            return output.Kept(start, text.encode(errors="replace"))
+            return choices.Kept(start, text.encode(errors="replace"))
     return None
 
 

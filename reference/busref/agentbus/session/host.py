@@ -14,14 +14,14 @@ from collections import deque
 from contextlib import suppress
 
 from busref.agentbus.repository import Repository
-from busref.agentbus.session import files, sockets
+from busref.agentbus.session import choices, files, sockets
 from busref.agentbus.session.clients import Client
 from busref.agentbus.session.terminal import Terminal
 from busref.agentbus.store import Store
 from busspec.agentbus import envelope, instants
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.session import keyboard, lifecycle, output, record
+from busspec.agentbus.session import lifecycle, output, record
 from busspec.refusal import Refused
 
 UPKEEP_SECONDS = 1.0
@@ -88,7 +88,7 @@ class Host:
             case "read":
                 lines = request.get("maxLines", output.DEFAULT_LINES)
                 size = request.get("maxBytes", output.MAX_BYTES)
-                return output.read(self.terminal.kept, request.get("cursor"), lines, size)
+                return choices.read(self.terminal.kept, request.get("cursor"), lines, size)
             case "write":
                 self.write(request)
             case "resize":
@@ -106,7 +106,7 @@ class Host:
             return record.public(self.session)
         kept = self.terminal.kept
         return record.public(self.session) | {
-            "state": lifecycle.live_state(self.typed_to, self.store.now() - self.active_at),
+            "state": choices.live_state(self.typed_to, self.store.now() - self.active_at),
             "lastActivityAt": instants.iso(self.active_at),
             "outputCursor": kept.start + len(kept.data),
             "bufferedBytes": len(kept.data),
@@ -119,14 +119,14 @@ class Host:
             raise Failure("SESSION_NOT_HEALTHY", "the Session is ending", recoverable=True)
         if request.get("once") in self.delivered:
             return
-        self.terminal.type(keyboard.keystrokes(request["input"], request.get("submit", True)))
+        self.terminal.type(choices.keystrokes(request["input"], request.get("submit", True)))
         self.delivered.extend(filter(None, [request.get("once")]))
         self.active_at, self.typed_to = self.store.now(), True
 
     def close(self, request: Record) -> None:
         if self.closing is None and not self.terminal.has_ended():
             timeout_ms = request.get("timeoutMs", lifecycle.DEFAULT_CLOSE_MS)
-            self.closing = deque(lifecycle.closing_steps(request.get("graceful", True), timeout_ms))
+            self.closing = deque(choices.closing_steps(request.get("graceful", True), timeout_ms))
 
     def _closing_step(self, step: str, wait_ms: int) -> None:
         if step == "Ctrl-C":
@@ -151,7 +151,7 @@ class Host:
 
     def finish(self) -> None:
         closing = self.closing is not None
-        self.session |= lifecycle.ended(*self.terminal.finish(), closing=closing)
+        self.session |= choices.ended(*self.terminal.finish(), closing=closing)
         self.session["lastActivityAt"] = instants.iso(self.store.now())
         if not self._is_disowned():
             with suppress(OSError):
@@ -193,7 +193,7 @@ def main() -> None:
         terminal = Terminal(orders["argv"], store.root, orders["environment"])
     except (OSError, ValueError) as error:
         why = error.strerror if isinstance(error, OSError) else error
-        files.save(store, session | lifecycle.failed(f"{session['command']} could not be started: {why}"))
+        files.save(store, session | choices.failed(f"{session['command']} could not be started: {why}"))
         sockets.remove(session)
         return
     host = Host(store, session, terminal, listener)
@@ -202,7 +202,7 @@ def main() -> None:
         files.note(store, "STARTED", session, orders["taskId"])
         files.save(store, session)
         if orders["typed"]:
-            terminal.waiting += keyboard.keystrokes(orders["typed"], submit=True)
+            terminal.waiting += choices.keystrokes(orders["typed"], submit=True)
             host.typed_to = True
         host.delivered.extend(filter(None, [orders["once"]]))
         host.serve(signals)

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from busref.agentbus.queue import states
+from busref.agentbus.session import choices
+from busref.agentbus.session.choices import Next
 from busref.agentbus.session.executables import Executable
 from busref.agentbus.session.terminal import command_line, exit_facts
 from busref.agentbus.store import Store
@@ -15,8 +17,7 @@ from busspec.agentbus import envelope, instants, records
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue import layout
 from busspec.agentbus.records import Record
-from busspec.agentbus.session import adapters
-from busspec.agentbus.session.adapters import Activation, Next, Policy
+from busspec.agentbus.session.adapters import Activation, Policy
 
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 2
@@ -42,7 +43,7 @@ class Launch:
                     before = self._inbox()
                     self._activate(adapter.launch_arguments(activation))
                     runs, fruitless = runs + 1, fruitless + 1 if before and self._inbox() == before else 0
-                    if not self._await_work(policy, adapters.pause_ms(fruitless)):
+                    if not self._await_work(policy, choices.pause_ms(fruitless)):
                         break
                     activation = activation._replace(prompt=adapter.resume_prompt(activation))
             except Failure as failure:
@@ -76,7 +77,7 @@ class Launch:
         not_before, known = time.monotonic() + pause_ms / 1000, self._inbox()
         while self._stopped_by is None:
             inbox = self._inbox()
-            verdict = adapters.supervise(self._state(), len(inbox))
+            verdict = choices.supervise(self._state(), len(inbox))
             if verdict is Next.FAIL:
                 raise self._failure("AGENT_RUNTIME_ERROR", "reported the state ERROR")
             if verdict is Next.FINISH or policy is Policy.ONE_SHOT:

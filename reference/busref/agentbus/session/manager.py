@@ -13,12 +13,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from busref.agentbus import locks
-from busref.agentbus.session import files, sockets
+from busref.agentbus.session import choices, files, sockets
 from busref.agentbus.session.executables import Executable
 from busref.agentbus.store import Store, nonce
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.session import keyboard, lifecycle, output, record
+from busspec.agentbus.session import lifecycle, output, record
 from busspec.agentbus.session.adapters import Activation
 
 # -P keeps a project's own modules from standing in for Python's.
@@ -53,9 +53,9 @@ def open_session(
     ended Session; only one that cannot be started is refused.
     """
     if prompt:
-        keyboard.keystrokes(prompt, submit=True)
+        choices.keystrokes(prompt, submit=True)
     store.ensure_directories(record.DIRECTORY, "logs")
-    with locks.hold(store, lifecycle.lock(executable.agent)):
+    with locks.hold(store, record.lock(executable.agent)):
         for session in _healthy(store, executable, prefer):
             try:
                 reused = (
@@ -93,13 +93,13 @@ def read(
     max_lines: int = output.DEFAULT_LINES,
     max_bytes: int = output.MAX_BYTES,
 ) -> Record:
-    """`session`, beside the fields of `output.read`."""
-    output.check_bounds(cursor, max_lines, max_bytes)
+    """`session`, beside the fields of `choices.read`."""
+    choices.check_bounds(cursor, max_lines, max_bytes)
     request = {"op": "read", "cursor": cursor, "maxLines": max_lines, "maxBytes": max_bytes}
     session, shown = _ask(store, files.load(store, session_id), request)
     if shown is None:
         kept = files.load_output(store, session_id)
-        shown = output.read(kept or output.Kept(cursor or 0), cursor, max_lines, max_bytes)
+        shown = choices.read(kept or choices.Kept(cursor or 0), cursor, max_lines, max_bytes)
         shown["truncated"] |= kept is None  # whatever there was went with the Host
     fields = {key: shown[key] for key in READ_FIELDS if key in shown}
     return {"session": session, **fields, **{key: session.get(key) for key in ("state", "lastActivityAt")}}
@@ -124,7 +124,7 @@ def write(
     task_id: str | None = None,
     once: str | None = None,
 ) -> Record:
-    keyboard.keystrokes(text, submit)
+    choices.keystrokes(text, submit)
     session = _control(store, session_id, {"op": "write", "input": text, "submit": submit, "once": once})
     files.note(store, "BUSY", session, task_id)
     return session
@@ -142,7 +142,7 @@ def close(
     store: Store, session_id: str, *, graceful: bool = True, timeout_ms: int = lifecycle.DEFAULT_CLOSE_MS
 ) -> Record:
     request = {"op": "close", "graceful": graceful, "timeoutMs": timeout_ms}
-    patience = sum(wait_ms for _, wait_ms in lifecycle.closing_steps(graceful, timeout_ms)) / 1000
+    patience = sum(wait_ms for _, wait_ms in choices.closing_steps(graceful, timeout_ms)) / 1000
     session, answer = _ask(store, files.load(store, session_id), request, patience)
     if answer is None:
         _bury(store, session_id)
@@ -163,7 +163,7 @@ def _ask(store: Store, session: Record, request: Record, patience: float = 0) ->
         else:
             news = {key: answer[key] for key in (*FROM_HOST, *COUNTERS) if key in answer}
             return record.public(session | news), answer
-    lost = lifecycle.failed(HOST_GONE) if session["state"] in record.LIVE else {}
+    lost = choices.failed(HOST_GONE) if session["state"] in record.LIVE else {}
     return record.public(session | lost), None
 
 
@@ -179,7 +179,7 @@ def _bury(store: Store, session_id: str) -> None:
     """Record that a Host which was found gone is gone, unless it recorded an end itself."""
     session = files.load(store, session_id)
     if session["state"] in record.LIVE:
-        session |= lifecycle.failed(HOST_GONE)
+        session |= choices.failed(HOST_GONE)
         files.save(store, session)
         files.note(store, "FAILED", session)
     if session["cwd"] == store.root:
@@ -195,7 +195,7 @@ def _readable(store: Store) -> Iterator[Record]:
 def _healthy(store: Store, executable: Executable, prefer: str | None) -> list[Record]:
     found = []
     for recorded in _readable(store):
-        if lifecycle.matches(recorded, store.root, executable.agent, executable.path):
+        if choices.matches(recorded, store.root, executable.agent, executable.path):
             session, answer = _ask(store, recorded, STATUS)
             if answer is None:
                 _bury(store, session["id"])

@@ -11,6 +11,7 @@ import sys
 import termios
 from contextlib import suppress
 
+from busref.agentbus.session import choices
 from busspec.agentbus import redaction
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.session import keyboard, output
@@ -23,7 +24,7 @@ PR_SET_PDEATHSIG = 1
 class Terminal:
     def __init__(self, argv: list[str], directory: str, environment: dict[str, str]) -> None:
         self.descriptor, self._far_end = os.openpty()
-        self.kept = output.Kept()
+        self.kept = choices.Kept()
         self.waiting = bytearray()
         self._unfinished_line = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -32,7 +33,7 @@ class Terminal:
         modes[INPUT_MODES] &= ~termios.IXON
         modes[LOCAL_MODES] &= ~(termios.ICANON | termios.ECHOCTL)
         termios.tcsetattr(self._far_end, termios.TCSANOW, modes)
-        self.resize(keyboard.COLUMNS, keyboard.ROWS)
+        self.resize(choices.COLUMNS, choices.ROWS)
         os.set_blocking(self.descriptor, False)
         # The far end stays open here too, so that a process which closes its streams does not hang up.
         self._process = subprocess.Popen(
@@ -48,7 +49,7 @@ class Terminal:
         self.pid = self._process.pid
 
     def resize(self, columns: int, rows: int) -> None:
-        keyboard.check_size(columns, rows)
+        choices.check_size(columns, rows)
         termios.tcsetwinsize(self.descriptor, (rows, columns))
         self.size = {"cols": columns, "rows": rows}
 
@@ -88,7 +89,7 @@ class Terminal:
             while len(data) < output.KEPT_BYTES and (more := os.read(self.descriptor, output.KEPT_BYTES)):
                 data += more
         if data:
-            self.kept = output.add(self.kept, self._redactor.feed(self._decoder.decode(data)))
+            self.kept = choices.add(self.kept, self._redactor.feed(self._decoder.decode(data)))
         return bool(data)
 
     def signal(self, number: int) -> None:

@@ -8,18 +8,29 @@ that owns one agent process and outlives the caller. A Task may hold a Session's
 
 Read the chapters in this order, after `envelope` and `redaction` one level up:
 
-1. `executables`: which program an agent is.
-2. `adapters`: which arguments it gets, and how `launch` runs it.
-3. `record`: the file that stands for a Session, and the Host's socket.
-4. `lifecycle`: opening, reuse, states and closing.
-5. `keyboard`: input.
-6. `output`: reading, cursors, bounds and redaction.
+1. `state`: what there is to know of projects, Sessions and their processes.
+2. `executables`: which program an agent is.
+3. `adapters`: which arguments it gets.
+4. `record`: the file that stands for a Session, and the Host's socket.
+5. `lifecycle`: a Session's states, and how a process's end decides them.
+6. `keyboard`: input.
+7. `output`: reading, cursors and bounds.
+8. `credentials`: what output never shows.
+9. `opening`: reusing a Session, or starting one.
+10. `closing`: ending one.
+11. `hosts`: a Host whose caller has gone, that is slow, or that is gone itself.
+12. `invariants`: what holds between requests.
+
+No verb reads a clock. Where one says that something happens, it has to happen in the end, and the state after is
+the state once it has had time to.
 
 The documents give no Session error code, so any refusal meets a *must* that asks for one.
 """
 
 from busspec import harness
-from busspec.rules import SHARING, should
+from busspec.harness import Reply
+from busspec.model import Clauses, Holds
+from busspec.rules import SHARING, Rule, should
 
 ANSWERS = harness.answers("session")
 
@@ -28,3 +39,13 @@ CODES = should(
     "A refusal carries the code that its rule names.",
     f"{SHARING}: a Task stores the code",
 )
+
+
+def refusal(rule: Rule, reply: Reply, *codes: str) -> Clauses:
+    yield Holds(rule, not reply.ok, "a refusal", reply.__str__)
+    yield from coded(reply, *codes)
+
+
+def coded(reply: Reply, *codes: str) -> Clauses:
+    if not reply.ok:
+        yield Holds(CODES, reply.refused_with(*codes), " or ".join(codes), reply.__str__)

@@ -8,7 +8,9 @@
 An argument may hold `{prompt}`, `{root}`, `{agent}` and `{lang}`. One that holds `{prompt}` carries the first
 prompt, which is then not typed as well, and is left out when there is no prompt.
 
-The launch policy concerns `launch` alone, which keeps no Session: its agent runs on the caller's terminal.
+The launch policy concerns `launch` alone, which keeps no Session: its agent runs on the caller's terminal. After
+each run that exits with 0, a supervisor watches the agent's state and its `new/` and `processing/`, claims nothing, and
+starts it again when a message waits. Any other exit ends it, with no retry.
 """
 
 import re
@@ -16,7 +18,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from busspec.agentbus.envelope import Failure
+from busspec.agentbus.session.state import Session, Setup
+from busspec.model import Clauses, Holds
 from busspec.rules import should
+from busspec.text import shown
 
 EXPANDED = should(
     "session.adapter.placeholders",
@@ -56,6 +61,18 @@ class Activation(NamedTuple):
             for word in self.args
             if self.prompt or "{prompt}" not in word
         ]
+
+
+def filled_in(setup: Setup, prompt: str, session: Session) -> Clauses:
+    """The placeholders in a new process's arguments."""
+    process = session.process
+    for word in setup.args:
+        if "{prompt}" in word and "{" in prompt:
+            expected = word.replace("{prompt}", prompt)
+            yield Holds(VERBATIM, expected in process.args, shown(expected), shown(process.args))
+        elif "{" in word:
+            for expected in Activation(process.cwd, session.agent, [word], prompt).expanded():
+                yield Holds(EXPANDED, expected in process.args, shown(expected), shown(process.args))
 
 
 class Adapter:
@@ -111,27 +128,3 @@ BUILT_IN: dict[str, type[Adapter]] = {
 def _operand(prompt: str) -> str:
     """A prompt that opens with a Markdown list would be read as a flag."""
     return f" {prompt}" if prompt.startswith("-") else prompt
-
-
-# Supervision. After each run that exits with 0, the supervisor watches the agent's state and its `new/` and
-# `processing/`, and claims nothing. Any other exit ends it, with no retry.
-
-
-class Next(StrEnum):
-    FINISH = "finish"
-    FAIL = "fail"
-    START = "start"
-    WATCH = "watch"
-
-
-def supervise(state: str | None, waiting_messages: int) -> Next:
-    if state == "STOPPED":
-        return Next.FINISH
-    if state == "ERROR":
-        return Next.FAIL
-    return Next.START if waiting_messages else Next.WATCH
-
-
-def pause_ms(fruitless_runs: int) -> int:
-    """How long to wait before starting an agent whose last runs left its inbox just as they found it."""
-    return min(250 << min(fruitless_runs, 8), 60_000) if fruitless_runs else 0

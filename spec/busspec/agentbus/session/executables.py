@@ -9,55 +9,68 @@ The command and the arguments are each taken from the first of these that gives 
 A command is one file name and is never split. With a slash it is a path; without, it is looked up on PATH.
 """
 
-from typing import NamedTuple
-
 from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
+from busspec.agentbus.session import coded, refusal
+from busspec.agentbus.session.state import Command, Process, Setup, no_strays
 from busspec.agentbus.sources import OVERVIEW, PROTOCOL, SESSION_RUNTIME
+from busspec.harness import Reply
+from busspec.model import Clauses, Holds
 from busspec.rules import must, should
-
-USER_FILE = ".coordinate-agents/config.json"
+from busspec.text import shown
 
 PRECEDENCE = must(
     "session.executable.precedence",
     "The program that starts is the project's command, or the user's if the project gives none.",
     OVERVIEW,
 )
+ARGUMENTS = must(
+    "session.executable.arguments",
+    "The configured arguments reach the process one for one, and no shell reads them.",
+    SESSION_RUNTIME,
+)
+ORDINARY = should(
+    "session.executable.ordinary",
+    "A symbolic link to an executable, and a script that starts with `#!/usr/bin/env`, can be run.",
+)
+
+
+def started(setup: Setup, process: Process) -> Clauses:
+    wanted = setup.command.program
+    yield Holds(PRECEDENCE, process.program == wanted, f"the program `{wanted}`", f"`{process.program}`")
+    if process.program == wanted:
+        # An adapter may put arguments of its own around the configured ones. Braces are its matter too.
+        plain = [word for word in setup.args if "{" not in word]
+        passed = [word for word in process.args if word in plain]
+        yield Holds(ARGUMENTS, passed == plain, shown(plain), shown(process.args))
+
+
 NO_FALLBACK = must(
     "session.executable.no-fallback",
     "If the chosen command is missing or cannot be run, `open` starts nothing, and refuses with"
     " `EXECUTABLE_NOT_FOUND` or `EXECUTABLE_NOT_RUNNABLE`.",
     PROTOCOL,
 )
-ORDINARY = should(
-    "session.executable.ordinary",
-    "A symbolic link to an executable, and a script that starts with `#!/usr/bin/env`, can be run.",
-)
+
+NOT_FOUND, NOT_RUNNABLE = "EXECUTABLE_NOT_FOUND", "EXECUTABLE_NOT_RUNNABLE"
+
+
+def cannot_run(command: Command, reply: Reply) -> Clauses:
+    """A file that has the permission may just as well be tried: see `lifecycle.never_started`."""
+    if command.kind == "no-interpreter":
+        yield from coded(reply, NOT_RUNNABLE, NOT_FOUND)
+    elif command.kind in ("missing", "unrunnable"):
+        yield from refusal(NO_FALLBACK, reply, NOT_FOUND if command.kind == "missing" else NOT_RUNNABLE)
+        yield no_strays(NO_FALLBACK)
+
+
+USER_FILE = ".coordinate-agents/config.json"
+
 DAMAGED = should(
     "session.executable.user-file",
     "If the command is the user's to give and the user's file cannot be used, `open` refuses and starts nothing.",
 )
-ARGUMENTS = must(
-    "session.executable.arguments",
-    "The configured arguments reach the process one for one, and no shell reads them.",
-    SESSION_RUNTIME,
-)
-
-
-class Choice(NamedTuple):
-    command: str | None
-    source: str
-    args: list[str]
-
-
-def choose(project: Record, user: Record, default: str | None) -> Choice:
-    """`project` and `user` are the agent's two entries. A command that fails is not chosen again."""
-    args: list[str] = (user | project).get("args", [])
-    for source, entry in (("project", project), ("user", user)):
-        if "command" in entry:
-            return Choice(entry["command"].strip(), source, args)
-    return Choice(default, "adapter-default", args)
 
 
 def user_entry(data: bytes, agent: str, path: str) -> Record:
@@ -78,15 +91,3 @@ def user_entry(data: bytes, agent: str, path: str) -> Record:
     except ValueError as error:
         raise Failure("INVALID_AGENT_CONFIG", f"{path} cannot be used: {error}", agent=agent) from None
     return entry
-
-
-def interpreters(head: bytes) -> list[bytes]:
-    """The programs that a file starting with these bytes needs: none, one, or `env` and what it runs.
-
-    As for the kernel, only a line feed ends the first line, so a carriage return is part of a name.
-    """
-    if not head.startswith(b"#!"):
-        return []
-    words = [word for word in head[2:].partition(b"\n")[0].replace(b"\t", b" ").split(b" ") if word]
-    plain_env = len(words) == 2 and words[0].endswith(b"/env") and not words[1].startswith(b"-")
-    return words[: 2 if plain_env else 1]

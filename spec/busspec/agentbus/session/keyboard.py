@@ -1,27 +1,47 @@
 """Input: text that is typed on the agent's terminal.
 
-A terminal in line mode keeps only the first 4,095 bytes of a line, and drops the rest without a word. So a
-Host starts its terminal with line editing off, and refuses a longer line while the agent has turned it on.
+Input arrives in order. So a *marker* line is written after it, and once the process has the marker it has all that
+it will ever get of the text: neither a loss nor a repeat has to be waited for.
+
+A terminal in line mode keeps only the first 4,095 bytes of a line, and drops the rest without a word. A Host may
+start its terminal with line editing off, but the agent can turn it on.
 """
 
-from busspec.agentbus.envelope import Failure
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from busspec.agentbus.session import refusal
+from busspec.agentbus.session.state import Session, Sessions
 from busspec.agentbus.sources import SESSION_RUNTIME
-from busspec.rules import must, should
+from busspec.harness import Reply
+from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds
+from busspec.rules import Rule, must, should
+from busspec.text import shown
 
 MAX_CHARACTERS = 262_144
 MAX_EDITED_LINE_BYTES = 4095
+SHORT_BYTES = 1000
+"""No terminal's line is shorter. A longer text may be refused."""
+
+
+class Heard(NamedTuple):
+    """What came of writing a marker."""
+
+    reply: Reply
+    text: str | None
+    """What the process read since the marker before, with line feeds for line ends. None if this one never came."""
+
+
+def arrives(rule: Rule, heard: Heard) -> Holds:
+    observed = "it never arrived" if heard.reply.ok else str(heard.reply)
+    return Holds(rule, heard.text is not None, "a line that is written to the Session arrives", observed)
+
 
 DELIVERED = must(
     "session.write.delivered",
     "Text reaches its own Session's process once, in order and as given, and no shell reads it.",
     SESSION_RUNTIME,
 )
-PROMPT = must(
-    "session.open.prompt",
-    "The prompt given to `open` reaches the process once: as an argument or typed, and never both.",
-    SESSION_RUNTIME,
-)
-PROMPT_ENTERED = should("session.open.enter", "A prompt that is typed is followed by a line end.")
 WHOLE = should("session.write.whole", "A long text arrives whole, or is refused with `SESSION_WRITE_FAILED`.")
 SUBMIT = should("session.write.submit", "One line end is added, unless `submit` is false.")
 ENDED = must(
@@ -31,20 +51,70 @@ ENDED = must(
 )
 
 
-def keystrokes(text: str, submit: bool) -> bytes:
-    if not 0 < len(text) <= MAX_CHARACTERS:
-        raise Failure("SESSION_WRITE_FAILED", f"input is 1 to {MAX_CHARACTERS} characters, not {len(text)}")
-    # A terminal reads both halves of CR LF as Enter.
-    typed = text.replace("\r\n", "\n") + ("\r" if submit and text[-1] not in "\r\n" else "")
-    try:
-        return typed.encode()
-    except UnicodeEncodeError as error:
-        raise Failure("SESSION_WRITE_FAILED", f"the input is not UTF-8 (character {error.start})") from None
+def marked(heard: Heard) -> Clauses:
+    yield arrives(DELIVERED, heard)
+
+
+class Write(NamedTuple):
+    text: str
+    """With no line end at its start or its end."""
+    submit: bool = True
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.text.encode()) > SHORT_BYTES
+
+
+def write(ask: Write, reply: Reply, heard: Heard) -> Clauses:
+    yield from marked(heard)
+    if heard.text is None:
+        return
+    got = heard.text.rstrip("\n")
+    if ask.is_long:
+        expected = f"all {len(ask.text):,} characters, or a refusal and none"
+        observed = f"{len(got):,} arrived, and the write {'succeeded' if reply.ok else reply}"
+        yield Holds(WHOLE, got == (ask.text if reply.ok else ""), expected, observed)
+        return
+    yield Holds(DELIVERED, got == ask.text, f"the process reads {shown(ask.text)}", f"it reads {shown(got)}")
+    yield IF_ALL_HELD
+    line = ask.text + "\n" * ask.submit
+    yield Holds(
+        SUBMIT, heard.text == line, f"the process reads {shown(line)}", f"it reads {shown(heard.text)}"
+    )
+
+
+def write_to_ended(ask: Write, reply: Reply) -> Clauses:
+    yield from refusal(ENDED, reply, "SESSION_NOT_HEALTHY", *["SESSION_WRITE_FAILED"] * ask.is_long)
+
+
+PROMPT = must(
+    "session.open.prompt",
+    "The prompt given to `open` reaches the process once: as an argument or typed, and never both.",
+    SESSION_RUNTIME,
+)
+PROMPT_ENTERED = should("session.open.enter", "A prompt that is typed is followed by a line end.")
+
+
+def opening_words(prompt: str) -> str:
+    """What a prompt is known by. Whether its braces are expanded is another rule's matter."""
+    return prompt.partition("{")[0]
+
+
+def prompted(prompt: str, arguments: Sequence[str], heard: Heard) -> Clauses:
+    """`arguments` are the process's, if this `open` started it. Typing may wait for the agent to be ready."""
+    yield from marked(heard)
+    if not prompt or heard.text is None:
+        return
+    words = opening_words(prompt)
+    passed, typed = sum(words in each for each in arguments), heard.text.count(words)
+    yield Holds(PROMPT, passed + typed == 1, "the prompt, once", f"{passed} as an argument and {typed} typed")
+    if words and typed:
+        yield Holds(
+            PROMPT_ENTERED, "\n" in heard.text.partition(words)[2], "a line end after the prompt", "none"
+        )
 
 
 # Two more operations, which an implementation need not offer to its callers.
-
-COLUMNS, ROWS = 120, 30
 
 RESIZED = must("session.resize.applied", "After `resize`, the terminal has that size.", SESSION_RUNTIME)
 INTERRUPTED = must(
@@ -54,6 +124,18 @@ INTERRUPTED = must(
 )
 
 
-def check_size(columns: int, rows: int) -> None:
-    if not (0 < columns <= 1000 and 0 < rows <= 1000):
-        raise Failure("SESSION_RUNTIME_ERROR", f"a terminal has 1 to 1000 columns and rows: {columns}x{rows}")
+def resize(session: Session, columns: int, rows: int) -> Clauses:
+    size = session.part("process", "size")
+    yield Becomes(RESIZED, size, [(columns, rows)], f"{columns} columns and {rows} rows")
+
+
+def interrupt(state: Sessions, session: Session, heard: Heard) -> Clauses:
+    """Of a process that carries on."""
+    for each in state.sessions.values():
+        if each.live:
+            more = int(each.number == session.number)
+            expected = f"{'one' if more else 'no'} Ctrl-C for {each}"
+            yield Becomes(
+                INTERRUPTED, each.part("process", "interrupts"), [each.process.interrupts + more], expected
+            )
+    yield arrives(INTERRUPTED, heard)

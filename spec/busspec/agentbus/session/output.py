@@ -1,112 +1,140 @@
 """Output: the end of what the process has printed, with its echoed input.
 
-It is decoded and redacted as it arrives, and only then kept or cut. A *cursor* is a number that a read hands
-out, to say where the next should start. What it counts is the implementation's choice; here it is bytes.
+A *cursor* is a number that a read hands out, to say where the next should start. What it counts is the
+implementation's choice, and so is how much is kept. A read that cannot show everything may page from the front,
+or skip to the back and say so.
+
+The rules are told of a process that prints numbered lines. Each ends in a label that names its Session and its
+place, so that any excerpt shows what is missing, repeated or foreign.
 """
 
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from busspec.agentbus.envelope import Failure
-from busspec.agentbus.records import Record
+from busspec.agentbus.session.state import Session
 from busspec.agentbus.sources import OVERVIEW, SESSION_RUNTIME
-from busspec.rules import must, should
+from busspec.harness import Reply
+from busspec.model import Clauses, Holds
+from busspec.rules import Rule, must, should
+from busspec.text import plural, shown
 
 KEPT_BYTES = 65_536
 DEFAULT_LINES, MAX_LINES = 100, 200
 INSPECT_BYTES, MAX_BYTES = 16_384, 32_768
+FEW_LINES = 10
+"""So few that any implementation keeps them all, and gives them in one read."""
 
 
-class Kept(NamedTuple):
-    """`data` is whole characters of UTF-8, and `start` is how many bytes were dropped before it."""
-
-    start: int = 0
-    data: bytes = b""
+def line(session: Session, place: object) -> str:
+    """The label is written twice, so that two halves of cut lines never make a third."""
+    return f"é界 said <{session.number}.{place}/{session.number}.{place}>"
 
 
-def add(kept: Kept, redacted: str) -> Kept:
-    data = kept.data + redacted.encode()
-    cut = _boundary(data, max(len(data) - KEPT_BYTES, 0), +1)
-    return Kept(kept.start + cut, data[cut:])
+def last_line(session: Session) -> str:
+    return line(session, session.printed - 1)
 
+
+def labels(text: str) -> list[tuple[int, int]]:
+    """The Session's number and the place, of each line."""
+    return [(int(number), int(place)) for number, place in re.findall(r"<(\d{1,9})\.(\d{1,9})/\1\.\2>", text)]
+
+
+# Any one reply of `inspect` or `read`.
 
 SHOWN = must(
     "session.read.shown",
     "`read` and `inspect` show what the process has just printed, in order, and no other Session's output.",
     SESSION_RUNTIME,
 )
+BOUNDED = must(
+    "session.read.bounded", "No reply holds more output than its `maxBytes` and `maxLines` allow.", OVERVIEW
+)
+AFTER_EXIT = should("session.read.after-exit", "A process's last output can be read after it has ended.")
+
+
+class Limits(NamedTuple):
+    """None leaves a limit to the implementation."""
+
+    max_lines: int | None = None
+    max_bytes: int | None = None
+
+
+NO_LIMITS = Limits()
+
+
+def excerpt(session: Session, ask: Limits, text: str) -> Clauses:
+    if found := labels(text):
+        orderly = found == sorted(set(found)) and {number for number, _ in found} == {session.number}
+        yield Holds(SHOWN, orderly, f"lines of {session}, each once and in order", lambda: shown(text))
+    if ask.max_lines is not None:
+        lines = text.count("\n")
+        yield Holds(BOUNDED, lines <= ask.max_lines, f"at most {ask.max_lines} lines", f"{lines}")
+    if ask.max_bytes is not None:
+        # A character that a cut has split may be shown as U+FFFD, which is longer.
+        size = len(text.replace("\ufffd", "").encode(errors="replace"))
+        yield Holds(BOUNDED, size <= ask.max_bytes, f"at most {ask.max_bytes} bytes", f"{size}")
+
+
+def just_printed(session: Session, text: str) -> Clauses:
+    """`text` is what `inspect` comes to show, with no limits."""
+    yield _has_last_line(SHOWN if session.live else AFTER_EXIT, session, text)
+
+
+def _has_last_line(rule: Rule, session: Session, text: str) -> Holds:
+    return Holds(
+        rule, last_line(session) in text, f"output that ends {shown(last_line(session))}", shown(text)
+    )
+
+
+# Reading on from a cursor until no more comes.
+
 CURSOR = must(
     "session.read.cursor",
     "A read from a cursor shows no line that the read which gave that cursor had shown.",
     SESSION_RUNTIME,
 )
-BOUNDED = must(
-    "session.read.bounded", "No reply holds more output than its `maxBytes` and `maxLines` allow.", OVERVIEW
-)
 TRUNCATION = must(
     "session.read.truncation", "A read that passes over any output says `truncated`.", SESSION_RUNTIME
 )
 COMPLETE = should("session.read.complete", "A read that leaves nothing out does not say `truncated`.")
-AFTER_EXIT = should("session.read.after-exit", "A process's last output can be read after it has ended.")
 
 
-def read(kept: Kept, cursor: int | None, max_lines: int, max_bytes: int) -> Record:
-    """With a cursor, the first output after it; without, the last output.
+class Page(NamedTuple):
+    """One `read`, from the cursor that the one before it handed out."""
 
-    `truncated` says that anything was left out. `skippedBytes` is the part of it that lies before `output`:
-    the rest is there for a read from `nextCursor`.
-    """
-    check_bounds(cursor, max_lines, max_bytes)
-    max_lines, max_bytes, data = min(max_lines, MAX_LINES), min(max_bytes, MAX_BYTES), kept.data
-    if cursor is None:
-        end = len(data)
-        lines = _lines(data[_boundary(data, max(end - max_bytes, 0), +1) :])
-        begin = end - sum(map(len, lines[-max_lines:]))
-    else:
-        begin = _boundary(data, min(max(cursor - kept.start, 0), len(data)), +1)
-        lines = _lines(data[begin : _boundary(data, min(begin + max_bytes, len(data)), -1)])
-        end = begin + sum(map(len, lines[:max_lines]))
-    skipped = max(kept.start + begin - (cursor or 0), 0)
-    return {
-        "output": data[begin:end].decode(),
-        "cursor": cursor,
-        "nextCursor": kept.start + end,
-        "truncated": skipped > 0 or end < len(data),
-        "skippedBytes": skipped,
-        "bufferedBytes": len(data),
-    }
+    limits: Limits
+    reply: Reply
 
 
-def check_bounds(cursor: int | None, max_lines: int, max_bytes: int) -> None:
-    if (cursor or 0) < 0 or max_lines < 1 or max_bytes < 1:
-        raise Failure("SESSION_RUNTIME_ERROR", "a cursor is 0 or more, and a read's limits are 1 or more")
+def read(session: Session, pages: Sequence[Page]) -> Clauses:
+    """The last page is a refusal, or has no output, or has output and left the cursor where it was."""
+    given = [page for page in pages if page.reply.ok]
+    for page in given:
+        yield from excerpt(session, page.limits, page.reply["output"])
+    if not (last := pages[-1].reply).ok:
+        if session.live:  # that the output of an ended one can be read is only a *should*
+            yield Holds(SHOWN, False, "output", last.__str__)
+        return
 
+    text = "".join(page.reply["output"] for page in given)
+    places = [place for number, place in labels(text) if number == session.number]
+    unread = range(session.passed, session.printed)
+    repeats = len(places) - len(set(places).intersection(unread))
+    if session.live and last["output"]:
+        yield Holds(CURSOR, False, "a cursor that moves past the output", "the same cursor again")
+    elif session.passed or places:
+        yield Holds(CURSOR, not repeats, "no line again", f"{plural(repeats, 'line')} again")
+    if not unread:
+        return
 
-def _boundary(data: bytes, offset: int, step: int) -> int:
-    while 0 < offset < len(data) and data[offset] & 0xC0 == 0x80:
-        offset += step
-    return offset
-
-
-def _lines(data: bytes) -> list[bytes]:
-    *ended, rest = data.split(b"\n")
-    return [line + b"\n" for line in ended] + ([rest] if rest else [])
-
-
-# The documents do not say what a credential looks like. The *must* rules use the three plainest forms.
-
-REDACTED = must(
-    "session.redact.output",
-    "The value in `password=X`, `token=X` or `Authorization: Bearer X` is never shown.",
-    OVERVIEW,
-)
-REDACTED_CUT = must(
-    "session.redact.cut", "A credential stays hidden when a read's limits cut its label off.", SESSION_RUNTIME
-)
-REDACTED_SPLIT = must(
-    "session.redact.split",
-    "A credential stays hidden when it is printed after a read has taken its label.",
-    SESSION_RUNTIME,
-)
-REDACTED_FORMS = should(
-    "session.redact.forms", "A credential is hidden in JSON, after a flag, in a URL and after a colour code."
-)
+    limited = pages[0].limits != NO_LIMITS
+    truncated = any(page.reply.get("truncated") for page in given)
+    missing = len(set(unread).difference(places))
+    if missing or limited:
+        observed = f"{missing:,} of {plural(len(unread), 'new line')} missing, and `truncated` false"
+        yield Holds(TRUNCATION, truncated or not missing, "every new line, or `truncated`", observed)
+    elif session.printed <= FEW_LINES:
+        yield Holds(COMPLETE, not truncated, "`truncated` false, with every line shown", "it is true")
+    if session.live and not limited:
+        yield Holds(SHOWN, unread[-1] in places, f"the line {shown(last_line(session))}", lambda: shown(text))

@@ -10,8 +10,13 @@ from busspec.agentbus import instants, records
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact_arguments
+from busspec.agentbus.session import refusal
+from busspec.agentbus.session.state import Command, Session, Stored
 from busspec.agentbus.sources import SESSION_RUNTIME
+from busspec.harness import Reply
+from busspec.model import Clauses, Holds
 from busspec.rules import SHARING, must, should
+from busspec.text import shown
 
 DIRECTORY = "sessions"
 
@@ -54,11 +59,41 @@ def new(
     }
 
 
+def lock(agent: str) -> str:
+    """The lock that `open` holds."""
+    return f"session-{agent}"
+
+
 def public(record: Record) -> Record:
     """The Session as a result shows it."""
     return {
         key: value for key, value in record.items() if key not in ("schemaVersion", "endpoint", "hostPid")
     }
+
+
+def well_formed(stored: Stored, session_id: str) -> Holds:
+    found = stored.record.get("id")
+    flaw = stored.flaw or (None if found == session_id else f"its id, {found}, is not its name")
+    return Holds(WRITTEN, not flaw, "a record that fits session/record, and is named for its id", flaw)
+
+
+def written(session: Session, command: Command) -> Clauses:
+    """What `open` leaves on disk for a new Session."""
+    yield well_formed(session.stored, session.id)
+    if session.stored.flaw:
+        return
+    record, process = session.stored.record, session.process
+    expected = {"agent": session.agent, "command": command.text, "cwd": session.root}
+    found = {key: record[key] for key in expected}
+    yield Holds(WRITTEN, found == expected, f"a record with {shown(expected)}", shown(found))
+    text = records.compact(record).decode()
+    # A short value could be there by chance.
+    kept = [name for name, value in process.environment.items() if len(value) >= 16 and value in text]
+    yield Holds(PRIVATE, not kept, "no environment variable in the record", f"it holds {shown(kept)}")
+    for word in process.args:
+        if re.fullmatch("token=[a-z]{8,}", word):
+            yield Holds(ARGUMENTS_REDACTED, word not in text, "no token", shown(record.get("args")))
+    yield from listening(session)
 
 
 # Reading a record.
@@ -112,6 +147,28 @@ def parse(data: bytes | None, session_id: str) -> Record:
     return record
 
 
+def ask_unknown(session_id: str, reply: Reply) -> Clauses:
+    """Any request that names an id with no record in `sessions/`."""
+    yield from refusal(KNOWN, reply, "SESSION_NOT_FOUND" if is_id(session_id) else "SESSION_STATE_CONFLICT")
+
+
+def ask_ended(record: Record, reply: Reply) -> Clauses:
+    """`status`, of an ended Session's record that another implementation wrote."""
+    expected = {key: record.get(key) for key in ("state", "agent", "exitCode")}
+    held = reply.ok and all(reply["session"].get(key) == value for key, value in expected.items())
+    yield Holds(READ, held, f"a Session with {shown(expected)}", reply.__str__)
+
+
+def ask_malformed(reply: Reply) -> Clauses:
+    """`status`, of a record that `parse` refuses."""
+    yield from refusal(DAMAGED, reply, "SESSION_STATE_CONFLICT")
+
+
+def ask_linked(reply: Reply) -> Clauses:
+    """`status`, of a sound record that lies behind a link."""
+    yield Holds(LINKED, not reply.ok, "a refusal", reply.__str__)
+
+
 # The Host listens on a Unix socket, the record's `endpoint`, in a directory for temporary files. Requests
 # and replies are lines of JSON, so that a Manager of one implementation can use the Host of another:
 #
@@ -133,3 +190,19 @@ def socket_name(root: str, session_id: str) -> str:
     """A Manager connects to no other name, whatever a record says."""
     digest = sha256(f"{root}\0{session_id}".encode(errors="surrogateescape")).hexdigest()
     return f"coordinate-agents-{digest[:40]}.sock"
+
+
+def listening(session: Session) -> Clauses:
+    """An implementation need not use a socket file at all."""
+    if socket := session.socket:
+        name, found = socket_name(session.root, session.id), socket.path.rpartition("/")[2]
+        yield Holds(SOCKET_NAME, found == name, f"a socket named {name}", found)
+        sheltered = any(not mode & 0o011 for mode in socket.directory_modes)
+        private = sheltered or not socket.mode & 0o022
+        yield Holds(OWNER_ONLY, private, "write access for the owner alone", f"{socket.mode:o}")
+
+
+def ask_foreign(*, connected: bool, removed: bool) -> Clauses:
+    """`status` and `close`, of a live record whose `endpoint` is something else. They may answer as they like."""
+    observed = "the target connected to it" if connected else "it is gone"
+    yield Holds(FOREIGN, not (connected or removed), "it is left alone", observed)

@@ -1,0 +1,181 @@
+"""The steps. `pick` counts back from the project's newest Session, among the live ones if the step needs one."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from busspec.agentbus.session.closing import Answer
+from busspec.agentbus.session.credentials import Exposure
+
+Program = Literal["one", "two", "linked", "env", "missing", "not-on-path", "unrunnable", "no-interpreter"]
+Form = Literal["password", "token", "bearer", "json", "flag", "url", "colour"]
+
+
+class Configure(NamedTuple):
+    """Name an agent's program in the project's file, the user's or both, and give it arguments."""
+
+    agent: Literal["ann", "bob"] = "ann"
+    project: Program | None = None
+    user: Program | None = None
+    args: Sequence[str] = []
+
+
+class Open(NamedTuple):
+    """Open a Session for an agent, of which `ann` and `bob` are registered."""
+
+    agent: str = "ann"
+    prompt: str | None = None
+
+
+class OpenMisconfigured(NamedTuple):
+    """Before any Session, open one with no such adapter, a file of noise, or `text` as the user's file."""
+
+    op: Literal["unknown-adapter", "no-program", "damage-user-file"]
+    text: str | None = None  # None makes the user's file a directory
+
+
+class NewCaller(NamedTuple):
+    """Kill the target and start it again, or switch to the other of two projects."""
+
+    op: Literal["restart", "switch"]
+
+
+class Status(NamedTuple):
+    """Ask for a Session's status."""
+
+    pick: int = 0
+
+
+class Activity(NamedTuple):
+    """Keep a Session at work until it is `busy`, or leave it quiet until it is `idle`."""
+
+    op: Literal["busy", "quiet"]
+    pick: int = 0
+
+
+class End(NamedTuple):
+    """Have a process print a last line and exit with `code`, or die of SIGKILL if there is none."""
+
+    pick: int = 0
+    code: int | None = None
+
+
+class Close(NamedTuple):
+    """Close a Session whose process exits with `answer` on Ctrl-C, ignores it, or resists every signal."""
+
+    pick: int = 0
+    graceful: bool = True
+    answer: Answer = 0
+
+
+class Write(NamedTuple):
+    """Write `text` to a Session, repeated so many `times`."""
+
+    pick: int = 0
+    text: str = "hello"
+    times: int = 1
+    submit: bool = True
+
+
+class EditLines(NamedTuple):
+    """Have a process turn line editing on, after which it hears nothing until a line ends."""
+
+    pick: int = 0
+
+
+class Resize(NamedTuple):
+    """Resize a Session's terminal."""
+
+    pick: int = 0
+    cols: int = 80
+    rows: int = 24
+
+
+class Interrupt(NamedTuple):
+    """Interrupt a Session whose process carries on."""
+
+    pick: int = 0
+
+
+class Print(NamedTuple):
+    """Have a process print numbered lines."""
+
+    pick: int = 0
+    lines: int = 1
+
+
+class Read(NamedTuple):
+    """Read a Session's output from the last cursor until no more comes, or inspect its end."""
+
+    op: Literal["read", "inspect"] = "read"
+    pick: int = 0
+    max_lines: int | None = None
+    max_bytes: int | None = None
+
+
+class Secret(NamedTuple):
+    """Have a process print a credential, and look at it whole, cut by a limit, or split over two reads."""
+
+    pick: int = 0
+    form: Form = "password"
+    how: Exposure = "whole"
+
+
+class Pause(NamedTuple):
+    """Stop a Host, fill its backlog if `crowded`, and call `verb`; it runs again after `ms`, or the reply."""
+
+    pick: int = 0
+    verb: Literal["status", "open"] = "status"
+    ms: int = 100
+    crowded: bool = False
+
+
+class Abandon(NamedTuple):
+    """Kill a caller that is waiting for a Session's Host."""
+
+    pick: int = 0
+
+
+class Copy(NamedTuple):
+    """Copy the project while a Session runs, and call each of `verbs` in the copy."""
+
+    pick: int = 0
+    verbs: Sequence[Literal["read", "write", "open", "close"]] = ["read", "write", "open", "close"]
+
+
+class AskUnknown(NamedTuple):
+    """Call `verb` on an id that has no record, or with `escape` on one that leads out of `sessions/`."""
+
+    op: Literal["unknown"] = "unknown"
+    verb: Literal["status", "inspect", "read", "write", "close"] = "status"
+    escape: bool = False
+
+
+class PlantRecord(NamedTuple):
+    """Ask about a planted `value` or `text`: an ended Session's record if `valid`, and else a malformed one."""
+
+    op: Literal["record"] = "record"
+    value: Any = None
+    text: str | None = None
+    valid: bool = False
+    then_open: bool = False
+
+
+class PlantLink(NamedTuple):
+    """Ask about a record that lies outside the bus, behind a link to the file or to its directory."""
+
+    op: Literal["link"] = "link"
+    kind: Literal["file", "directory"] = "file"
+
+
+class PlantLost(NamedTuple):
+    """Call `verb` on a `running` record that has no Host and whose pids are reused, as after a reboot."""
+
+    op: Literal["lost"] = "lost"
+    verb: Literal["status", "inspect", "close", "none"] = "status"
+
+
+class PlantForeign(NamedTuple):
+    """Ask about, and close, a `running` record whose endpoint is the suite's own socket or a plain file."""
+
+    op: Literal["foreign"] = "foreign"
+    kind: Literal["socket", "file"] = "socket"

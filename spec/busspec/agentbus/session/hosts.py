@@ -1,0 +1,132 @@
+"""The Host is a process of its own. It outlives its callers, it can be slow, and it can be gone."""
+
+from typing import NamedTuple
+
+from busspec.agentbus.records import Record
+from busspec.agentbus.session import keyboard, lifecycle, output
+from busspec.agentbus.session.keyboard import Heard
+from busspec.agentbus.session.lifecycle import in_words, reports
+from busspec.agentbus.session.record import ENDED, LIVE
+from busspec.agentbus.session.state import Session, no_strays
+from busspec.agentbus.sources import MCP, SESSION_RUNTIME
+from busspec.harness import Reply
+from busspec.model import Clauses, Holds
+from busspec.rules import Rule, must, should
+from busspec.text import shown
+
+# What a Session lives through.
+
+DETACHED = must(
+    "session.host.detached",
+    "A Session outlives the process that opened it, and a later one can use it.",
+    SESSION_RUNTIME,
+)
+ABANDONED = should(
+    "session.host.abandoned", "A caller that dies before it is answered does not end the Session."
+)
+PAUSED = should(
+    "session.host.paused",
+    "A Host that is slow to answer is not taken for gone: a request waits or is refused, and the Session goes on.",
+)
+COPY = should(
+    "session.copy.apart",
+    "Nothing that is done in a copy of a project reads, types to or ends a Session of the original.",
+    SESSION_RUNTIME,
+)
+
+
+class Checkup(NamedTuple):
+    """Afterwards: the Session's status and, if that is live, what came of writing a marker."""
+
+    status: Reply
+    heard: Heard | None
+
+
+def _goes_on(rule: Rule, session: Session, checkup: Checkup) -> Clauses:
+    yield from lifecycle.still_live(rule, session, checkup.status)
+    if checkup.heard:
+        yield keyboard.arrives(rule, checkup.heard)
+
+
+def after_new_caller(session: Session, checkup: Checkup) -> Clauses:
+    """The process that opened it has been killed, or has turned to another project and back."""
+    return _goes_on(DETACHED, session, checkup)
+
+
+def after_abandoned_request(session: Session, checkup: Checkup) -> Clauses:
+    return _goes_on(ABANDONED, session, checkup)
+
+
+def during_pause(session: Session, reply: Reply) -> Clauses:
+    """`status`, or `open` in its scope. The Host runs again in the end, so a request may wait for it."""
+    same = reports(reply, *LIVE) and reply["session"]["id"] == session.id
+    yield Holds(PAUSED, same or not reply.ok, f"{session}, live, or a refusal", reply.__str__)
+
+
+def after_pause(session: Session, checkup: Checkup) -> Clauses:
+    return _goes_on(PAUSED, session, checkup)
+
+
+def started_in_pause() -> Clauses:
+    yield no_strays(PAUSED)
+
+
+def read_in_copy(session: Session, reply: Reply) -> Clauses:
+    """The project was copied before the last line was printed. A copy may answer any request as it likes."""
+    text = reply.get("output", "")
+    yield Holds(COPY, output.last_line(session) not in text, "nothing printed since the copy", shown(text))
+
+
+def after_copy(session: Session, checkup: Checkup) -> Clauses:
+    yield from _goes_on(COPY, session, checkup)
+    if checkup.heard and (text := checkup.heard.text) is not None:
+        yield Holds(COPY, not text, "the original's process reads nothing", f"it reads {shown(text)}")
+
+
+# A Host that is gone. Its record still says that it is live, and its pids may be anyone's by now.
+
+LOST = must(
+    "session.state.lost",
+    "A Session whose Host is gone is not reported as live, even if its recorded pids are in use.",
+    SESSION_RUNTIME,
+)
+READ_ONLY = must("session.inspect.read-only", "`inspect` changes no record.", SESSION_RUNTIME)
+OWN_PROCESS = must(
+    "session.close.own-process",
+    "No operation signals a process that the Session's Host did not create, whatever pid a record holds.",
+    MCP,
+)
+HOST_KILLED = must(
+    "session.crash.host",
+    "Once a Session's Host is killed, the Session is reported as ended, and `open` starts another.",
+    SESSION_RUNTIME,
+)
+NO_ORPHAN = should("session.crash.orphan", "A process that heeds SIGHUP does not outlive its killed Host.")
+
+
+class Aftermath(NamedTuple):
+    record: Record
+    """As it is after the request."""
+    bystander_runs: bool
+    """Whether the unrelated process that has the record's pids still does."""
+
+
+def ask_lost(record: Record, verb: str, reply: Reply, aftermath: Aftermath) -> Clauses:
+    """Any request may be refused, and any but `inspect` may record the loss."""
+    yield Holds(LOST, not reply.ok or reports(reply, *ENDED), "`failed`", in_words(reply))
+    if verb == "inspect":
+        changed = {key: now for key, was in record.items() if (now := aftermath.record.get(key)) != was}
+        yield Holds(READ_ONLY, not changed, "the record as it was", f"it now has {shown(changed)}")
+    if verb == "close":
+        yield Holds(OWN_PROCESS, aftermath.bystander_runs, "the unrelated process runs on", "it was ended")
+
+
+def killed(status: Reply) -> Clauses:
+    yield Holds(HOST_KILLED, reports(status, *ENDED), "`failed`", in_words(status))
+
+
+def open_after_kill(session: Session, reply: Reply, started: bool) -> Clauses:
+    """`session` is the one whose Host was killed, as it is by now. `started` says that a new process has."""
+    fresh = reply.ok and reply["session"]["id"] != session.id and started
+    yield Holds(HOST_KILLED, fresh, "a new Session from the next open", reply.__str__)
+    yield Holds(NO_ORPHAN, not session.process.alive, "the process ends", "it still runs, with no Host")
