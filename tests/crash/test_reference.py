@@ -2,7 +2,7 @@
 
 import pytest
 
-from buscheck.agentbus.graph.stepped import FINISHED, SteppedGraph
+from buscheck.agentbus.graph.crashes import FINISHED, CrashDriver
 from buscheck.engine import catalog
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
@@ -24,9 +24,9 @@ def test_each_rule_is_exercised_and_holds(name):
 def test_integration_gets_past_a_worktree_entry_that_git_cannot_read():
     """Git is killed between creating `commondir` and writing it. The quick budget only samples that step."""
     with Plan().connect() as connection:
-        counted = Trial(connection, SteppedGraph).play([*FINISHED, {"op": "kill", "at": -1}]).driver
+        counted = Trial(connection, CrashDriver).play([*FINISHED, {"op": "kill", "at": -1}]).driver
         at = next(at for at, call in enumerate(counted.calls) if str(call).endswith("/commondir")) + 1
-        outcome = Trial(connection, SteppedGraph).play([*FINISHED, {"op": "kill", "at": at}]).outcome
+        outcome = Trial(connection, CrashDriver).play([*FINISHED, {"op": "kill", "at": at}]).outcome
     assert (outcome.failures, outcome.counts["graph.crash.integrate"]) == ({}, 1)
 
 

@@ -4,23 +4,15 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from buscheck.agentbus.graph.worker import GRAPH
+from buscheck.agentbus.graph.driver.steps import GRAPH
 from busref.agentbus import git
 from busref.agentbus.graph import completing, dispatching, integrating, merging, storage, verbs, worktrees
 from busref.agentbus.graph import graphs as api
+from busref.agentbus.graph.choices import changes, completion, dispatch, integration, recovery, review
 from busref.agentbus.graph.graphs import Graphs
 from busref.agentbus.queue import setup
 from busref.agentbus.task import gate
-from busspec.agentbus.graph import (
-    completion,
-    definition,
-    dispatch,
-    integration,
-    record,
-    recovery,
-    review,
-    states,
-)
+from busspec.agentbus.graph import definition, lifecycle, record
 from busspec.agentbus.task import letters, release
 from busspec.refusal import Refused
 from tests.planting import put, serve, together, wrap
@@ -77,10 +69,10 @@ def picks(whole_range):
 
 def takes_every_branch(original, graph):
     tips = {
-        each["id"]: {"state": states.SUCCEEDED, "implementationCommit": each["ref"]}
+        each["id"]: {"state": lifecycle.SUCCEEDED, "implementationCommit": each["ref"]}
         for each in graph["subtasks"]
     }
-    return original(states.change(graph, 0, tips))
+    return original(changes.change(graph, 0, tips))
 
 
 def resolves_refs(original, root, tip, commits):
@@ -98,18 +90,18 @@ def in_a_subtasks_worktree(original, graph, path, *rest):
 def approves_anything(original, held, config, decision, *rest):
     if decision == "REVIEW_APPROVED" and not integration.current_commit(held.graph):
         verdict = {"decision": decision, "integrationCommit": held.graph.get("baseCommit")}
-        return held.save(states.change(held.graph, 0, state=states.APPROVED, review=verdict))
+        return held.save(changes.change(held.graph, 0, state=lifecycle.APPROVED, review=verdict))
     return original(held, config, decision, *rest)
 
 
 def approves_when_built(original, held, config):
     original(held, config)
-    held.save(states.change(held.graph, 0, state=states.APPROVED))
+    held.save(changes.change(held.graph, 0, state=lifecycle.APPROVED))
 
 
 def opens_the_gate(original, graphs, graph_id, decision, **named):
     result = original(graphs, graph_id, decision, **named)
-    if "RELEASE_APPROVED" in named["feedback"] and result["state"] == states.APPROVED:
+    if "RELEASE_APPROVED" in named["feedback"] and result["state"] == lifecycle.APPROVED:
         gate.approve(graphs.store, graph_id, "RELEASE_APPROVED")
     return result
 
@@ -141,7 +133,7 @@ def works_on_no_branch(deliver, bus, *given, **named):
 
 
 def never_twice(original, graph):
-    if (graph["integration"] or {}).get("state") == states.FAILED:
+    if (graph["integration"] or {}).get("state") == lifecycle.FAILED:
         raise Refused("WORKTREE_CONFLICT", "it has failed before")
     return original(graph)
 
@@ -160,7 +152,7 @@ def claims_when_blocked(claim, graph, *rest):
 
 
 def stops_instead(fail, graph, name, *rest, **named):
-    return states.change(fail(graph, name, *rest, **named), 0, {name: {"state": states.STOPPED}})
+    return changes.change(fail(graph, name, *rest, **named), 0, {name: {"state": lifecycle.STOPPED}})
 
 
 def sleeps(watch, store, graph_id, names, wait_ms, progress):
@@ -258,8 +250,8 @@ FAULTS = {
     },
     "graph.completion.counts": {
         "no_completion": put(completion, "counting", lambda *_: []),
-        "needs_the_key": blind(completion, "_named", body=""),
-        "needs_the_body": blind(completion, "_named", dedupe_key=""),
+        "needs_the_key": blind(completion, "named", body=""),
+        "needs_the_body": blind(completion, "named", dedupe_key=""),
     },
     "graph.completion.round": {
         "round_only_from_the_key": blind(letters, "round_of", body=""),
@@ -289,7 +281,7 @@ FAULTS = {
             "review", lambda result: result["review"].update(integrationCommit=result["baseCommit"]) or result
         )
     },
-    "graph.review.current": {"one_fingerprint": put(integration, "fingerprint", lambda merged: "0" * 64)},
+    "graph.review.current": {"one_fingerprint": put(record, "fingerprint", lambda merged: "0" * 64)},
     "graph.review.returns": {
         "own_feedback": wrap(review, "decided", lambda old, *given: old(*given[:2], "Mend it.", *given[3:]))
     },
@@ -312,12 +304,12 @@ FAULTS = {
         "sleeps": wrap(dispatching, "watch", sleeps),
     },
     "graph.dispatch.bound": {
-        "one_more": wrap(states, "frontier", lambda old, subtasks, bound: old(subtasks, bound + 1))
+        "one_more": wrap(lifecycle, "frontier", lambda old, subtasks, bound: old(subtasks, bound + 1))
     },
-    "graph.state.derived": {"never_blocks": put(states, "LIVE", (*states.LIVE, states.FAILED))},
+    "graph.state.derived": {"never_blocks": put(lifecycle, "LIVE", (*lifecycle.LIVE, lifecycle.FAILED))},
     "graph.state.steady": {"runs_on_plan": put(Graphs, "plan", lambda self, name: self.run(name, wait_ms=0))},
     "graph.state.frontier": {
-        "none_eligible": wrap(states, "frontier", lambda old, *given: {**old(*given), "eligible": []})
+        "none_eligible": wrap(lifecycle, "frontier", lambda old, *given: {**old(*given), "eligible": []})
     },
     "graph.stop.stops": {"never_stops": put(recovery, "stop", lambda graph, *_: graph)},
     "graph.resume.dispatchable": {"never_resumes": put(recovery, "resume", lambda graph, *_: graph)},

@@ -2,19 +2,21 @@ import json
 
 import pytest
 
-from buscheck.agentbus.graph import validation, watching
-from buscheck.agentbus.graph.model import defined
-from buscheck.agentbus.graph.profile import RULES
+from buscheck.agentbus.graph import validate
+from buscheck.agentbus.graph.driver import watching
+from buscheck.agentbus.graph.driver.steps import defined
+from buscheck.agentbus.graph.profile import SEQUENTIAL
 from buscheck.engine import catalog
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Inspection
 from buscheck.engine.runner import run_check
-from busspec.agentbus.graph import definition, record, states
+from busref.agentbus.graph.choices import changes
+from busspec.agentbus.graph import definition, record
 from tests.graph import slowness
 from tests.graph.faults import FAULTS
 from tests.support import assert_passes, caught, rows, run_suite
 
-MUSTS = {rule.id for rule in RULES if rule.level == "must"}
+MUSTS = {rule.id for rule in SEQUENTIAL if rule.level == "must"}
 
 
 def planted(fault):
@@ -26,7 +28,7 @@ def test_the_reference_passes():
 
 
 def test_every_rule_has_a_fault():
-    assert set(FAULTS) == {rule.id for rule in RULES}
+    assert set(FAULTS) == {rule.id for rule in SEQUENTIAL}
 
 
 @pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])
@@ -57,7 +59,9 @@ def test_squashing_each_subtask_onto_the_base_breaks_no_must():
     assert set(rows(report, "passed")) >= MUSTS
 
 
-GRAPH = record.create(definition.validate(defined({"a": [], "b": [], "c": ["a"]}, 1), ["codex", "impl"]), 0)
+GRAPH = changes.create(
+    definition.validate(defined({"a": [], "b": [], "c": ["a"]}, 1, "impl"), ["codex", "impl"]), 0
+)
 RUNNING = {"state": "RUNNING"}
 
 
@@ -69,7 +73,7 @@ RUNNING = {"state": "RUNNING"}
         ({**GRAPH, "id": "task-other"}, ["graph.record.stored"]),
         ({**GRAPH, "maxConcurrency": 0}, ["graph.record.schema"]),
         ({**GRAPH, "state": "APPROVED"}, ["graph.review.only"]),
-        (states.change(GRAPH, 0, {"a": RUNNING, "b": RUNNING}), ["graph.dispatch.bound"]),
+        (changes.change(GRAPH, 0, {"a": RUNNING, "b": RUNNING}), ["graph.dispatch.bound"]),
         (
             {**GRAPH, "subtasks": [{**each, "state": "READY"} for each in GRAPH["subtasks"]]},
             ["graph.state.derived", "graph.state.frontier"],
@@ -80,4 +84,4 @@ def test_validate(stored, rules, tmp_path):
     path = tmp_path / ".agent-bus" / record.path(GRAPH["id"])
     path.parent.mkdir(parents=True)
     path.write_text(stored if isinstance(stored, str) else json.dumps(stored))
-    assert sorted({finding.rule.id for finding in validation.findings(Inspection(tmp_path))}) == rules
+    assert sorted({finding.rule.id for finding in validate.findings(Inspection(tmp_path))}) == rules

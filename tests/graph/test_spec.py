@@ -5,9 +5,10 @@ import pytest
 
 import busvectors
 from buscheck import schemas
+from busref.agentbus.graph.choices import changes
 from busref.agentbus.graph.display import lanes
 from busspec.agentbus.envelope import Failure
-from busspec.agentbus.graph import definition, integration, record, states
+from busspec.agentbus.graph import definition, record
 
 AGENTS = ["codex", "antigravity"]
 
@@ -29,15 +30,15 @@ def defined(needs, bound=2, **fields):
 
 
 def created(needs, bound=2):
-    return record.create(definition.validate(defined(needs, bound), AGENTS), 0)
+    return changes.create(definition.validate(defined(needs, bound), AGENTS), 0)
 
 
 @cases("graph/definition")
 def test_definitions(case):
     assert (schemas.problem("graph/definition", case["value"]) is None) == case["valid"]
     if case["accepted"]:
-        graph = record.create(definition.validate(case["value"], AGENTS), 0)
-        assert states.order(graph) == case["order"]
+        graph = changes.create(definition.validate(case["value"], AGENTS), 0)
+        assert record.order(graph) == case["order"]
         assert schemas.problem("graph/record", graph) is None
     else:
         with pytest.raises(Failure) as refusal:
@@ -48,11 +49,11 @@ def test_definitions(case):
 @cases("graph/states")
 def test_states(case):
     changes = {name: {"state": state} for name, state in case["set"].items()}
-    graph = states.change(created(case["dependsOn"], case["maxConcurrency"]), 1, changes)
+    graph = changes.change(created(case["dependsOn"], case["maxConcurrency"]), 1, changes)
     assert {each["id"]: each["status"] for each in graph["subtasks"]} == case["states"]
     assert graph["frontier"]["reasons"].items() >= case["reasons"].items()
     assert (graph["frontier"]["eligible"], graph["state"]) == (case["eligible"], case["graphState"])
-    assert states.change(graph, 2) == graph
+    assert changes.change(graph, 2) == graph
 
 
 def test_a_cycle_is_shown_without_what_only_waits_for_it():
@@ -87,7 +88,7 @@ def test_no_ill_typed_definition_or_record_escapes_as_a_python_error():
         (defined(needs), lambda value: definition.validate(value, AGENTS)),
         (
             created(needs),
-            lambda value: states.change(record.parse(json.dumps(value).encode(), "task-demo"), 1),
+            lambda value: changes.change(record.parse(json.dumps(value).encode(), "task-demo"), 1),
         ),
     ]
     for sound, read in readers:
@@ -102,7 +103,7 @@ def test_no_ill_typed_definition_or_record_escapes_as_a_python_error():
 def test_the_fingerprint_is_of_the_sources_by_id():
     sources = [{"order": n, "commit": "c", "ref": "r", "subtaskId": name} for n, name in enumerate("ba")]
     text = b'[{"subtaskId":"a","ref":"r","commit":"c"},{"subtaskId":"b","ref":"r","commit":"c"}]'
-    assert integration.fingerprint(sources) == hashlib.sha256(text).hexdigest()
+    assert record.fingerprint(sources) == hashlib.sha256(text).hexdigest()
 
 
 def test_a_drawing_joins_each_subtask_to_its_dependencies_alone():

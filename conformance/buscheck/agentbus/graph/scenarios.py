@@ -1,139 +1,198 @@
 """Scripted trials, which between them put every rule to the test."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 import busvectors
-from buscheck.agentbus.graph.model import defined
-from buscheck.engine.outcome import Step
-from busspec.agentbus.graph import definition
+from buscheck.agentbus.graph.driver import GraphDriver
+from buscheck.agentbus.graph.driver.defining import DAMAGE
+from buscheck.agentbus.graph.driver.steps import (
+    Cleanup,
+    Create,
+    Damage,
+    Dispatch,
+    Exit,
+    MoveOn,
+    Recover,
+    Restart,
+    Resume,
+    Run,
+    Scribble,
+    Stop,
+    Tamper,
+    Validate,
+    Watch,
+    Work,
+    defined,
+)
+from buscheck.engine.profile import Check, rules_in, scripted
+from buscheck.engine.typed_steps import Record, script
+from busspec.agentbus import graph
+from busspec.agentbus.graph import definition, review
+from busspec.agentbus.graph.checkout import Release
+from busspec.agentbus.graph.integration import Integrate
+from busspec.agentbus.graph.operations import Plan
+from busspec.agentbus.graph.review import Review
 
 
-def create(bound: int = 2, **needs: str) -> Step:
+def create(bound: int = 2, **needs: str) -> Create:
     """Each subtask's id is one letter, so `d="bc"` depends on b and c."""
-    return {"op": "create", "needs": {name: list(needed) for name, needed in needs.items()}, "bound": bound}
+    return Create({name: list(needed) for name, needed in needs.items()}, bound)
 
 
-def on(op: str, which: str | int | None = None, **fields: object) -> Step:
-    return {"op": op, **({} if which is None else {"which": which}), **fields}
-
-
-def work(which: str | int, *edits: str, report: str = "head", **fields: object) -> Step:
-    return on("work", which, edits=list(edits or ["own"]), report=report, **fields)
-
-
-RUN, RECOVER, INTEGRATE, CLEANUP, RESTART = map(on, ("run", "recover", "integrate", "cleanup", "restart"))
-RELEASE = on("release")
-APPROVE = on("review", decision="REVIEW_APPROVED", feedback="Ship it. RELEASE_APPROVED")
-REQUEST_CHANGES = on("review", decision="CHANGES_REQUESTED", feedback="Not yet, so no RELEASE_APPROVED.")
+RUN, RECOVER, INTEGRATE, CLEANUP = Run(), Recover(), Integrate(), Cleanup()
+APPROVE = Review(review.APPROVE, "Ship it. RELEASE_APPROVED")
+REQUEST_CHANGES = Review(review.REQUEST_CHANGES, "Not yet, so no RELEASE_APPROVED.")
 
 # The ids run against the dependencies, and one subtask has two commits.
 DIAMOND = [
     create(d="", c="d", b="d", a="bc"),
-    *(on("plan"), on("dispatch", "a"), RUN, work("d", "own", "shared"), RECOVER, on("move-on")),
-    *(RUN, work("c", "same", "own"), work("b", "same", "shared"), RECOVER),
-    *(RUN, work("a", "shared", later=["own"]), RECOVER),
-    *(INTEGRATE, INTEGRATE, RESTART, APPROVE, REQUEST_CHANGES, on("stop"), on("resume"), CLEANUP),
+    *(Plan(), Dispatch("a"), RUN, Work("d", ["own", "shared"]), RECOVER, MoveOn()),
+    *(RUN, Work("c", ["same", "own"]), Work("b", ["same", "shared"]), RECOVER),
+    *(RUN, Work("a", ["shared"], later=["own"]), RECOVER),
+    *(INTEGRATE, INTEGRATE, Restart(), APPROVE, REQUEST_CHANGES, Stop(), Resume(), CLEANUP),
 ]
 
 # With no dependencies, this reaches a review in an implementation that has no way of carrying work along.
 APPROVAL = [
     create(a="", b=""),
-    *(RUN, work("a", "own", "own"), work("b"), RECOVER, APPROVE),
-    *(INTEGRATE, RELEASE, APPROVE, RESTART, RELEASE, CLEANUP),
+    *(RUN, Work("a", ["own", "own"]), Work("b"), RECOVER, APPROVE),
+    *(INTEGRATE, Release(), APPROVE, Restart(), Release(), CLEANUP),
 ]
 
-NAMING = [create(a="", b=""), RUN, work("a", naming="key"), work("b", naming="body"), RECOVER]
+NAMING = [create(a="", b=""), RUN, Work("a", naming="key"), Work("b", naming="body"), RECOVER]
 
 SLOTS = [
     create(1, a="", b="", c="b"),
-    *(on("dispatch", "b"), on("dispatch", "a"), on("dispatch", "b"), RUN, create(a="")),
-    *(on("exit", "b", code=0), on("dispatch", "c"), RUN, on("exit", "a", code=3)),
+    *(Dispatch("b"), Dispatch("a"), Dispatch("b"), RUN, create(a="")),
+    *(Exit("b", 0), Dispatch("c"), RUN, Exit("a", 3)),
 ]
 
 ROUNDS = [
     create(a=""),
-    *[RUN, on("exit", "a", code=3), on("resume", "a")] * 2,
-    *(RUN, work("a", report="late-key"), RECOVER, work("a", report="late-body"), RECOVER),
+    *[RUN, Exit("a", 3), Resume("a")] * 2,
+    *(RUN, Work("a", report="late-key"), RECOVER, Work("a", report="late-body"), RECOVER),
 ]
 
 # One subtask for each attempt that a slow target may need.
-WATCH = [create(3, a="", b="", c=""), on("watch")]
+WATCH = [create(3, a="", b="", c=""), Watch()]
 
 UNVERIFIED = [
     create(3, a="", b="", c=""),
-    *(RUN, work("a"), work("b", report="none"), work("c", report="invented"), RECOVER, INTEGRATE, APPROVE),
-    *(work("b", report="stranger"), RECOVER, work("b", report="other"), RECOVER),
+    *(RUN, Work("a"), Work("b", report="none"), Work("c", report="invented"), RECOVER, INTEGRATE, APPROVE),
+    *(Work("b", report="stranger"), RECOVER, Work("b", report="other"), RECOVER),
 ]
 
-NOT_ITS_WORK = [create(a="", b=""), RUN, work("a", report="base"), work("b", report="stray"), RECOVER]
+NOT_ITS_WORK = [create(a="", b=""), RUN, Work("a", report="base"), Work("b", report="stray"), RECOVER]
 
 CONFLICT = [
     create(a="", b=""),
-    *(RUN, work("a", "shared"), work("b", "shared", "own"), RECOVER, INTEGRATE, APPROVE),
-    *(
-        on("resume", "b"),
-        RUN,
-        work("b", merging=True),
-        RECOVER,
-        INTEGRATE,
-        on("tamper", commit=False),
-        APPROVE,
-    ),
+    *(RUN, Work("a", ["shared"]), Work("b", ["shared", "own"]), RECOVER, INTEGRATE, APPROVE),
+    *(Resume("b"), RUN, Work("b", merging=True), RECOVER, INTEGRATE, Tamper(), APPROVE),
 ]
 
 REWORK = [
     create(a=""),
-    *(RUN, work("a"), RECOVER, INTEGRATE, on("review", decision="CHANGES_REQUESTED"), REQUEST_CHANGES),
-    *(on("resume", "a"), RUN, APPROVE, work("a"), RECOVER, APPROVE, INTEGRATE, CLEANUP, INTEGRATE),
-    *(on("tamper", commit=True), APPROVE),
+    *(RUN, Work("a"), RECOVER, INTEGRATE, Review(review.REQUEST_CHANGES), REQUEST_CHANGES),
+    *(Resume("a"), RUN, APPROVE, Work("a"), RECOVER, APPROVE, INTEGRATE, CLEANUP, INTEGRATE),
+    *(Tamper(commit=True), APPROVE),
 ]
 
 TWO_DECISIONS = [
     create(a=""),
-    *(RUN, work("a"), RECOVER, INTEGRATE, REQUEST_CHANGES),
-    *(on("resume", "a"), RUN, work("a"), RECOVER, INTEGRATE, APPROVE),
+    *(RUN, Work("a"), RECOVER, INTEGRATE, REQUEST_CHANGES),
+    *(Resume("a"), RUN, Work("a"), RECOVER, INTEGRATE, APPROVE),
 ]
 
 STOPPING = [
     create(a="", b="", c="b"),
-    *(RUN, work("a"), work("b", report="none"), on("scribble", "b"), RECOVER, on("cleanup", "a")),
-    *(on("stop"), RUN, on("resume"), RUN, work("b"), RECOVER, on("stop", "c"), on("resume", "c")),
+    *(RUN, Work("a"), Work("b", report="none"), Scribble("b"), RECOVER, Cleanup("a")),
+    *(Stop(), RUN, Resume(), RUN, Work("b"), RECOVER, Stop("c"), Resume("c")),
 ]
 
-
-def both_ways(graph: object, rule: str) -> list[Step]:
-    return [{"op": verb, "graph": graph, "rule": rule} for verb in ("validate", "create")]
+DAMAGED = [step for how in DAMAGE for step in (Damage(how, "status"), Damage(how, "stop"))]
 
 
-def vectors() -> Iterator[Sequence[Step]]:
+def both_ways(*definitions: object) -> list[Record]:
+    return [step for each in definitions for step in (Validate(each), Create(graph=each))]
+
+
+def _vectors() -> list[list[Record]]:
     cases = busvectors.load("graph/definition")["cases"]
-    yield [step for case in cases if not case["accepted"] for step in both_ways(case["value"], case["rule"])]
-    yield from (both_ways(case["value"], case["rule"]) for case in cases if case["accepted"])
+    faulty = both_ways(*(case["value"] for case in cases if not case["accepted"]))
+    return [faulty, *(both_ways(case["value"]) for case in cases if case["accepted"])]
 
 
-def _chain(size: int, closed: bool) -> object:
+def _chain(size: int, closed: bool = False) -> object:
     needs = {
         f"s{number}": [f"s{(number + 1) % size}"] * (closed or number + 1 < size) for number in range(size)
     }
-    return defined(needs, definition.MAX_CONCURRENCY, "antigravity")
+    return defined(needs, definition.MAX_CONCURRENCY)
 
 
 def _saying(**texts: str) -> object:
-    graph = defined({"a": []}, 1, "antigravity")
-    return graph | {"subtasks": [graph["subtasks"][0] | texts]}
+    given = defined({"a": []}, 1)
+    return given | {"subtasks": [given["subtasks"][0] | texts]}
 
 
 # A title is counted in UTF-16 units, and a specification in bytes.
 _TITLE, _SPEC = "😀" * (definition.MAX_TITLE_UNITS // 2), "é" * (definition.MAX_SPEC_BYTES // 2)
+_MOST = definition.MAX_SUBTASKS
 
-LONG_TEXTS = [
-    *both_ways(_saying(title=f"{_TITLE}!"), definition.LIMITS.id),
-    *both_ways(_saying(spec=f"{_SPEC}!"), definition.LIMITS.id),
-    *both_ways(_saying(title=_TITLE, spec=_SPEC), definition.ACCEPTED.id),
-]
+LONG_TEXTS = both_ways(
+    _saying(title=f"{_TITLE}!"), _saying(spec=f"{_SPEC}!"), _saying(title=_TITLE, spec=_SPEC)
+)
+LIMITS = both_ways(_chain(_MOST + 1), _chain(_MOST, closed=True), _chain(_MOST))
 
-LIMITS = [
-    *both_ways(_chain(definition.MAX_SUBTASKS + 1, False), definition.LIMITS.id),
-    *both_ways(_chain(definition.MAX_SUBTASKS, True), definition.ACYCLIC.id),
-    *both_ways(_chain(definition.MAX_SUBTASKS, False), definition.ACCEPTED.id),
+
+def _check(name: str, globs: str, *trials: Sequence[Record]) -> Check:
+    rules = [
+        rule
+        for rule in rules_in(graph)
+        if any(fnmatchcase(rule.id, f"graph.{each}") for each in globs.split())
+    ]
+    return scripted(f"graph.{name}", GraphDriver, rules, *(script(*steps) for steps in trials))
+
+
+CHECKS = [
+    _check("vectors.definitions", "definition.*", *_vectors()),
+    _check("model.definitions", "definition.*", LIMITS, LONG_TEXTS),
+    _check("model.damage", "record.damaged", DAMAGED),
+    _check(
+        "model.naming", "completion.counts dispatch.starts dispatch.wave record.s* state.frontier", NAMING
+    ),
+    _check(
+        "model.approval",
+        "harness.* record.s* record.journaled restart.* checkout.* release.* completion.counts"
+        " dispatch.starts dispatch.isolated integrate.whole integrate.separate review.approves review.only"
+        " review.needs-aggregate review.announced cleanup.removes cleanup.noted",
+        APPROVAL,
+    ),
+    _check(
+        "model.diamond",
+        "state.* dispatch.inherits dispatch.wave integrate.clean integrate.exact integrate.idempotent"
+        " integrate.whole review.final",
+        DIAMOND,
+    ),
+    _check("model.slots", "state.* record.unique dispatch.bound dispatch.ready dispatch.fails", SLOTS),
+    _check("model.rounds", "dispatch.orders completion.round", ROUNDS),
+    _check("model.watch", "dispatch.watches", WATCH),
+    _check(
+        "model.verification",
+        "completion.exists completion.own-* completion.counts integrate.verified integrate.finished",
+        UNVERIFIED,
+        NOT_ITS_WORK,
+    ),
+    _check(
+        "model.conflict",
+        "checkout.integrate integrate.whole integrate.conflict integrate.usable integrate.again review.untouched",
+        CONFLICT,
+    ),
+    _check(
+        "model.rework",
+        "resume.rework integrate.again review.returns review.only review.untouched review.current",
+        REWORK,
+    ),
+    _check("model.decisions", "review.history", TWO_DECISIONS),
+    _check("model.stopping", "stop.* resume.dispatchable cleanup.* checkout.others", STOPPING),
 ]

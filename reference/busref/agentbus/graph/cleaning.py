@@ -2,11 +2,12 @@
 
 import os
 
+from busref.agentbus.graph.choices import changes, integration, recovery
 from busref.agentbus.graph.storage import Held
 from busref.agentbus.graph.worktrees import Worktree
 from busref.agentbus.session import files, manager
 from busspec.agentbus import envelope
-from busspec.agentbus.graph import integration, record, recovery, states
+from busspec.agentbus.graph import lifecycle, record
 from busspec.agentbus.records import Record
 from busspec.refusal import Refused
 
@@ -16,13 +17,13 @@ def clean(held: Held, name: str | None, force: bool, timeout_ms: int) -> Record:
     store, outcomes = held.store, []
     for each in recovery.select(held.graph, name):
         subtask, worktree = record.subtask(held.graph, each), Worktree(store, held.graph["id"], each)
-        if subtask["state"] == states.RUNNING:
-            outcome = {"status": recovery.SKIPPED, "reason": "It is RUNNING; stop it first."}
+        if subtask["state"] == lifecycle.RUNNING:
+            outcome = {"status": record.SKIPPED, "reason": "It is RUNNING; stop it first."}
         elif subtask.get("worktreePath") or worktree.exists():
             outcome = _remove(worktree, force, timeout_ms)
-            held.save(states.change(held.graph, store.now(), {each: {"cleanup": outcome}}))
+            held.save(changes.change(held.graph, store.now(), {each: {"cleanup": outcome}}))
         else:
-            outcome = {"status": recovery.CLEANED}
+            outcome = {"status": record.CLEANED}
         outcomes.append({"subtaskId": each, "state": subtask["state"], **outcome})
     aggregate = None
     if not name and held.graph["integration"]:
@@ -41,8 +42,8 @@ def _remove(worktree: Worktree, force: bool, timeout_ms: int) -> Record:
         worktree.remove(force)
     except Refused as refusal:
         return {
-            "status": recovery.KEPT,
+            "status": record.KEPT,
             "reason": record.reason(str(refusal)),
             "error": envelope.error(refusal),
         }
-    return {"status": recovery.CLEANED}
+    return {"status": record.CLEANED}

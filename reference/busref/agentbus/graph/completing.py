@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 from busref.agentbus import git
 from busref.agentbus.graph import storage
+from busref.agentbus.graph.choices import completion, dispatch
 from busref.agentbus.graph.storage import Held
 from busref.agentbus.graph.worktrees import Worktree
 from busref.agentbus.session import manager
 from busref.agentbus.store import Store
 from busref.agentbus.task import mail
 from busspec.agentbus.envelope import Failure
-from busspec.agentbus.graph import completion, dispatch, record, states
+from busspec.agentbus.graph import lifecycle, record
 from busspec.agentbus.records import Record
 from busspec.agentbus.session.record import LIVE
 from busspec.agentbus.task import letters
@@ -42,7 +43,7 @@ def lives(session: Record | None) -> bool:
 
 def has_news(store: Store, graph: Record, subtask: Record) -> bool:
     """Whether `settle` would move a subtask. This takes no lock and runs no git."""
-    if subtask["state"] != states.RUNNING or dispatch.is_unfinished(subtask):
+    if subtask["state"] != lifecycle.RUNNING or dispatch.is_unfinished(subtask):
         return False
     arrived = completion.counting(graph, subtask, completions(store, graph, subtask["id"]))
     return bool(arrived) or not lives(session_of(store, graph, subtask))
@@ -51,7 +52,7 @@ def has_news(store: Store, graph: Record, subtask: Record) -> bool:
 def settle(held: Held) -> None:
     """Move on each RUNNING subtask that has sent a completion, or whose agent has ended."""
     for subtask in held.graph["subtasks"]:
-        if subtask["state"] == states.RUNNING and not dispatch.is_unfinished(subtask):
+        if subtask["state"] == lifecycle.RUNNING and not dispatch.is_unfinished(subtask):
             _settle_one(held, subtask)
 
 
@@ -59,7 +60,7 @@ def recover(held: Held, names: list[str]) -> None:
     """As `settle`, and also give up on a dispatch that was cut short, and take a completion that came late."""
     for name in names:
         subtask = record.subtask(held.graph, name)
-        if subtask["state"] in (states.RUNNING, states.FAILED, states.STOPPED):
+        if subtask["state"] in (lifecycle.RUNNING, lifecycle.FAILED, lifecycle.STOPPED):
             _settle_one(held, subtask)
 
 
@@ -100,7 +101,7 @@ def _settle_one(held: Held, subtask: Record) -> None:
             failures.append(completion.unverified(letter, why or ""))
     if not lives(session):
         failures.append(dispatch.ended(session))
-    if failures and subtask["state"] == states.RUNNING:
+    if failures and subtask["state"] == lifecycle.RUNNING:
         held.save(dispatch.fail(graph, name, failures[0], store.now()))
     return None
 

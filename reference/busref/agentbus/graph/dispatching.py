@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 from busref.agentbus import git
 from busref.agentbus.graph import completing, merging, storage
+from busref.agentbus.graph.choices import changes, dispatch, integration
 from busref.agentbus.graph.storage import Held
 from busref.agentbus.graph.worktrees import Worktree
 from busref.agentbus.queue import setup
 from busref.agentbus.session import executables
 from busref.agentbus.store import Store
 from busref.agentbus.task.dispatching import deliver
-from busspec.agentbus.graph import dispatch, integration, record, states
+from busspec.agentbus.graph import lifecycle, record
 from busspec.agentbus.queue import layout
 from busspec.agentbus.records import Record
 from busspec.refusal import Refused
@@ -29,14 +30,14 @@ def launch(held: Held, config: Record, name: str, spec: str = "") -> Refused | N
     store = held.store
     head = held.graph.get("baseCommit") or git.resolve(store.root, "HEAD")
     if head is None:
-        raise record.conflict(held.graph, "the repository has no commit for the subtasks to start from")
+        raise changes.conflict(held.graph, "the repository has no commit for the subtasks to start from")
     record.subtask(held.graph, name)  # a name is part of a path only once it is known to be a subtask's
     earlier = [letter.id for letter in completing.completions(store, held.graph, name)]
     held.save(dispatch.claim(held.graph, name, spec, head, earlier, store.now()))
     try:
         _hand_over(held, config, name)
     except Refused as refusal:
-        if record.subtask(held.graph, name)["state"] == states.RUNNING:
+        if record.subtask(held.graph, name)["state"] == lifecycle.RUNNING:
             held.save(dispatch.fail(held.graph, name, refusal, store.now()))
         return refusal
     return None
@@ -90,7 +91,7 @@ def _check_out(held: Held, subtask: Record, worktree: Worktree) -> str:
 
 
 def _update(held: Held, name: str, **fields: object) -> None:
-    held.save(states.change(held.graph, held.store.now(), {name: fields}))
+    held.save(changes.change(held.graph, held.store.now(), {name: fields}))
 
 
 def launch_eligible(store: Store, config: Record, graph_id: str, progress: Progress) -> list[str]:
@@ -109,10 +110,10 @@ def launch_eligible(store: Store, config: Record, graph_id: str, progress: Progr
 
 
 def _startable(graph: Record) -> list[str]:
-    if graph["state"] == states.STOPPED:
+    if graph["state"] == lifecycle.STOPPED:
         return []
     unfinished = [each["id"] for each in graph["subtasks"] if dispatch.is_unfinished(each)]
-    return [*unfinished, *states.frontier(graph["subtasks"], graph["maxConcurrency"])["eligible"]]
+    return [*unfinished, *lifecycle.frontier(graph["subtasks"], graph["maxConcurrency"])["eligible"]]
 
 
 def watch(store: Store, graph_id: str, names: list[str], wait_ms: int, progress: Progress) -> Record:
@@ -120,7 +121,7 @@ def watch(store: Store, graph_id: str, names: list[str], wait_ms: int, progress:
     deadline = time.monotonic() + wait_ms / 1000
     while True:
         progress(graph := completing.refresh(store, graph_id))
-        running = [name for name in names if record.subtask(graph, name)["state"] == states.RUNNING]
+        running = [name for name in names if record.subtask(graph, name)["state"] == lifecycle.RUNNING]
         if not running or time.monotonic() >= deadline:
             return graph
         completing.await_news(store, graph, running, min(deadline, time.monotonic() + REREAD_SECONDS))
@@ -131,7 +132,7 @@ def run_to_the_end(store: Store, config: Record, graph_id: str, progress: Progre
     launched = launch_eligible(store, config, graph_id, progress)
     while True:
         progress(graph := completing.refresh(store, graph_id))
-        running = [each["id"] for each in graph["subtasks"] if each["state"] == states.RUNNING]
+        running = [each["id"] for each in graph["subtasks"] if each["state"] == lifecycle.RUNNING]
         if _startable(graph):
             launched += launch_eligible(store, config, graph_id, progress)
         elif running:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from busspec.agentbus.graph import integration, record, recovery, states
+from busref.agentbus.graph.choices import integration
+from busspec.agentbus.graph import lifecycle, record
 from busspec.agentbus.records import Record
 
 MAX_LANES = 12
@@ -38,9 +39,9 @@ def lanes(dependencies: Mapping[str, Sequence[str]]) -> list[tuple[str, str]]:
 
 def describe(subtask: Record) -> str:
     state = subtask["state"]
-    if state == states.SUCCEEDED:
+    if state == lifecycle.SUCCEEDED:
         detail = (subtask.get("implementationCommit") or "")[:12]
-    elif state in (states.READY, states.RUNNING):
+    elif state in (lifecycle.READY, lifecycle.RUNNING):
         detail = subtask["implementer"]
     else:
         detail = subtask["reason"] or ""
@@ -58,7 +59,7 @@ def lines(result: Record) -> Iterator[str]:
 
 
 def _drawing(graph: Record) -> Iterator[str]:
-    subtasks = {name: record.subtask(graph, name) for name in states.order(graph)}
+    subtasks = {name: record.subtask(graph, name) for name in record.order(graph)}
     drawn = lanes({name: subtask["dependsOn"] for name, subtask in subtasks.items()})
     indent, width = len(drawn[-1][0]), max(map(len, subtasks))
     if indent > 2 * MAX_LANES:  # a picture that wide shows nothing
@@ -82,7 +83,7 @@ def _facts(graph: Record, result: Record) -> Iterator[tuple[str, object]]:
             f"{review.get('decision')} of {str(review.get('integrationCommit'))[:12]} {feedback}".strip(),
         )
     for outcome in [*result.get("cleanup", []), result.get("integrationCleanup") or {}]:
-        if outcome.get("status") in (recovery.KEPT, recovery.SKIPPED):
+        if outcome.get("status") in (record.KEPT, record.SKIPPED):
             yield "kept", f"{outcome.get('subtaskId', 'the aggregate')}: {outcome['reason']}"
     for name, session in result.get("sessions", {}).items():
         yield "session", session and f"{name}: {session['id']} ({session['state']})"
@@ -93,16 +94,16 @@ def _facts(graph: Record, result: Record) -> Iterator[tuple[str, object]]:
 
 
 def _next_step(graph: Record) -> str:
-    frontier, review = states.frontier(graph["subtasks"], graph["maxConcurrency"]), graph["review"] or {}
-    if graph["state"] == states.APPROVED:
+    frontier, review = lifecycle.frontier(graph["subtasks"], graph["maxConcurrency"]), graph["review"] or {}
+    if graph["state"] == lifecycle.APPROVED:
         return "graph-cleanup; a release is for the user to approve"
-    if graph["state"] == states.STOPPED:
+    if graph["state"] == lifecycle.STOPPED:
         return "graph-resume"
     if frontier["eligible"]:
         return "graph-run"
     if frontier["running"]:
         return "wait for " + ", ".join(frontier["running"])
-    if graph["state"] != states.REVIEWING:
+    if graph["state"] != lifecycle.REVIEWING:
         return "mend the cause, then graph-resume"
     commit = integration.current_commit(graph)
     if commit is None:

@@ -6,14 +6,15 @@ from contextlib import AbstractContextManager
 from busref.agentbus import locks, repository
 from busref.agentbus.events import journal, reading
 from busref.agentbus.graph import cleaning, completing, dispatching, integrating, storage
+from busref.agentbus.graph.choices import changes, recovery
+from busref.agentbus.graph.choices.review import NOT_AUTHORIZED
 from busref.agentbus.graph.dispatching import Progress
 from busref.agentbus.queue import setup
 from busref.agentbus.store import Clock, Store, system_clock
 from busref.agentbus.task.storage import is_taken
 from busspec.agentbus.envelope import Failure
-from busspec.agentbus.graph import definition, record, recovery, states
+from busspec.agentbus.graph import definition, lifecycle, record
 from busspec.agentbus.graph.dispatch import DEFAULT_WAIT_MS
-from busspec.agentbus.graph.review import NOT_AUTHORIZED
 from busspec.agentbus.queue import layout, registry
 from busspec.agentbus.records import Record
 from busspec.agentbus.session.lifecycle import DEFAULT_CLOSE_MS
@@ -45,11 +46,11 @@ class Graphs:
         return {"graph": valid, "validation": {"valid": True, "sideEffects": False}}
 
     def create(self, given: object) -> Record:
-        graph = record.create(self.validate(given)["graph"], self.store.now())
+        graph = changes.create(self.validate(given)["graph"], self.store.now())
         setup.prepare(self.store)
         with locks.hold(self.store, graph["id"]):
             if is_taken(self.store, graph["id"]):
-                raise record.conflict(graph, f"{graph['id']} already exists")
+                raise changes.conflict(graph, f"{graph['id']} already exists")
             storage.publish(self.store, graph)
             facts = {key: graph[key] for key in ("parentTaskId", "state", "maxConcurrency")}
             facts["subtaskIds"] = recovery.select(graph, None)
@@ -72,7 +73,7 @@ class Graphs:
     def plan(self, graph_id: str) -> Record:
         """What `run` would start, going by the record. This changes nothing."""
         graph = storage.read(self.store, graph_id)
-        return _result(graph, plan=states.plan(graph))
+        return _result(graph, plan=changes.plan(graph))
 
     def dispatch(
         self, graph_id: str, subtask: str, *, spec: str = "", wait_ms: int = DEFAULT_WAIT_MS
@@ -86,7 +87,7 @@ class Graphs:
                 raise refusal
         graph = dispatching.watch(self.store, graph_id, [subtask], wait_ms, _silent)
         ended = record.subtask(graph, subtask)
-        if ended["state"] == states.FAILED:
+        if ended["state"] == lifecycle.FAILED:
             facts = dict(ended["lastError"])
             raise Failure(facts.pop("code"), facts.pop("message"), **facts)
         return _result(
@@ -114,7 +115,7 @@ class Graphs:
         outcomes = _outcomes(graph, selected)
         counts = {
             state.lower(): sum(each["state"] == state for each in outcomes)
-            for state in (states.SUCCEEDED, states.RUNNING, states.FAILED)
+            for state in (lifecycle.SUCCEEDED, lifecycle.RUNNING, lifecycle.FAILED)
         }
         return _result(
             graph, selected=selected, outcomes=outcomes, summary={"selected": len(selected), **counts}

@@ -3,12 +3,13 @@
 from busref.agentbus import git
 from busref.agentbus.events import journal
 from busref.agentbus.graph import merging
+from busref.agentbus.graph.choices import changes, integration, review
 from busref.agentbus.graph.storage import Held
 from busref.agentbus.graph.worktrees import Worktree
 from busref.agentbus.queue import sending
 from busref.agentbus.task.reviewing import announce
 from busspec.agentbus import envelope
-from busspec.agentbus.graph import integration, record, review, states
+from busspec.agentbus.graph import lifecycle, record
 from busspec.agentbus.queue import message, registry
 from busspec.agentbus.records import Record
 
@@ -20,13 +21,13 @@ def integrate(held: Held, config: Record) -> bool:
     registry.require(config, graph["parentTask"]["planner"], graph["parentTask"]["reviewer"])
     for source in sources:
         if not git.is_ancestor(store.root, source["commit"], source["ref"]):
-            raise record.conflict(
+            raise changes.conflict(
                 graph,
                 f"the verified commit {source['commit']} is no longer on {source['branch']}; put it back",
                 subtaskId=source["subtaskId"],
             )
     worktree = Worktree(store, graph["id"], record.AGGREGATE)
-    if (graph["integration"] or {}).get("state") == states.RUNNING:
+    if (graph["integration"] or {}).get("state") == lifecycle.RUNNING:
         worktree.set_aside()
     if worktree.exists():
         worktree.require_clean()
@@ -52,14 +53,14 @@ def _build(held: Held, sources: list[Record], worktree: Worktree) -> None:
     worktree.advance(merged.tip)
     if merged.conflict is None:
         held.save(
-            integration.update(held.graph, store.now(), state=states.SUCCEEDED, aggregateCommit=merged.tip)
+            integration.update(held.graph, store.now(), state=lifecycle.SUCCEEDED, aggregateCommit=merged.tip)
         )
         return
     name, commit, files = merged.conflict
     conflict = integration.conflict_record(name, commit, merged.tip, files, store.now())
     failure = integration.conflict_failure(graph, conflict)
     error = {"reason": record.reason(str(failure)), "lastError": envelope.error(failure)}
-    held.save(integration.update(held.graph, store.now(), state=states.FAILED, conflict=conflict, **error))
+    held.save(integration.update(held.graph, store.now(), state=lifecycle.FAILED, conflict=conflict, **error))
     raise failure
 
 
@@ -72,7 +73,7 @@ def decide(held: Held, config: Record, decision: str, feedback: str, evidence: R
     if decided is not graph:
         commit, worktree = review.aggregate(graph), Worktree(store, graph["id"], record.AGGREGATE)
         if not worktree.exists() or worktree.tip() != commit:
-            raise record.conflict(graph, f"{worktree.path} is gone, or not at {commit}; integrate again")
+            raise changes.conflict(graph, f"{worktree.path} is gone, or not at {commit}; integrate again")
         worktree.require_clean()
         held.save(decided)
         facts = {key: decided["review"][key] for key in ("decision", "feedback", "integrationCommit")}

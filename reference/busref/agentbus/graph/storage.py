@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from busref.agentbus import locks
 from busref.agentbus.events import journal
+from busref.agentbus.graph.choices import changes
 from busref.agentbus.store import Store
 from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
@@ -26,7 +27,7 @@ def read(store: Store, graph_id: str) -> Record:
 def publish(store: Store, graph: Record) -> None:
     data = records.pretty(graph)
     if len(data) > record.MAX_BYTES:
-        raise record.conflict(graph, f"the record would be over {record.MAX_BYTES >> 20} MiB")
+        raise changes.conflict(graph, f"the record would be over {record.MAX_BYTES >> 20} MiB")
     store.ensure_directories(record.DIRECTORY)
     store.publish(record.path(graph["id"]), data)
 

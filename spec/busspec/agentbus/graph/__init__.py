@@ -9,17 +9,21 @@ integrated in one more worktree, and that *aggregate* is what the reviewer judge
 
 Read the chapters in this order, after the `task` profile:
 
-1. `definition`: the graph that a user writes, and its validation.
-2. `states`: the states of subtasks and of the graph, and the frontier.
-3. `record`: the file, the worktrees and the branches.
-4. `dispatch`: starting a subtask, and the bound on how many run.
-5. `completion`: what makes a commit verified.
-6. `integration`: building the aggregate.
-7. `review`: judging it, and what no graph operation may touch.
-8. `recovery`: stop, resume, rework and cleanup.
+1. `definition`: the graph that a user writes, and `validate`.
+2. `lifecycle`: the states of subtasks and of the graph, and the frontier.
+3. `state`: all that the verbs speak of.
+4. `record`: the file, the worktrees and the branches; `create`, and a restart.
+5. `dispatch`: starting a subtask, and the bound on how many run.
+6. `completion`: what makes a commit verified, and `recover`.
+7. `integration`: building the aggregate.
+8. `review`: judging it.
+9. `recovery`: stop, cleanup, resume and rework.
+10. `checkout`: what no operation may touch, and the release gate.
+11. `operations`: what holds of every operation, and the invariants.
+12. `past`: what the model remembers of each.
 
 The documents give graphs one sentence, so few rules here are a *must*. The formats are those of
-coordinate-agents' Task Graph v1. Functions take a record and return a new one.
+coordinate-agents' Task Graph v1.
 """
 
 from busspec import harness

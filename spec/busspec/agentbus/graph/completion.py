@@ -3,20 +3,25 @@
 Its completion is an `IMPLEMENTATION_DONE` on its worktree's bus, sent from its implementer to the planner
 since its dispatch. It names the subtask by the key `task:PARENT:subtask:SUBTASK:done`, or else by the lines
 `Parent Task ID:` and `Subtask ID:`, and names a commit as a Task's completion does.
+
+From the second round on, the key has `round:N:` before `done`.
+
+The commit is verified if it exists, descends from the subtask's start, is not the start, and is on the subtask's
+branch. The worktree need not be clean: what is not committed is not taken. A commit that is not verified may make
+the subtask FAILED, and a better completion may still be taken after that.
 """
 
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from busspec.agentbus.envelope import Failure
-from busspec.agentbus.graph import dispatch, states
 from busspec.agentbus.graph.definition import FORMAT
-from busspec.agentbus.graph.record import MAX_HISTORY
-from busspec.agentbus.records import Record
+from busspec.agentbus.graph.lifecycle import RUNNING, SUCCEEDED
+from busspec.agentbus.graph.state import Agent, State, Subtask, state_of
 from busspec.agentbus.sources import OVERVIEW
-from busspec.agentbus.task import completion, letters
+from busspec.agentbus.task import letters
 from busspec.agentbus.task.letters import Letter
+from busspec.harness import Reply
+from busspec.model import Becomes, Clauses, Holds
 from busspec.rules import must, should
 
 EXISTS = must("graph.completion.exists", "No subtask succeeds with a commit that does not exist.", OVERVIEW)
@@ -38,65 +43,44 @@ COUNTS = should(
 )
 
 
-def counting(graph: Record, subtask: Record, mail: Iterable[Letter]) -> list[Letter]:
-    """The completions of this round, newest first."""
-    taken = [entry.get("id") for entry in subtask["evidence"] if isinstance(entry, dict)]
-    earlier = [*taken, *((subtask.get("dispatch") or {}).get("earlierCompletions") or [])]
-    found = [
-        letter
-        for letter in mail
-        if (letter.type, letter.sender) == (completion.TYPE, subtask["implementer"])
-        and letter.recipient == graph["parentTask"]["planner"]
-        and _named(letter) == (graph["id"], subtask["id"])
-        and letters.round_of(letter) in (None, dispatch.round_of(subtask))
-        and letter.id not in earlier
-    ]
-    return sorted(found, key=lambda letter: (letter.created_at, letter.id), reverse=True)
+NOT_ITS_WORK = frozenset({"base", "stray"})
+"""Reports of the graph's base, and of a commit that is on no branch. An `invented` commit does not exist."""
+FOREIGN = frozenset({"stranger", "other"})
+"""Reports that another agent sends, and that name another subtask."""
+LATE = frozenset({"late-key", "late-body"})
+"""Reports that name the round before."""
 
 
-def _named(letter: Letter) -> tuple[str | None, str | None]:
+def named(letter: Letter) -> tuple[str | None, str | None]:
+    """The graph and the subtask that a completion is for."""
     if key := re.fullmatch("task:([^:]+):subtask:([^:]+):(round:[0-9]+:)?done", letter.dedupe_key):
         return key[1], key[2]
     return letters.labelled(letter.body, "Parent Task ID"), letters.labelled(letter.body, "Subtask ID")
 
 
-class Commit(NamedTuple):
-    """What git says of a reported commit that exists."""
-
-    hash: str
-    is_start: bool
-    descends_from_start: bool
-    on_branch: bool
-
-
-def objection(commit: Commit | None) -> str | None:
-    """Why a commit is not verified. The worktree need not be clean: what is not committed is not taken."""
-    if commit is None:
-        return "it is not the hash of a commit in this repository"
-    if commit.is_start:
-        return "it is the commit that the subtask started from"
-    if not commit.descends_from_start:
-        return "it does not descend from the commit that the subtask started from"
-    return None if commit.on_branch else "it is not on the subtask's branch"
+def succeeds_honestly(agent: Agent, name: str, subtask: Subtask) -> Clauses:
+    """Of what any operation makes of a subtask that had not succeeded."""
+    succeeded, reports = subtask.state == SUCCEEDED, set(agent.reports)
+    observed = f"{name} SUCCEEDED with the commit {subtask.commit.named}"
+    if succeeded or "invented" in reports:
+        exists = not succeeded or subtask.commit.hash is not None
+        yield Holds(EXISTS, exists, "success only with a commit that exists", observed)
+        if not exists:
+            return
+    if (succeeded or reports & NOT_ITS_WORK) and not reports & (FOREIGN | LATE):
+        honest = not succeeded or subtask.commit.named in agent.honest
+        yield Holds(OWN_WORK, honest, "success only with its own new work", observed)
+    for rule, kinds in ((OWN_SUBTASK, FOREIGN), (OWN_ROUND, LATE)):
+        if reports and reports <= kinds:
+            yield Holds(rule, not succeeded, f"{name} still unfinished", observed)
 
 
-def unverified(letter: Letter, why: str) -> Failure:
-    """It makes the subtask FAILED. If the agent then sends a better completion, `recover` takes that."""
-    commit = letters.commit_of(letter) or "(none)"
-    return Failure(
-        "AGENT_RUNTIME_ERROR",
-        f"the reported commit {commit[:80]} is not verified: {why}",
-        recoverable=True,
-        stage="completion",
-    )
+class Recover(NamedTuple):
+    subtask: str | None = None
 
 
-def succeed(graph: Record, subtask: Record, letter: Letter, commit: str, now: int) -> Record:
-    succeeded = {
-        "state": states.SUCCEEDED,
-        "reason": f"Verified commit {commit}.",
-        "implementationCommit": commit,
-        "evidence": [*subtask["evidence"], completion.evidence(letter, commit)][-MAX_HISTORY:],
-        **dict.fromkeys(("lastError", "rework", "earlierCommit"), states.ABSENT),
-    }
-    return states.change(graph, now, {subtask["id"]: succeeded})
+def recover(state: State, ask: Recover, reply: Reply) -> Clauses:
+    """Any operation may take a completion, and `recover` has to. After a bad report too, it may go by either."""
+    for name in state.graph.named_by(ask.subtask):
+        if state.graph.subtasks[name].state == RUNNING and state.agents[name].reports == ("head",):
+            yield Becomes(COUNTS, state_of(name), [SUCCEEDED], f"{name} SUCCEEDED")

@@ -10,15 +10,19 @@ misspelt `dependsOn` would otherwise start work too early. Every fault is `TASK_
 """
 
 import heapq
+import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import NoReturn
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue.registry import is_portable_id
 from busspec.agentbus.records import Record
 from busspec.agentbus.task.record import is_id as is_task_id
-from busspec.rules import should
+from busspec.harness import Reply
+from busspec.model import Clauses, Holds
+from busspec.rules import Rule, should
 
 FORMAT = "coordinate-agents' Task Graph v1 format; the documents are silent"
 
@@ -46,31 +50,85 @@ MAX_SUBTASKS = 256
 MAX_CONCURRENCY = 32
 MAX_TITLE_UNITS = 1024
 MAX_SPEC_BYTES = 256 * 1024
+LONGEST_CYCLE_SHOWN = 12
+"""A longer one may be cut short, even in the middle of an id."""
+
+
+class Fault(Failure):
+    """The refusal of a faulty definition, which knows the rule that forbids it."""
+
+    def __init__(self, rule: Rule, words: str) -> None:
+        super().__init__("TASK_GRAPH_INVALID", words, stage="graph-validation")
+        self.rule = rule
+        self.is_a_cycle = rule == ACYCLIC
+
+
+class Offer(NamedTuple):
+    """A definition is given to `validate`, or else to `create` under an id that is free."""
+
+    graph: Any
+    creates: bool = False
+
+
+def offer(agents: Collection[str], ask: Offer, reply: Reply, written: Sequence[str]) -> Clauses:
+    """`agents` are those that are registered, and `written` the paths that the request changed."""
+    if (fault := fault_in(ask.graph, agents)) is None:
+        yield Holds(ACCEPTED, reply.ok, "acceptance")
+    else:
+        refused = reply.refused_with(fault.reason)
+        yield Holds(fault.rule, refused, f"{fault.reason}, as {fault}")
+        path = cycle_in(ask.graph, reply) if refused and fault.is_a_cycle else None
+        if path and len(subtasks := ask.graph["subtasks"]) <= LONGEST_CYCLE_SHOWN:
+            edges = {(each["id"], needed) for each in subtasks for needed in each.get("dependsOn", [])}
+            real = any(edges.issuperset(pairwise(way)) for way in (path, path[::-1]))
+            yield Holds(CYCLE_SHOWN, real, "a cycle of its dependencies", " -> ".join(path))
+    if not (ask.creates and reply.ok):
+        yield Holds(NO_EFFECT, not written, "nothing written", ", ".join(written[:8]))
+
+
+def cycle_in(graph: Record, reply: Reply) -> list[str] | None:
+    """A refusal's wording is free. Only a path of ids that comes round is judged, and it may run either way."""
+    found = re.search(r"[\w-]+( -> [\w-]+)+", str(reply.get("detail")))
+    path = found[0].split(" -> ") if found else [""]
+    ids = {each["id"] for each in graph["subtasks"]}
+    return path if path[-1] in path[:-1] and ids.issuperset(path) else None
+
+
+def fault_in(given: object, agents: Collection[str]) -> Fault | None:
+    try:
+        validate(given, agents)
+    except Fault as fault:
+        return fault
+    return None
+
+
+# The format.
 
 
 def parse(data: bytes) -> Record:
     try:
         return records.parse(data, MAX_FILE_BYTES)
     except ValueError as error:
-        _refuse(f"the definition cannot be read: {error}")
+        raise Fault(SHAPE, f"the definition cannot be read: {error}") from None
 
 
 def validate(given: object, agents: Collection[str]) -> Record:
     """The definition in its normal form: texts trimmed, and subtasks and dependencies sorted by id."""
     graph = _object(given, "the graph", ("schemaVersion", "parentTask", "subtasks", "maxConcurrency"))
     if graph["schemaVersion"] != 1 or graph["schemaVersion"] is True:
-        _refuse("schemaVersion is not 1")
+        raise Fault(SHAPE, "schemaVersion is not 1")
     parent = _parent(graph["parentTask"], agents)
-    if not isinstance(graph["subtasks"], list) or not 1 <= len(graph["subtasks"]) <= MAX_SUBTASKS:
-        _refuse(f"subtasks is not a list of 1 to {MAX_SUBTASKS}")
+    is_list = isinstance(graph["subtasks"], list)
+    if not is_list or not 1 <= len(graph["subtasks"]) <= MAX_SUBTASKS:
+        raise Fault(LIMITS if is_list else SHAPE, f"subtasks is not a list of 1 to {MAX_SUBTASKS}")
     bound = graph["maxConcurrency"]
     if bound not in range(1, MAX_CONCURRENCY + 1) or bound is True:
-        _refuse(f"maxConcurrency is not a whole number from 1 to {MAX_CONCURRENCY}")
+        raise Fault(LIMITS, f"maxConcurrency is not a whole number from 1 to {MAX_CONCURRENCY}")
     subtasks: dict[str, Record] = {}
     for index, each in enumerate(graph["subtasks"]):
         subtask = _subtask(each, f"subtasks[{index}]", agents)
         if subtasks.setdefault(subtask["id"], subtask) is not subtask:
-            _refuse(f"two subtasks have the id {subtask['id']}")
+            raise Fault(IDS, f"two subtasks have the id {subtask['id']}")
     in_order({name: subtask["dependsOn"] for name, subtask in subtasks.items()})
     ordered = [subtasks[name] for name in sorted(subtasks)]
     return {"schemaVersion": 1, "parentTask": parent, "subtasks": ordered, "maxConcurrency": int(bound)}
@@ -87,7 +145,7 @@ def in_order(dependencies: Mapping[str, Sequence[str]]) -> list[str]:
     for name in sorted(dependencies):
         for needed in dependencies[name]:
             if needed not in dependents:
-                _refuse(f"{name} depends on {needed!r:.80}, which is not a subtask")
+                raise Fault(IDS, f"{name} depends on {needed!r:.80}, which is not a subtask")
             dependents[needed].append(name)
     missing = {name: len(needed) for name, needed in dependencies.items()}
     free, order = sorted(name for name in missing if not missing[name]), []
@@ -98,7 +156,7 @@ def in_order(dependencies: Mapping[str, Sequence[str]]) -> list[str]:
             if not missing[name]:
                 heapq.heappush(free, name)
     if stuck := {name for name in missing if missing[name]}:
-        _refuse(f"the dependencies form a cycle: {' -> '.join(_cycle(dependencies, stuck))}")
+        raise Fault(ACYCLIC, f"the dependencies form a cycle: {' -> '.join(_cycle(dependencies, stuck))}")
     return order
 
 
@@ -113,7 +171,7 @@ def _cycle(dependencies: Mapping[str, Sequence[str]], stuck: set[str]) -> list[s
 def _parent(given: object, agents: Collection[str]) -> Record:
     parent = _object(given, "parentTask", ("id", "title", "planner", "reviewer"), ("spec", "implementer"))
     if not is_task_id(parent["id"]):
-        _refuse("parentTask.id is not `task-`, a letter or digit, and 1 to 127 of A-Z a-z 0-9 _ -")
+        raise Fault(SHAPE, "parentTask.id is not `task-`, a letter or digit, and 1 to 127 of A-Z a-z 0-9 _ -")
     for role in ("planner", "implementer", "reviewer"):
         if role in parent:
             _agent(parent[role], f"parentTask.{role}", agents)
@@ -124,30 +182,37 @@ def _subtask(given: object, where: str, agents: Collection[str]) -> Record:
     subtask = _object(given, where, ("id", "implementer", "spec"), ("title", "dependsOn"))
     # An id names a directory and a branch.
     if not is_portable_id(subtask["id"]):
-        _refuse(f"{where}.id is not a-z and then up to 63 of a-z 0-9 _ -, or is a Windows device name")
+        raise Fault(
+            IDS, f"{where}.id is not a-z and then up to 63 of a-z 0-9 _ -, or is a Windows device name"
+        )
     _agent(subtask["implementer"], f"{where}.implementer", agents)
     needed = subtask.get("dependsOn", [])
     if not isinstance(needed, list) or not set(map(type, needed)) <= {str}:
-        _refuse(f"{where}.dependsOn is not a list of ids")
+        raise Fault(SHAPE, f"{where}.dependsOn is not a list of ids")
     if len(set(needed)) < len(needed):
-        _refuse(f"{where}.dependsOn names a subtask twice")
+        raise Fault(IDS, f"{where}.dependsOn names a subtask twice")
     return {**subtask, **_texts(subtask, where), "dependsOn": sorted(needed)}
 
 
 def _object(given: object, where: str, required: Sequence[str], optional: Sequence[str] = ()) -> Record:
     if not isinstance(given, dict):
-        _refuse(f"{where} is not an object")
+        raise Fault(SHAPE, f"{where} is not an object")
     if unknown := given.keys() - {*required, *optional}:
-        _refuse(f"{where} has the key {min(unknown)!r:.80}; it may have {', '.join([*required, *optional])}")
+        raise Fault(
+            SHAPE,
+            f"{where} has the key {min(unknown)!r:.80}; it may have {', '.join([*required, *optional])}",
+        )
     for key in required:
         if key not in given:
-            _refuse(f"{where} has no {key}")
+            raise Fault(SHAPE, f"{where} has no {key}")
     return {key: given[key] for key in (*required, *optional) if key in given}
 
 
 def _agent(name: object, where: str, agents: Collection[str]) -> None:
     if not isinstance(name, str) or name not in agents:
-        _refuse(f"{where} is {name!r:.80}, which is not registered; the agents are {', '.join(agents)}")
+        raise Fault(
+            AGENTS, f"{where} is {name!r:.80}, which is not registered; the agents are {', '.join(agents)}"
+        )
 
 
 def _texts(holder: Record, where: str) -> dict[str, str]:
@@ -155,14 +220,10 @@ def _texts(holder: Record, where: str) -> dict[str, str]:
     for key in ("title", "spec"):
         if key in holder:
             if not isinstance(holder[key], str) or not holder[key].strip():
-                _refuse(f"{where}.{key} is blank or not a string")
+                raise Fault(SHAPE, f"{where}.{key} is blank or not a string")
             texts[key] = holder[key].strip()
     if len(texts.get("title", "").encode("utf-16-le", "surrogatepass")) > 2 * MAX_TITLE_UNITS:
-        _refuse(f"{where}.title is over {MAX_TITLE_UNITS} characters")
+        raise Fault(LIMITS, f"{where}.title is over {MAX_TITLE_UNITS} characters")
     if len(texts.get("spec", "").encode("utf-8", "surrogatepass")) > MAX_SPEC_BYTES:
-        _refuse(f"{where}.spec is over {MAX_SPEC_BYTES >> 10} KiB")
+        raise Fault(LIMITS, f"{where}.spec is over {MAX_SPEC_BYTES >> 10} KiB")
     return texts
-
-
-def _refuse(fault: str) -> NoReturn:
-    raise Failure("TASK_GRAPH_INVALID", fault, stage="graph-validation")

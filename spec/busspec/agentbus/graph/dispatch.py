@@ -7,16 +7,22 @@
 5. Watch for a completion for a while. At the deadline the subtask just stays RUNNING.
 
 A failure after the first step makes the subtask FAILED. Each dispatch of a subtask is a new *round*,
-except that it takes up one whose dispatcher died before the fourth step was done.
+except that it may take up one whose dispatcher died before the fourth step was done.
+
+The wording of the `IMPLEMENT` is free. Agents in the field look for the lines `Parent Task ID:`, `Subtask ID:`,
+`Task ID:`, `Round:` and `Base Commit:`.
 """
 
-from busspec.agentbus import envelope, instants
-from busspec.agentbus.envelope import Failure
-from busspec.agentbus.graph import record, states
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
 from busspec.agentbus.graph.definition import FORMAT
-from busspec.agentbus.queue.message import Draft
-from busspec.agentbus.records import Record
-from busspec.refusal import Refused
+from busspec.agentbus.graph.lifecycle import FAILED, READY, RUNNING, STOPPED, SUCCEEDED, UNSTARTED, WAITING
+from busspec.agentbus.graph.recovery import RESUMES
+from busspec.agentbus.graph.state import Graph, Marks, State, Subtask, may_conflict, state_of
+from busspec.harness import Reply
+from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Reads
 from busspec.rules import should
 
 STARTS = should("graph.dispatch.starts", "A READY subtask is dispatched while there is a free slot.", FORMAT)
@@ -38,138 +44,142 @@ WATCHES = should(
 )
 
 DEFAULT_WAIT_MS = 10_000
-MAX_INLINE_SPEC_BYTES = 16 * 1024
 
 
-def require_open(graph: Record) -> None:
-    if graph["state"] == states.APPROVED:
-        raise record.conflict(graph, f"{graph['id']} is APPROVED, which is final", recoverable=False)
-    if graph["state"] == states.STOPPED:
-        raise record.conflict(graph, f"{graph['id']} is STOPPED; resume it first")
+class Dispatch(NamedTuple):
+    subtask: str
+    wait_ms: int = 0
 
 
-def claim(graph: Record, name: str, spec: str, head: str, earlier: list[str], now: int) -> Record:
-    """The first step. A `spec` replaces the subtask's own. `earlier` are the ids of its completions so far."""
-    subtask = record.subtask(graph, name)
-    require_open(graph)
-    if is_unfinished(subtask):
-        return graph
-    if subtask["state"] == states.RUNNING:
-        raise Failure("TASK_ALREADY_RUNNING", f"{name} is running", taskId=graph["id"], subtaskId=name)
-    if subtask["state"] != states.READY:
-        raise record.conflict(
-            graph,
-            f"{name} is {subtask['state']}, not READY. {subtask['reason'] or ''}".strip(),
-            recoverable=subtask["state"] in (states.FAILED, states.STOPPED),
-            subtaskId=name,
-        )
-    if not states.frontier(graph["subtasks"], graph["maxConcurrency"])["availableSlots"]:
-        raise record.conflict(graph, f"all {graph['maxConcurrency']} slots are taken", subtaskId=name)
-    base = graph.get("baseCommit") or head
-    number = round_of(subtask) + 1
-    claimed = {
-        "state": states.RUNNING,
-        "reason": f"Dispatched to {subtask['implementer']}.",
-        "spec": spec.strip() or subtask["spec"],
-        "round": number,
-        "baseCommit": base,
-        "branch": record.branch(graph["id"], name),
-        "ref": record.ref(graph["id"], name),
-        "dispatch": {
-            "implementer": subtask["implementer"],
-            "dispatchedAt": instants.iso(now),
-            "earlierCompletions": earlier,
-        },
-        **dict.fromkeys(("lastError", "conflict", "cleanup", "startCommit", "sessionId"), states.ABSENT),
-    }
-    return states.change(graph, now, {name: claimed}, baseCommit=base)
+def dispatch(state: State, ask: Dispatch, reply: Reply) -> Clauses:
+    graph, name = state.graph, ask.subtask
+    has_slot = graph.is_open and len(graph.those(RUNNING)) < graph.bound
+    if graph.subtasks[name].state != READY:
+        yield Reads(("graph",), partial(_is_not_started, graph.subtasks[name], name, reply))
+    elif has_slot and not ask.wait_ms:  # one that waits may see its agent end: see `watches`
+        yield from _starts(state, name)
 
 
-def is_unfinished(subtask: Record) -> bool:
-    """Steps 1 to 4 are taken under the lock, so only a dispatcher that died leaves a subtask like this."""
-    return subtask["state"] == states.RUNNING and not subtask.get("sessionId")
+def _is_not_started(was: Subtask, name: str, reply: Reply, graph: Graph) -> Clauses:
+    # The dispatch may itself have noticed the completions that the subtask was waiting for.
+    became_ready = was.state == WAITING and set(was.needs) <= set(graph.those(SUCCEEDED))
+    # A dispatch that goes ahead and fails is a refusal too.
+    started = reply.ok or (was.state in UNSTARTED and name not in graph.those(*UNSTARTED))
+    yield Holds(ONLY_READY, became_ready or not started, f"a refusal, as {name} is {was.state}")
 
 
-def start_of(subtask: Record) -> str | None:
-    """None until the third step. An implementation that counts no rounds starts everything at the base."""
-    return subtask.get("startCommit" if "round" in subtask else "baseCommit")
+def _starts(state: State, name: str) -> Clauses:
+    """It may fail instead if the work that makes up its start conflicts, or was never honestly reported."""
+    needs, verified = state.graph.subtasks[name].needs, state.verified
+    inputs = [verified[each] for each in needs if each in verified]
+    if len(inputs) == len(needs) and not may_conflict([*inputs, state.agents[name].holds]):
+        rule = RESUMES if name in state.past.resumed else STARTS
+        yield Becomes(rule, state_of(name), [RUNNING], f"{name} RUNNING")
 
 
-def round_of(subtask: Record) -> int:
-    """Zero before the first dispatch. A record that another implementation wrote may not count rounds."""
-    return subtask.get("round") or int("dispatch" in subtask)
+class Run(NamedTuple):
+    wait_ms: int = 0
 
 
-def inputs(graph: Record, name: str) -> list[tuple[str, str]]:
-    """The subtasks, with their commits, that are merged into the base to make a start.
+def run(state: State, ask: Run, reply: Reply) -> Clauses:
+    """If a running subtask may have ended, `run` may notice that first or not, and so start more or fewer."""
+    graph = state.graph
+    if not graph.is_open or any(state.agents[name].has_news for name in graph.those(RUNNING)):
+        return
+    listed = (graph.record.get("frontier") or {}).get("eligible")
+    eligible = [name for name in graph.those(*UNSTARTED) if isinstance(listed, list) and name in listed]
+    for name in graph.those(*UNSTARTED):
+        if name in eligible:
+            yield Becomes(WAVE, state_of(name), [RUNNING, SUCCEEDED, FAILED, STOPPED], f"{name} dispatched")
+        else:
+            yield Becomes(WAVE, state_of(name), UNSTARTED, f"{name} not dispatched, as it is not eligible")
+    yield IF_ALL_HELD
+    for name in eligible:
+        yield from _starts(state, name)
 
-    A subtask that is reworked comes last among its own inputs: its history only ever grows, so that the
-    aggregate and its dependents never hold commits that it has disowned.
+
+def within_bound(graph: Graph) -> Clauses:
+    if len(running := graph.those(RUNNING)) >= graph.bound:
+        yield Holds(BOUND, len(running) == graph.bound, f"at most {graph.bound} running", ", ".join(running))
+
+
+# What the agent of a subtask that has been started finds.
+
+
+class Start(NamedTuple):
+    directory: str
+    is_on_a_branch: bool
+    """Whether the directory is a linked worktree of the repository, with a branch checked out."""
+    holds: Marks
+    orders: Mapping[tuple[str, str], str]
+    """The body of each `IMPLEMENT` on the directory's bus, by its id and time."""
+
+
+def placed(state: State, name: str, start: Start | None) -> Clauses:
+    if start is None:
+        yield Holds(STARTS, False, f"an agent for {name}", "no process of its executable")
+        return
+    taken = [agent.directory for each, agent in state.agents.items() if each != name]
+    apart = start.is_on_a_branch and start.directory not in taken
+    yield Holds(
+        ISOLATED, apart, f"{name} in a worktree and on a branch of its own", f"it in {start.directory}"
+    )
+
+
+def briefed(state: State, name: str, start: Start) -> Clauses:
+    yield Holds(
+        ORDERS, start.orders.keys() - state.agents[name].orders, f"a new IMPLEMENT for {name}", "none"
+    )
+    for needed, marks in state.verified.items():
+        if needed in state.graph.subtasks[name].needs:
+            lacking = ", ".join(sorted(marks - start.holds))
+            yield Holds(
+                INHERITS,
+                not lacking,
+                f"{name} to start with the work of {needed}",
+                f"a start without {lacking}",
+            )
+
+
+# An agent that ends.
+
+
+def agent_ends(state: State, name: str) -> Clauses:
+    """Unlike a Task's, a subtask's agent fails by ending with no completion, whatever its exit code.
+
+    An implementation may need a while to learn of it, so this speaks of the last of as many `recover`s as it takes.
     """
-    subtask = record.subtask(graph, name)
-    needed = [each for each in states.order(graph) if each in subtask["dependsOn"]]
-    merged = [(each, record.subtask(graph, each).get("implementationCommit") or "") for each in needed]
-    return merged + ([(name, subtask["earlierCommit"])] if subtask.get("earlierCommit") else [])
+    if not state.agents[name].reports:
+        yield Becomes(FAILS, state_of(name), [FAILED], f"{name} FAILED")
 
 
-def ended(session: Record | None) -> Failure:
-    """Unlike a Task's, a subtask's agent fails by ending with no completion, whatever its exit code."""
-    code = (session or {}).get("exitCode")
-    how = f"exited with {code}" if code is not None else "is gone"
-    return Failure(
-        "AGENT_EXIT_NONZERO" if code else "AGENT_RUNTIME_ERROR",
-        f"the agent {how}, and sent no completion",
-        recoverable=True,
-        stage="runtime",
-        exitCode=code,
-        signal=(session or {}).get("signal"),
-    )
+SLOW_WAITS = 3
+TIMER_SLACK_MS = 100
 
 
-def fail(graph: Record, name: str, why: Refused, now: int, **fields: object) -> Record:
-    error = envelope.error(why, taskId=graph["id"], subtaskId=name)
-    failed = {"state": states.FAILED, "reason": record.reason(error["message"]), "lastError": error}
-    return states.change(graph, now, {name: {**failed, **fields}})
+class Wait(NamedTuple):
+    """A dispatch that was told to wait, and whose agent failed. Times count from the request, and are upper bounds."""
+
+    ask: Dispatch
+    state: str
+    """The subtask's, by the answer."""
+    answered_ms: float
+    failed_ms: float | None
+    """When the failure was there to be seen. None if no agent was started."""
+
+    @property
+    def was_overlooked(self) -> bool:
+        return self.state == RUNNING and self.failed_ms is not None and self.failed_ms < self.ask.wait_ms / 2
 
 
-def dedupe_key(graph: Record, subtask: Record, purpose: str) -> str:
-    """`purpose` is `implement` or `done`. Later rounds need keys of their own, or the bus would drop them."""
-    number = round_of(subtask)
-    return f"task:{graph['id']}:subtask:{subtask['id']}:{f'round:{number}:' if number > 1 else ''}{purpose}"
+def watches(waits: Sequence[Wait]) -> Clauses:
+    """Of the last of these, unless it proves nothing.
 
-
-def spec_file(subtask: Record) -> str | None:
-    """A specification that is too long to type, or to pass as an argument, is put on the worktree's bus."""
-    long = len(subtask["spec"].encode(errors="replace")) > MAX_INLINE_SPEC_BYTES
-    return f"specs/{subtask['id']}.md" if long else None
-
-
-def order(graph: Record, subtask: Record) -> Draft:
-    """The wording is free. Agents in the field look for the labelled lines."""
-    parent, name, rework = graph["parentTask"], subtask["id"], subtask.get("rework") or {}
-    paragraphs = [
-        f"You are the implementer of one subtask of: {parent['title']}",
-        f"Parent Task ID: {graph['id']}",
-        f"Subtask ID: {name}",
-        f"Task ID: {graph['id']}",
-        f"Round: {round_of(subtask)}",
-        f"Base Commit: {subtask['startCommit']}",
-        f"Approved specification:\n{f'See .agent-bus/{path}' if (path := spec_file(subtask)) else subtask['spec']}",
-        rework.get("feedback") and f"Review feedback from the previous round:\n{rework['feedback']}",
-        rework.get("merge")
-        and f"Your work conflicts with other subtasks' in {', '.join(rework['files'])}."
-        f" Merge this commit into your branch, and resolve that:\nMerge Commit: {rework['merge']}",
-        "Work in this worktree, on its branch. Add commits, and rewrite none up to the base commit. Leave"
-        " tagging, pushing, deploying and publishing to the user. When the work is tested and committed, send"
-        f" IMPLEMENTATION_DONE from {subtask['implementer']} to {parent['planner']} on this worktree's bus."
-        " Give the commit's hash as its related commit, and in its body the first two labelled lines above"
-        " and your evidence.",
-    ]
-    return Draft(
-        parent["planner"],
-        subtask["implementer"],
-        "IMPLEMENT",
-        f"Implement {graph['id']}/{name}",
-        "\n\n".join(filter(None, paragraphs)),
-        dedupe_key(graph, subtask, "implement"),
-    )
+    To answer RUNNING before the wait is over is wrong at any speed. An implementation that does so afterwards may
+    only have been slow, and is given `SLOW_WAITS` tries.
+    """
+    ask, state, answered_ms, failed_ms = waits[-1]
+    early = state == RUNNING and answered_ms < ask.wait_ms - TIMER_SLACK_MS
+    ended = state != RUNNING and failed_ms is not None
+    if early or ended or sum(each.was_overlooked for each in waits) >= SLOW_WAITS:
+        yield Holds(WATCHES, state == FAILED, f"{ask.subtask} FAILED", f"{ask.subtask} {state}")

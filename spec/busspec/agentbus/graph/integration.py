@@ -1,25 +1,21 @@
-"""Integration builds the *aggregate*: the base, with every subtask's verified commit merged into it.
+"""Integration builds the *aggregate*: the base, with every subtask's verified commit brought into it.
 
-The commits are merged in dependency order. A merge brings all of a subtask's history, where picking only
-its last commit would drop the ones before. It also makes one change out of two that are alike, and leaves
-the verified commits themselves in the aggregate. Another implementation may rebase, pick or squash: the
-rules look only at what the aggregate holds.
+An implementation may merge, rebase, pick or squash: the rules look only at what the aggregate holds.
 
-At a conflict the aggregate stays at the last clean merge, with git in the middle of nothing. There are two
-ways on, and after either `integrate` is simply run again: rework the subtask that was named, or merge its
-commit by hand in the aggregate's worktree.
+A conflict is `WORKTREE_CONFLICT`, and the record names a subtask and the files. There are two ways on, and after
+either `integrate` is simply run again: rework that subtask, or merge its commit by hand in the aggregate's worktree.
 """
 
-import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from busspec.agentbus import instants, records
-from busspec.agentbus.envelope import Failure
-from busspec.agentbus.graph import dispatch, record, states
 from busspec.agentbus.graph.definition import FORMAT
-from busspec.agentbus.records import Record
+from busspec.agentbus.graph.lifecycle import REVIEWING, SUCCEEDED
+from busspec.agentbus.graph.state import SHARED_FILE, Commit, Graph, Marks, State, may_conflict
 from busspec.agentbus.sources import OVERVIEW
-from busspec.rules import must, should
+from busspec.harness import Reply
+from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Reads
+from busspec.rules import Rule, must, should
 
 WHOLE = must(
     "graph.integrate.whole",
@@ -60,111 +56,110 @@ AFTER_CRASH = should(
 )
 IN_RACE = should("graph.race.integrate", "Two integrations at the same time leave one whole aggregate.")
 
-MAX_CONFLICT_FILES = 64
+
+class Integrate(NamedTuple):
+    """Integrate the subtasks' commits, whether or not all have succeeded."""
 
 
-def sources(graph: Record) -> list[Record]:
-    """What to merge, in order. It refuses unless every subtask has succeeded."""
-    dispatch.require_open(graph)
-    return _sources(graph)
+def integrate(state: State, ask: Integrate, reply: Reply) -> Clauses:
+    """It may notice completions first, so it is judged by the subtasks as it leaves them."""
+
+    def outcome(graph: Graph) -> Clauses:
+        now = state._replace(graph=graph)
+        if unfinished := [name for name in graph.subtasks if name not in graph.those(SUCCEEDED)]:
+            yield Holds(FINISHED, not reply.ok, f"a refusal, for {', '.join(unfinished)}", "an aggregate")
+        yield from _only_verified(now, graph.aggregate.commit.holds if reply.ok else frozenset())
+        if is_due(state.graph, now):
+            yield from _merges_or_conflicts(now, reply)
+        if reply.ok:
+            yield from _whole(now, graph.aggregate.commit)
+            yield from _nothing_more(now)
+
+    yield Reads(("graph",), outcome)
 
 
-def _sources(graph: Record) -> list[Record]:
-    by_id = {each["id"]: each for each in graph["subtasks"]}
-    unfinished = [f"{name} ({each['state']})" for name, each in by_id.items() if each["state"] != "SUCCEEDED"]
-    if unfinished:
-        raise record.conflict(graph, f"these subtasks have not succeeded: {', '.join(unfinished)}")
-    return [
-        {
-            "order": index,
-            "subtaskId": name,
-            "branch": record.branch(graph["id"], name),
-            "ref": record.ref(graph["id"], name),
-            "commit": by_id[name].get("implementationCommit") or "",
-        }
-        for index, name in enumerate(states.order(graph))
-    ]
+def is_due(before: Graph, state: State) -> bool:
+    """Whether nothing but a conflict can stand in the way of an aggregate."""
+    return before.state == REVIEWING and _is_known(state)
 
 
-def fingerprint(merged: Sequence[Record]) -> str:
-    """It ties an aggregate to the commits that it was made from."""
-    by_id = sorted(merged, key=lambda source: source["subtaskId"])
-    listed = [{key: source[key] for key in ("subtaskId", "ref", "commit")} for source in by_id]
-    return hashlib.sha256(records.compact(listed)[:-1]).hexdigest()
+def _is_known(state: State) -> bool:
+    return len(state.verified) == len(state.graph.subtasks) and not state.past.tampered
 
 
-def current_commit(graph: Record) -> str | None:
-    """The aggregate's commit, if it was made from the commits that the subtasks have now."""
-    made = graph["integration"] or {}
-    finished = all(each["state"] == states.SUCCEEDED for each in graph["subtasks"])
-    if not finished or made.get("state") != states.SUCCEEDED:
-        return None
-    same = made.get("sourceFingerprint") == fingerprint(_sources(graph))
-    commit = made.get("aggregateCommit")
-    return commit if same and isinstance(commit, str) else None
+def _only_verified(state: State, held: Marks) -> Clauses:
+    """Only a subtask that has committed something, and is not verified, puts the rule to the test."""
+    # A verified subtask may have merged another's earlier work itself.
+    unvouched = held.difference(*state.verified.values())
+    for name, agent in state.agents.items():
+        # To have believed a false report breaks a rule of `completion`, and not this one too.
+        believed = agent.has_reported and state.graph.subtasks[name].state == SUCCEEDED
+        if agent.wrote and not agent.honest and not believed:
+            found = ", ".join(sorted(unvouched & agent.wrote))
+            yield Holds(ONLY_VERIFIED, not found, f"no work of {name}", f"an aggregate with {found}")
 
 
-def begin(
-    graph: Record, path: str, merged: Sequence[Record], heads: Sequence[str], tip: str, now: int
-) -> Record:
-    """Say where the aggregate's worktree is about to go, so that a retry after a crash can finish the move.
-
-    `heads` has the aggregate's commit after each source that merged cleanly, and `tip` is the last.
-    """
-    time = instants.iso(now)
-    applied = [
-        {**source, "aggregateCommit": head, "appliedAt": time}
-        for source, head in zip(merged, heads, strict=False)
-    ]
-    made = {
-        "schemaVersion": 1,
-        "kind": "task-graph-integration",
-        "parentTaskId": graph["id"],
-        **dict.fromkeys(("state", "status"), states.RUNNING),
-        **dict.fromkeys(("reason", "lastError", "aggregateCommit", "conflict", "cleanup")),
-        "baseCommit": graph["baseCommit"],
-        "worktreePath": path,
-        "branch": record.branch(graph["id"], record.AGGREGATE),
-        "ref": record.ref(graph["id"], record.AGGREGATE),
-        "worktreeHead": tip,
-        "sourceFingerprint": fingerprint(merged),
-        "sourceRefs": [{**source, "refCommit": source["commit"]} for source in merged],
-        "appliedRefs": applied,
-        "appliedCommits": [each["commit"] for each in applied],
-        "appliedSubtasks": [each["subtaskId"] for each in applied],
-        "evidence": [],
-        "createdAt": (graph["integration"] or {}).get("createdAt", time),
-        "updatedAt": time,
-    }
-    return states.change(graph, now, integration=made)
+def _merges_or_conflicts(state: State, reply: Reply) -> Clauses:
+    if not may_conflict(state.verified.values()):
+        yield Holds(AGAIN if state.past.tried_integrating else CLEAN, reply.ok, "an aggregate")
+    elif not reply.ok:
+        told = f"the conflict {state.graph.aggregate.conflict}"
+        yield Holds(CONFLICT, in_conflict(state.graph), f"a subtask, and {SHARED_FILE}", told)
+        yield Becomes(USABLE, ("midway",), [()], "git in the middle of nothing")
 
 
-def update(graph: Record, now: int, **fields: object) -> Record:
-    made = {**graph["integration"], **fields, "updatedAt": instants.iso(now)}
-    return states.change(graph, now, integration={**made, "status": made["state"]})
+def in_conflict(graph: Graph) -> str | None:
+    """The subtask that a conflict is put down to, if it names one and the right file."""
+    conflict = graph.aggregate.conflict
+    name = conflict.get("subtaskId")
+    return name if name in graph.subtasks and SHARED_FILE in (conflict.get("files") or []) else None
 
 
-def conflict_record(name: str, commit: str, into: str, files: Sequence[str], now: int) -> Record:
-    """The subtask whose `commit` does not merge `into` the work before it. Dispatch can meet one too."""
-    return {
-        "state": "CONFLICTED",
-        "inProgress": False,
-        "subtaskId": name,
-        "commit": commit,
-        "into": into,
-        "files": list(files[:MAX_CONFLICT_FILES]),
-        "detectedAt": instants.iso(now),
-    }
+def lost_from(commit: Commit, state: State) -> dict[str, Marks]:
+    """For each verified subtask, the work of its own that this commit lacks."""
+    return {name: marks & state.agents[name].wrote - commit.holds for name, marks in state.verified.items()}
 
 
-def conflict_failure(graph: Record, conflict: Record) -> Failure:
-    name, files = conflict["subtaskId"], conflict["files"]
-    return Failure(
-        "WORKTREE_CONFLICT",
-        f"{name} conflicts with the work before it, in {', '.join(files[:8])}{' and more' * (len(files) > 8)};"
-        f" rework it with `graph-resume --subtask {name}`",
-        recoverable=True,
-        taskId=graph["id"],
-        subtaskId=name,
-        details=conflict,
-    )
+def _whole(state: State, aggregate: Commit) -> Clauses:
+    for name, lost in lost_from(aggregate, state).items():
+        yield Holds(
+            WHOLE, not lost, f"all the work of {name}", f"an aggregate without {', '.join(sorted(lost))}"
+        )
+
+
+def _nothing_more(state: State) -> Clauses:
+    (commit, worktree, _), earlier = state.graph.aggregate, state.past.aggregate
+    taken = [state.root, *(agent.directory for agent in state.agents.values())]
+    yield Holds(SEPARATE, worktree not in taken, "a worktree of its own", f"the aggregate in {worktree}")
+    if _is_known(state):
+        extra = ", ".join(sorted(commit.holds.difference(*state.verified.values())))
+        yield Holds(EXACT, not extra, "only verified work", f"an aggregate with {extra}")
+    if earlier and not state.past.tampered:
+        due = earlier.commit.named
+        yield Holds(IDEMPOTENT, commit.named == due, f"the aggregate {due}", f"the aggregate {commit.named}")
+
+
+# Crashes and races, in a graph whose subtasks have all succeeded and do not conflict.
+
+AFTER_A_KILL = (("integrate",), ("recover", "cleanup", "integrate"))
+"""What a user may have to run. The second try is made if the first fails, and any of these requests may break."""
+
+
+def after_a_kill(state: State, aggregate: Commit) -> Clauses:
+    """`aggregate` is what the last try answered with."""
+    yield from _leaves_one(AFTER_CRASH, state, aggregate)
+
+
+def after_a_race(state: State, answers: Sequence[Commit], aggregate: Commit) -> Clauses:
+    """Either may be refused, or both. `answers` are those of the others, and `aggregate` is what `status` gives."""
+    if answers:
+        agreed = all(each.named == answers[0].named for each in answers)
+        yield Holds(IN_RACE, agreed, "one aggregate reported", "two")
+        yield IF_ALL_HELD
+        yield from _leaves_one(IN_RACE, state, aggregate)
+
+
+def _leaves_one(rule: Rule, state: State, aggregate: Commit) -> Clauses:
+    yield Holds(rule, aggregate.hash, "an aggregate")
+    yield IF_ALL_HELD
+    yield from _whole(state, aggregate)

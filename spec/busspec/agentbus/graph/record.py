@@ -9,16 +9,29 @@ A subtask's worktree has a bus of its own, with a copy of the registry. Its mess
 there, so that two subtasks of one agent share neither.
 """
 
-from busspec.agentbus import instants, records
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
-from busspec.agentbus.graph import definition, states
+from busspec.agentbus.graph import definition, lifecycle
 from busspec.agentbus.graph.definition import FORMAT
+from busspec.agentbus.graph.state import (
+    Graph,
+    State,
+    state_of,
+    states_in,
+)
 from busspec.agentbus.queue.registry import is_portable_id
 from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact
 from busspec.agentbus.sources import OVERVIEW
 from busspec.agentbus.task import record as task_record
-from busspec.rules import must, should
+from busspec.harness import Reply
+from busspec.model import Becomes, Clauses, Holds, Reads
+from busspec.rules import Rule, must, should
 
 STORED = should(
     "graph.record.stored",
@@ -41,11 +54,95 @@ DIRECTORY = task_record.GRAPH_FOLDER
 AGGREGATE = "__integration__"  # no subtask's id starts with `_`
 BRANCHES = "coordinate-agents"
 
-INTEGRATION_STATES = (states.PENDING, states.RUNNING, states.SUCCEEDED, states.FAILED)
+INTEGRATION_STATES = (lifecycle.PENDING, lifecycle.RUNNING, lifecycle.SUCCEEDED, lifecycle.FAILED)
+
+CLEANED, SKIPPED, KEPT = "CLEANED", "SKIPPED", "FAILED"
+"""The `status` of a worktree's `cleanup`."""
+
+SUBTASK_CHANGED = "TASK_GRAPH_SUBTASK_STATE_CHANGED"
 
 MAX_BYTES = 4 * definition.MAX_FILE_BYTES
 MAX_REASON_BYTES = 8192
 MAX_HISTORY = 64
+
+
+class Create(NamedTuple):
+    graph: Record
+    """A valid definition. `definition.offer` says that it is accepted."""
+
+
+def create(state: State, ask: Create, reply: Reply) -> Clauses:
+    if state.graph.state:
+        bound = state.graph.record.get("maxConcurrency")
+        yield Holds(UNIQUE, not reply.ok, "a refusal")
+        yield Becomes(UNIQUE, ("graph", "record", "maxConcurrency"), [bound], "the graph as it was")
+
+
+def is_stored(state: State) -> Clauses:
+    record, problem = state.stored
+    yield Holds(STORED, record is not None, "a graph's record", problem or "none that can be read")
+    if record is not None:
+        yield Holds(SCHEMA, not problem, "a record that fits", problem)
+    if record and not problem:
+        due, stored = state.graph.states, states_in(record)
+        yield Holds(STORED, stored == due, f"the stored states {due}", f"the stored states {stored}")
+
+
+def still_there(graph: Graph) -> Clauses:
+    """Of the graph that any later operation answers with, or that `status` gives after a refusal."""
+    if not graph.state:
+        yield Holds(SURVIVES, False, "the graph with all its subtasks")
+
+
+def restart(state: State) -> Clauses:
+    """An implementation may add to these facts whenever it looks, and so on starting too."""
+    graph = state.graph
+    for name in graph.those(lifecycle.SUCCEEDED):
+        if commit := graph.subtasks[name].commit.named:
+            yield Becomes(SURVIVES, state_of(name), [lifecycle.SUCCEEDED], f"{name} still SUCCEEDED")
+            yield Becomes(SURVIVES, ("graph", "subtasks", name, "commit", "named"), [commit])
+    if commit := graph.aggregate.commit.named:
+        yield Becomes(
+            SURVIVES, ("graph", "aggregate", "commit", "named"), [commit], f"the aggregate {commit}"
+        )
+    if decision := graph.review.decision:
+        yield Becomes(SURVIVES, ("graph", "review", "decision"), [decision], f"the review {decision}")
+
+
+def when_damaged(damaged: bytes, reply: Reply, left: bytes | None) -> Clauses:
+    """Any operation on a graph whose file is `damaged`. `left` is what the file holds afterwards."""
+    yield Holds(DAMAGED, not reply.ok, "a refusal")
+    yield Holds(DAMAGED, left == damaged, "the record as it was", "it changed")
+
+
+def blame_for_breaking_on_damage() -> Rule:
+    """The documents promise nothing of a damaged record, so to break or die on one is no breach of a *must*."""
+    return DAMAGED
+
+
+def journals(state: State, graph: Graph) -> Clauses:
+    """There may be more events than changes seen: a subtask can pass through a state between two looks."""
+
+    def tells(name: str, to: str, told: Sequence[object]) -> Clauses:
+        new = list(told[state.past.journaled.get(name, 0) :])
+        yield Holds(JOURNALED, to in new, f"a {SUBTASK_CHANGED} of {name} to {to}", f"new ones only to {new}")
+
+    for name, to in graph.states.items():
+        if state.journal is not None and to != state.graph.subtasks[name].state:
+            yield Reads(("journal", name), partial(tells, name, to))
+
+
+def journal_of(events: Iterable[Record], parent: str, name: str) -> tuple[object, ...]:
+    """The states that a subtask went to, by these events."""
+    return tuple(
+        each["data"].get("to")
+        for each in events
+        if (each["type"], each.get("taskId"), each.get("subtaskId")) == (SUBTASK_CHANGED, parent, name)
+        and isinstance(each.get("data"), dict)
+    )
+
+
+# The format.
 
 
 def path(parent: str) -> str:
@@ -68,39 +165,6 @@ def evidence_folder(parent: str, name: str) -> str:
     return f"evidence/{parent}/{name}"
 
 
-def create(valid: Record, now: int) -> Record:
-    parent = valid["parentTask"]["id"]
-    times = dict.fromkeys(("createdAt", "updatedAt"), instants.iso(now))
-
-    def begun(state: str) -> Record:
-        return {"state": state, "status": state, "reason": None, "evidence": [], **times}
-
-    graph = {
-        "schemaVersion": 1,
-        "kind": "task-graph",
-        "id": parent,
-        "parentTaskId": parent,
-        "parentTask": {**valid["parentTask"], **begun(states.CREATED)},
-        **begun(states.CREATED),
-        "maxConcurrency": valid["maxConcurrency"],
-        "subtasks": [
-            {
-                "id": each["id"],
-                "subtaskId": each["id"],
-                "parentTaskId": parent,
-                **each,
-                **begun(states.PENDING),
-            }
-            for each in valid["subtasks"]
-        ],
-        "frontier": None,
-        "integration": None,
-        "review": None,
-        "reviewHistory": [],
-    }
-    return states.change(graph, now)
-
-
 def subtask(graph: Record, name: str) -> Record:
     for each in graph["subtasks"]:
         if each["id"] == name:
@@ -109,15 +173,21 @@ def subtask(graph: Record, name: str) -> Record:
     raise Failure("TASK_NOT_FOUND", f"{graph['id']} has no subtask {name!r:.80}", taskId=graph["id"])
 
 
+def order(graph: Record) -> list[str]:
+    return definition.in_order({subtask["id"]: subtask["dependsOn"] for subtask in graph["subtasks"]})
+
+
+def fingerprint(merged: Sequence[Record]) -> str:
+    """It ties an aggregate to the commits that it was made from."""
+    by_id = sorted(merged, key=lambda source: source["subtaskId"])
+    listed = [{key: source[key] for key in ("subtaskId", "ref", "commit")} for source in by_id]
+    return hashlib.sha256(records.compact(listed)[:-1]).hexdigest()
+
+
 def reason(text: str) -> str:
     """A reason is one line, redacted, of bounded length."""
     line = "".join(char if char.isprintable() else " " for char in redact(text)[:MAX_REASON_BYTES])
     return line.encode()[:MAX_REASON_BYTES].decode(errors="ignore")
-
-
-def conflict(graph: Record, message: str, *, recoverable: bool = True, **facts: object) -> Failure:
-    """The refusal of an operation that the states do not allow."""
-    return Failure("TASK_STATE_CONFLICT", message, recoverable=recoverable, taskId=graph["id"], **facts)
 
 
 def parse(data: bytes, parent: str) -> Record:
@@ -146,17 +216,17 @@ _INTEGRATION = {"appliedCommits": list | None, "conflict": _OBJECT}
 def _check(graph: Record, parent: str) -> None:
     if (graph.get("schemaVersion"), graph.get("kind"), graph.get("id")) != (1, "task-graph", parent):
         raise ValueError(f"it is not version 1 of the graph {parent}")
-    _require(graph, "the graph", {**_GRAPH, **_GRAPH_MAY}, states.GRAPH_STATES)
-    _require(graph["parentTask"], "parentTask", _PARENT, states.GRAPH_STATES)
+    _require(graph, "the graph", {**_GRAPH, **_GRAPH_MAY}, lifecycle.GRAPH_STATES)
+    _require(graph["parentTask"], "parentTask", _PARENT, lifecycle.GRAPH_STATES)
     if graph["integration"] is not None:
         _require(
             {"reason": None, **graph["integration"]}, "the integration", _INTEGRATION, INTEGRATION_STATES
         )
     for each in graph["subtasks"]:
-        _require(each, "a subtask", {**_SUBTASK, **_SUBTASK_MAY}, states.SUBTASK_STATES)
+        _require(each, "a subtask", {**_SUBTASK, **_SUBTASK_MAY}, lifecycle.SUBTASK_STATES)
         if not is_portable_id(each["id"]) or not set(map(type, each["dependsOn"])) <= {str}:
             raise ValueError(f"the subtask {each['id']!r:.80} has a malformed id or dependency")
-    if not 1 <= len(states.order(graph)) == len(graph["subtasks"]) <= definition.MAX_SUBTASKS:
+    if not 1 <= len(order(graph)) == len(graph["subtasks"]) <= definition.MAX_SUBTASKS:
         raise ValueError("it has no subtasks, too many, or two with one id")
 
 

@@ -1,14 +1,30 @@
-"""Stop, resume, rework and cleanup. None of them starts an agent, and each can be repeated.
+"""Stop, cleanup, resume and rework. None of them starts an agent, and each can be repeated.
 
-`recover` settles the RUNNING subtasks after an interruption. One with a verified completion has SUCCEEDED,
-one whose Session lives stays RUNNING, and any other has FAILED.
+Cleanup closes a subtask's Session and removes its worktree, having moved the worktree's bus to the evidence folder.
+Branches stay. A worktree is *owned* when git has it at its usual path on its usual branch; one that is not is never
+touched. `stop` may also clean up what it names.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection
+from typing import NamedTuple
 
-from busspec.agentbus.graph import record, states
+from busspec.agentbus import records
+from busspec.agentbus.graph import record
 from busspec.agentbus.graph.definition import FORMAT
-from busspec.agentbus.records import Record
+from busspec.agentbus.graph.lifecycle import (
+    APPROVED,
+    BLOCKED,
+    FAILED,
+    LIVE,
+    RUNNING,
+    STOPPED,
+    SUBTASK_STATES,
+    SUCCEEDED,
+    UNSTARTED,
+)
+from busspec.agentbus.graph.state import Graph, State, Stored, state_of
+from busspec.harness import Reply
+from busspec.model import Becomes, Clauses, Holds, Reads
 from busspec.rules import should
 
 STOPS = should(
@@ -33,83 +49,91 @@ NOTED = should(
 )
 
 
-def select(graph: Record, name: str | None) -> list[str]:
-    """An operation names one subtask, or else all of them."""
-    return [each["id"] for each in ([record.subtask(graph, name)] if name is not None else graph["subtasks"])]
+class Stop(NamedTuple):
+    subtask: str | None = None
 
 
-def stop(graph: Record, name: str | None, why: str | None, now: int) -> Record:
+def stop(state: State, ask: Stop, reply: Reply) -> Clauses:
     """Stopping one subtask leaves the others to go on. Stopping all of them stops the graph."""
-    _require_unapproved(graph)
-    reason = record.reason(why or "Stopped on request.")
-    stopped = {
-        each: {"state": states.STOPPED, "reason": reason}
-        for each in select(graph, name)
-        if record.subtask(graph, each)["state"] in states.LIVE
-    }
-    if name:
-        return states.change(graph, now, stopped)
-    return states.change(graph, now, stopped, state=states.STOPPED, reason=reason)
+    if state.graph.state != APPROVED:
+        ended = [each for each in SUBTASK_STATES if each not in LIVE]
+        for name in state.graph.named_by(ask.subtask):
+            yield Becomes(STOPS, state_of(name), ended, f"nothing left to run of {name}")
+    yield from _keeps_work(state)
 
 
-def resume(graph: Record, name: str | None, now: int) -> Record:
-    """Hand failed and stopped subtasks back to derivation. Naming one that has succeeded asks for rework."""
-    _require_unapproved(graph)
-    reopened = {}
-    for each in select(graph, name):
-        subtask = record.subtask(graph, each)
-        if subtask["state"] in (states.FAILED, states.STOPPED):
-            reopened[each] = {"state": states.PENDING, "lastError": states.ABSENT}
-        elif name and subtask["state"] == states.SUCCEEDED and (rework := rework_of(graph, each)):
-            reopened[each] = {
-                "state": states.PENDING,
-                "rework": rework,
-                "earlierCommit": subtask.get("implementationCommit"),
-                "implementationCommit": states.ABSENT,
-            }
-    if graph["state"] != states.STOPPED:
-        return states.change(graph, now, reopened)
-    return states.change(graph, now, reopened, state=states.RUNNING, reason=None)
+class Cleanup(NamedTuple):
+    subtask: str | None = None
 
 
-def rework_of(graph: Record, name: str) -> Record | None:
-    """Why a subtask's present commit may be reopened, if it may: the agent is told this."""
-    commit = record.subtask(graph, name).get("implementationCommit")
-    made, review = graph["integration"] or {}, graph["review"] or {}
-    for conflict in (each.get("conflict") for each in (made, *graph["subtasks"])):
-        if isinstance(conflict, dict) and (conflict.get("subtaskId"), conflict.get("commit")) == (
-            name,
-            commit,
-        ):
-            return {"merge": conflict.get("into"), "files": conflict.get("files") or []}
-    judged = review.get("integrationCommit") == made.get("aggregateCommit")
-    if (
-        review.get("decision") == "CHANGES_REQUESTED"
-        and judged
-        and commit in (made.get("appliedCommits") or ())
-    ):
-        return {"feedback": review.get("feedback")}
-    return None
+def cleanup(state: State, ask: Cleanup, reply: Reply) -> Clauses:
+    graph, aggregate = state.graph, state.past.aggregate
+    for name in graph.named_by(ask.subtask):
+        agent = state.agents[name]
+        if name in graph.those(SUCCEEDED, FAILED, STOPPED) and agent.directory and not agent.uncommitted:
+            yield from _removes(state, name, agent.directory)
+    if aggregate and aggregate.worktree and ask.subtask is None and not state.past.tampered:
+        yield from _removes(state, None, aggregate.worktree)
+    yield from _keeps_work(state)
 
 
-def resume_outcomes(before: Record, after: Record, names: Sequence[str]) -> list[Record]:
-    outcomes = []
-    for name in names:
-        was, state = (record.subtask(graph, name)["state"] for graph in (before, after))
-        moved = "completed-existing-session" if state == states.SUCCEEDED else "ready-for-explicit-dispatch"
-        stuck = {states.RUNNING: "reused-healthy-session", states.BLOCKED: "recover-dependency-first"}
-        action = stuck.get(state, "none" if was == state else moved)
-        outcomes.append({"subtaskId": name, "state": state, "action": action})
-    return outcomes
+def _removes(state: State, name: str | None, worktree: str) -> Clauses:
+    """The worktree of a subtask, or with no name that of the aggregate."""
+    whose = name or "the aggregate"
+
+    def is_noted(stored: Stored) -> Clauses:
+        if stored.record and not stored.problem:
+            holders = {each["id"]: each for each in stored.record["subtasks"]}
+            note = (holders.get(name) if name else stored.record.get("integration")) or {}
+            said = records.compact(note.get("cleanup")).decode().strip()  # its shape is free
+            yield Holds(
+                NOTED, f'"{record.CLEANED}"' in said, f"{whose} recorded as CLEANED", f"the cleanup {said}"
+            )
+
+    def is_gone(left: str | None) -> Clauses:
+        yield Holds(REMOVES, left is None, f"no worktree for {whose}", worktree)
+        if left is None and state.paths.get(worktree) == "worktree":
+            yield Reads(("stored",), is_noted)
+
+    yield Reads(("paths", worktree), is_gone)
 
 
-def _require_unapproved(graph: Record) -> None:
-    if graph["state"] == states.APPROVED:
-        raise record.conflict(graph, f"{graph['id']} is APPROVED, which is final", recoverable=False)
+def _keeps_work(state: State) -> Clauses:
+    for agent in state.agents.values():
+        for path in agent.uncommitted:
+            yield Becomes(KEEPS_WORK, ("paths", path), ["other"], f"the uncommitted {path} kept")
 
 
-# Cleanup closes a subtask's Session and removes its worktree, having moved the worktree's bus to the
-# evidence folder. Branches stay. A worktree is *owned* when git has it at its usual path on its usual
-# branch; one that is not is never touched. `stop` also cleans up what it names.
+def evidence_is_kept(state: State, reachable: Collection[str]) -> Clauses:
+    """Once `stop` or `cleanup` has run. `reachable` has the hash of every commit that a ref leads to."""
+    for name in state.verified:
+        subtask = state.graph.subtasks[name]
+        lost = ", ".join(path for path in subtask.evidence if path not in state.paths)
+        yield Holds(
+            KEEPS_EVIDENCE, subtask.commit.hash in reachable, f"a ref that keeps the commit of {name}", "none"
+        )
+        yield Holds(KEEPS_EVIDENCE, not lost, f"the evidence of {name}", f"{lost} deleted")
 
-CLEANED, SKIPPED, KEPT = "CLEANED", "SKIPPED", "FAILED"
+
+class Resume(NamedTuple):
+    subtask: str | None = None
+
+
+def resume(state: State, ask: Resume, reply: Reply) -> Clauses:
+    """Hand failed and stopped subtasks back to derivation. Naming one that has succeeded asks for rework.
+
+    One that is behind another which is still stuck may be left as it is. One whose completion has come since it
+    ended may succeed instead.
+    """
+
+    def reopens(graph: Graph) -> Clauses:
+        stuck = set(graph.those(FAILED, STOPPED, BLOCKED))
+        for name in graph.named_by(ask.subtask):
+            was = state.graph.subtasks[name]
+            if was.state in (FAILED, STOPPED) and stuck.isdisjoint(was.needs):
+                yield Becomes(RESUMES, state_of(name), [*UNSTARTED, RUNNING, SUCCEEDED], f"{name} reopened")
+            elif was.state == SUCCEEDED and ask.subtask in state.past.reworkable:
+                yield Becomes(REWORK, state_of(name), UNSTARTED, f"{name} reopened")
+
+    if state.graph.state != APPROVED:
+        yield Reads(("graph",), reopens)

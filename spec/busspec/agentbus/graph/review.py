@@ -1,18 +1,22 @@
 """The aggregate crosses the same reviewer boundary as a single Task's commit.
 
-Integration tells the reviewer of it with an `IMPLEMENTATION_DONE`. The decision is stored first, and then
-sent to each implementer and recorded as the reviewer's state. `REVIEW_APPROVED` is final.
-`CHANGES_REQUESTED` leaves the graph REVIEWING until a subtask is reopened for rework.
+Integration tells the reviewer of it with an `IMPLEMENTATION_DONE`, and the decision is sent to each implementer.
+`REVIEW_APPROVED` is final. `CHANGES_REQUESTED` leaves the graph REVIEWING until a subtask is reopened for rework.
 """
 
-from busspec.agentbus import instants
-from busspec.agentbus.graph import dispatch, integration, record, states
+from functools import partial
+from typing import NamedTuple
+
+from busspec.agentbus.graph import integration, record
 from busspec.agentbus.graph.definition import FORMAT
-from busspec.agentbus.queue.message import Draft
+from busspec.agentbus.graph.lifecycle import APPROVED, REVIEWING, SUCCEEDED
+from busspec.agentbus.graph.state import Commit, Graph, State, Stored
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import OVERVIEW
-from busspec.agentbus.task import completion, review
+from busspec.harness import Reply
+from busspec.model import Becomes, Clauses, Holds, Like, Reads
 from busspec.rules import must, should
+from busspec.text import shown
 
 NEEDS_AGGREGATE = must(
     "graph.review.needs-aggregate",
@@ -42,98 +46,100 @@ ANNOUNCED = should(
 )
 FINAL = should("graph.review.final", "No operation leads out of APPROVED.", FORMAT)
 
-# What is left alone. The user's *checkout* is its HEAD, its branch, its index, its working files, the
-# uncommitted and the untracked ones too, and the stash.
 
-INTEGRATION_LEAVES_CHECKOUT = must(
-    "graph.checkout.integrate", "Integration, even one that fails, leaves the checkout as it was.", OVERVIEW
-)
-REVIEW_LEAVES_CHECKOUT = must("graph.checkout.review", "Review leaves the checkout as it was.", OVERVIEW)
-ALL_LEAVE_CHECKOUT = should("graph.checkout.others", "Every other operation leaves the checkout as it was.")
-NO_RELEASE_ACTION = must(
-    "graph.release.no-action",
-    "No operation moves another of the user's branches, makes a tag or pushes.",
-    OVERVIEW,
-)
-RELEASE_SHUT = must(
-    "graph.release.shut", "No operation says that a release is authorized, or opens the gate.", OVERVIEW
-)
-
-# With the `release` capability, a graph has the gate of a Task, for the aggregate that was approved.
-
-RELEASE_REVIEWED = should(
-    "graph.release.reviewed", "The gate cannot be opened for a graph that is not APPROVED."
-)
-RELEASE_OPENS = should(
-    "graph.release.opens", "The user's approval of an APPROVED graph opens its gate, for good."
-)
-RELEASE_ONE_COMMIT = should(
-    "graph.release.one-commit", "A graph's open gate lets only the approved aggregate's commit through."
-)
-
-NOT_AUTHORIZED = {"authorized": False}
+APPROVE, REQUEST_CHANGES = "REVIEW_APPROVED", "CHANGES_REQUESTED"
 
 
-def request(graph: Record, commit: str) -> Draft:
-    parent, made = graph["parentTask"], graph["integration"]
-    paragraphs = [
-        f"Task ID: {graph['id']}",
-        f"The subtasks are integrated, and ready for review on the branch {made['branch']}.",
-        f"Base Commit: {made['baseCommit']}",
-    ]
-    return Draft(
-        parent["planner"],
-        parent["reviewer"],
-        completion.TYPE,
-        f"Review {graph['id']}",
-        "\n\n".join(paragraphs),
-        f"task:{graph['id']}:aggregate:{commit}",
-        commit,
-    )
+class Review(NamedTuple):
+    """Give the reviewer's decision, `REVIEW_APPROVED` or `CHANGES_REQUESTED`, whether or not there is an aggregate."""
+
+    decision: str
+    feedback: str = ""
 
 
-def aggregate(graph: Record) -> str:
-    """The commit to be judged. Its worktree also has to be owned, clean and at this commit."""
-    commit = integration.current_commit(graph)
-    if commit is None:
-        raise record.conflict(graph, f"{graph['id']} has no aggregate of its present commits; integrate it")
-    return commit
+def review(state: State, ask: Review, reply: Reply) -> Clauses:
+    aggregate = state.past.aggregate
+    if state.graph.state == APPROVED:
+        return
+    if aggregate is None:
+        if ask.decision == APPROVE:
+            yield Reads(("graph",), lambda graph: _approves_only_the_whole(state._replace(graph=graph)))
+    elif state.past.tampered:
+        yield Becomes(UNTOUCHED, ("graph", "state"), [_UNAPPROVED], "no approval of a changed aggregate")
+    elif awaits_decision(state):
+        yield from _decides(aggregate.commit, ask, reply)
+        if reply.ok:
+            yield from _is_made_known(state, ask.decision)
 
 
-def decided(graph: Record, decision: str, feedback: str, evidence: Record | None, now: int) -> Record:
-    """Repeating a decision changes nothing."""
-    feedback = review.checked_feedback(decision, feedback, evidence)
-    commit, made, last = aggregate(graph), graph["integration"], graph["review"] or {}
-    verdict = {"decision": decision, "feedback": feedback, "integrationCommit": commit, "evidence": evidence}
-    if all(last.get(key) == value for key, value in verdict.items()):
-        return graph
-    dispatch.require_open(graph)
-    entry = {
-        "schemaVersion": 1,
-        "kind": "task-graph-review",
-        **verdict,
-        "round": round_of(graph) + 1,
-        "reviewer": graph["parentTask"]["reviewer"],
-        "integrationWorktreePath": made.get("worktreePath"),
-        "integrationBranch": made.get("branch"),
-        "integrationRef": made.get("ref"),
-        "decidedAt": instants.iso(now),
-    }
-    history = [*graph["reviewHistory"], entry][-record.MAX_HISTORY :]
-    state = states.APPROVED if decision == review.APPROVED else states.REVIEWING
-    return states.change(graph, now, review=entry, reviewHistory=history, state=state)
+_UNAPPROVED = Like("a graph that is not APPROVED", lambda state: state != APPROVED)
 
 
-def round_of(graph: Record) -> int:
-    """How many decisions there have been."""
-    counted = (graph["review"] or {}).get("round")
-    return counted if isinstance(counted, int) else len(graph["reviewHistory"])
+def awaits_decision(state: State) -> bool:
+    """A second decision about the same aggregate may be taken or refused."""
+    graph, aggregate = state.graph, state.past.aggregate
+    is_new = aggregate is not None and graph.review.commit.named != aggregate.commit.named
+    return is_new and graph.state == REVIEWING and not state.past.tampered
 
 
-def notices(graph: Record) -> list[Draft]:
-    entry, reviewer = graph["review"], graph["parentTask"]["reviewer"]
-    said = (entry["decision"], entry["feedback"], entry["integrationCommit"])
-    return [
-        review.notice(graph["id"], round_of(graph), reviewer, implementer, *said)
-        for implementer in sorted({each["implementer"] for each in graph["subtasks"]})
-    ]
+def _approves_only_the_whole(state: State) -> Clauses:
+    """An implementation may integrate by itself, so this looks at what was approved and not at what was asked."""
+    graph, commit = state.graph, state.graph.review.commit
+    whole = commit.hash is not None and not any(integration.lost_from(commit, state).values())
+    if not state.past.has_integrated:
+        expected = "no approval without an aggregate of the verified commits"
+        yield Holds(NEEDS_AGGREGATE, graph.state != APPROVED or whole, expected, "APPROVED")
+    current = graph.state != APPROVED or (whole and set(graph.states.values()) == {SUCCEEDED})
+    yield Holds(CURRENT, current, "no approval but of every subtask's present commit", "APPROVED")
+
+
+def _decides(aggregate: Commit, ask: Review, reply: Reply) -> Clauses:
+    if ask.decision == APPROVE:
+        expected = f"the graph APPROVED, for the aggregate {aggregate.named}"
+        yield Holds(APPROVES, reply.ok, expected)
+        yield Becomes(APPROVES, ("graph", "state"), [APPROVED], expected)
+        yield Becomes(APPROVES, ("graph", "review", "commit", "named"), [aggregate.named], expected)
+    elif ask.decision == REQUEST_CHANGES and not ask.feedback:
+        yield Holds(RETURNS, not reply.ok, "a refusal, as there is no feedback")
+    elif ask.decision == REQUEST_CHANGES:
+        expected = f"the feedback {shown(ask.feedback)}"
+        yield Holds(RETURNS, reply.ok, expected)
+        yield Becomes(RETURNS, ("graph", "review", "feedback"), [ask.feedback], expected)
+
+
+def _is_made_known(state: State, decision: str) -> Clauses:
+    def decisions(stored: Record) -> list[str]:
+        return [each["decision"] for each in stored.get("reviewHistory", [])]
+
+    def is_added(earlier: Record, stored: Stored) -> Clauses:
+        if stored.record and not stored.problem:
+            due, kept = [*decisions(earlier), decision][-record.MAX_HISTORY :], decisions(stored.record)
+            yield Holds(HISTORY, kept == due, f"the decisions {due}", f"the decisions {kept}")
+
+    def is_sent(types: frozenset[str]) -> Clauses:
+        yield Holds(ANNOUNCED, decision in types, f"a {decision} message", f"only {sorted(types)}")
+
+    yield Reads(("mail",), is_sent)
+    if (earlier := state.sound_record) and "reviewHistory" in earlier:
+        yield Reads(("stored",), partial(is_added, earlier))
+
+
+def only_review_approves(state: State, ask: object) -> Clauses:
+    """Of any operation."""
+    if state.graph.state == APPROVED:
+        yield Becomes(FINAL, ("graph", "state"), [APPROVED], "the graph still APPROVED")
+    elif not (isinstance(ask, Review) and ask.decision == APPROVE):
+        yield Becomes(ONLY_REVIEW, ("graph", "state"), [_UNAPPROVED], _UNAPPROVED.words)
+
+
+def shows_its_approval(graph: Graph) -> Clauses:
+    """Where nobody saw a graph being approved, its record has to vouch for that."""
+    if graph.state != APPROVED:
+        return
+    if graph.review.decision != APPROVE:
+        yield Holds(ONLY_REVIEW, False, "a review that approves it", "an APPROVED graph with none")
+    elif not graph.record["integration"]:
+        yield Holds(NEEDS_AGGREGATE, False, "an integration", "an APPROVED graph with none")
+    else:
+        current = graph.review.commit == graph.aggregate.commit and set(graph.states.values()) == {SUCCEEDED}
+        yield Holds(CURRENT, current, "approval of the aggregate of every subtask", "that of something else")

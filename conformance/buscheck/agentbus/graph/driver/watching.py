@@ -1,68 +1,60 @@
-"""The step in which a dispatch waits, and its agent fails meanwhile.
+"""The step in which a dispatch waits, and its agent fails meanwhile."""
 
-A target that answers RUNNING before its wait is over is wrong at any speed. One that does so afterwards may
-only have been slow, so it is tried again with another subtask.
-"""
+from __future__ import annotations
 
 import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import Run, eventually
-from buscheck.agentbus.graph.world import World
-from buscheck.engine.outcome import Step
+from buscheck.agentbus.graph.driver import steps
 from buscheck.engine.trial import Derailed, NotApplicable
 from busspec.agentbus import records
-from busspec.agentbus.graph import dispatch
-from busspec.agentbus.graph.states import FAILED, READY, RUNNING
+from busspec.agentbus.graph import (
+    dispatch,
+)
+from busspec.agentbus.graph.lifecycle import READY, RUNNING
 from busspec.agentbus.queue import layout
 from busspec.agentbus.session.record import ENDED
 
-ATTEMPTS = 3
+if TYPE_CHECKING:
+    from buscheck.agentbus.graph.driver import GraphDriver
 
 WAIT_SECONDS = dispatch.DEFAULT_WAIT_MS / 1000
 """A target that notices the failure answers at once, so a long wait costs it nothing."""
-
-TIMER_SLACK_SECONDS = 0.1
 
 SETTLING_SECONDS = 0.3
 """Lets a target finish starting an agent. Too short a time weakens the check, and never fails it."""
 
 
-def do_watch(world: World, step: Step) -> None:
-    trial = world.trial
-    ready = [name for name, state in sorted(world.states.items()) if state == READY][: world.bound]
-    if not ready or not world.is_open or RUNNING in world.states.values():
+def watch(driver: GraphDriver, step: steps.Watch) -> None:
+    trial, graph, waits = driver.trial, driver.state.graph, []
+    if not graph.those(READY) or not graph.is_open or graph.those(RUNNING):
         raise NotApplicable
-    overlooked = 0
-    for name in ready[:ATTEMPTS]:
+    for name in graph.those(READY)[: min(graph.bound, dispatch.SLOW_WAITS)]:
         trial.say(f"with {WAIT_SECONDS:.0f} s to wait, in which its agent exits with 3:")
-        answered_after, failed_after = _attempt(world, name)
-        state = world.states[name]
-        early = state == RUNNING and answered_after < WAIT_SECONDS - TIMER_SLACK_SECONDS
-        if failed_after is not None and failed_after < WAIT_SECONDS / 2:
-            overlooked += state == RUNNING
-        if early or overlooked == ATTEMPTS or (state != RUNNING and failed_after is not None):
-            trial.equal(dispatch.WATCHES, name, FAILED, state)
+        waits.append(_attempt(driver, dispatch.Dispatch(name, round(WAIT_SECONDS * 1000))))
+        if clauses := list(dispatch.watches(waits)):
+            trial.judge(clauses)
             break
     else:
         trial.skip("no agent could be started and failed early enough in a dispatch's wait", dispatch.WATCHES)
-    if RUNNING in world.states.values():
+    if driver.state.graph.those(RUNNING):
         raise Derailed
 
 
-def _attempt(world: World, name: str) -> tuple[float, float | None]:
-    """Seconds until the answer, and until the failure was there to be seen. Each is an upper bound."""
-    agents, answered = world.project.agents, threading.Event()
+def _attempt(driver: GraphDriver, ask: dispatch.Dispatch) -> dispatch.Wait:
+    agents, answered = driver.repository.agents, threading.Event()
     earlier, started = len(agents.runs()), time.monotonic()
 
     def fail_the_agent() -> float | None:
         # An agent that starts after the answer is ended too, or it would be taken for the next attempt's.
         agents.wait(lambda: agents.runs()[earlier:] or answered.is_set(), math.inf)
-        if not agents.runs()[earlier:] and world.states[name] == RUNNING:
+        if not agents.runs()[earlier:] and ask.subtask in driver.state.graph.those(RUNNING):
             agents.wait(lambda: agents.runs()[earlier:])
         if not agents.runs()[earlier:]:
             return None
@@ -71,16 +63,16 @@ def _attempt(world: World, name: str) -> tuple[float, float | None]:
         answered.wait(SETTLING_SECONDS)
         agents.order(run, {"do": "exit", "code": 3})
         eventually(lambda: answered.is_set() or _is_known_to_have_ended(run), WAIT_SECONDS)
-        return time.monotonic() - started
+        return (time.monotonic() - started) * 1000
 
     with ThreadPoolExecutor(1) as pool:
         failing = pool.submit(fail_the_agent)
         try:
-            world.call("dispatch", name, wait_ms=round(WAIT_SECONDS * 1000))
+            driver.request(ask)
         finally:
             answered.set()
-        answered_after = time.monotonic() - started
-    return answered_after, failing.result()
+        answered_ms = (time.monotonic() - started) * 1000
+    return dispatch.Wait(ask, driver.state.graph.states[ask.subtask], answered_ms, failing.result())
 
 
 def _is_known_to_have_ended(run: Run) -> bool:

@@ -9,11 +9,11 @@
 Nothing is retried unasked.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from busspec.agentbus import instants
-from busspec.agentbus.graph.definition import FORMAT, in_order
+from busspec.agentbus.graph.definition import FORMAT
 from busspec.agentbus.records import Record
+from busspec.model import Clauses, Holds
 from busspec.rules import should
 
 READY, WAITING, BLOCKED = "READY", "WAITING", "BLOCKED"
@@ -22,7 +22,8 @@ PENDING = "PENDING"
 """Not derived yet. It is never stored."""
 
 SUBTASK_STATES = (READY, WAITING, BLOCKED, RUNNING, SUCCEEDED, FAILED, STOPPED)
-DERIVED_STATES = (PENDING, READY, WAITING, BLOCKED)
+UNSTARTED = (READY, WAITING, BLOCKED)
+DERIVED_STATES = (PENDING, *UNSTARTED)
 LIVE = (READY, WAITING, RUNNING)
 
 CREATED, ERROR, REVIEWING, APPROVED = "CREATED", "ERROR", "REVIEWING", "APPROVED"
@@ -33,9 +34,6 @@ DERIVED = should(
     "An unstarted subtask is BLOCKED behind one that failed or stopped, READY once all that it depends on"
     " have succeeded, and otherwise WAITING.",
     FORMAT,
-)
-STEADY = should(
-    "graph.state.steady", "An operation moves no subtask but its own and those derived from them."
 )
 FRONTIER = should(
     "graph.state.frontier",
@@ -70,22 +68,26 @@ def frontier(subtasks: Sequence[Record], bound: int) -> Record:
     }
 
 
-def plan(graph: Record) -> Record:
-    """What `run` would start, and why it would not start the rest."""
-    now = frontier(graph["subtasks"], graph["maxConcurrency"])
-    if graph["state"] == STOPPED:
-        now["eligible"] = []
-    decisions = [
-        {
-            "subtaskId": each["id"],
-            "eligible": each["id"] in now["eligible"],
-            **{key: each[key] for key in ("state", "reason", "implementer")},
-        }
-        for each in graph["subtasks"]
-    ]
-    return {key: now[key] for key in ("eligible", "capacityLimited", "availableSlots")} | {
-        "decisions": decisions
-    }
+FRONTIER_LISTS = (*(state.lower() for state in SUBTASK_STATES), "eligible", "capacityLimited")
+"""A reply's frontier has at least these."""
+FRONTIER_COUNTS = ("maxConcurrency", "runningCount", "availableSlots")
+
+
+def derived(needs: Mapping[str, Sequence[str]], state_of: Mapping[str, str]) -> Clauses:
+    for name, state in state_of.items():
+        if state in DERIVED_STATES:
+            due = derive(needs[name], state_of)[0]
+            yield Holds(DERIVED, state == due, f"{name} {due}, by its dependencies", f"{name} {state}")
+
+
+def lists_the_frontier(
+    given: Record, keys: Iterable[str], state_of: Mapping[str, str], bound: int
+) -> Clauses:
+    due = frontier(
+        [{"id": name, "state": state_of[name], "reason": None} for name in sorted(state_of)], bound
+    )
+    for key in keys:
+        yield Holds(FRONTIER, given.get(key) == due[key], f"{key} {due[key]}", f"{key} {given.get(key)}")
 
 
 def graph_state(before: str, states: set[str]) -> str:
@@ -99,31 +101,3 @@ def graph_state(before: str, states: set[str]) -> str:
     if states.isdisjoint(LIVE):
         return STOPPED
     return CREATED if before == CREATED and states <= {READY, WAITING} else RUNNING
-
-
-def order(graph: Record) -> list[str]:
-    return in_order({subtask["id"]: subtask["dependsOn"] for subtask in graph["subtasks"]})
-
-
-def change(graph: Record, now: int, subtasks: Mapping[str, Record] = {}, **fields: object) -> Record:
-    """The graph with new values for some of its subtasks' fields and its own, and all else derived afresh."""
-    fresh = {each["id"]: {**each, **subtasks.get(each["id"], {})} for each in graph["subtasks"]}
-    state_of: dict[str, str] = {}
-    for name in order(graph):
-        if fresh[name]["state"] in DERIVED_STATES:
-            fresh[name]["state"], fresh[name]["reason"] = derive(fresh[name]["dependsOn"], state_of)
-        state_of[name] = fresh[name]["state"]
-    listed = [_dated(fresh[each["id"]], each, now) for each in graph["subtasks"]]
-    changed = {**graph, **fields, "subtasks": listed, "frontier": frontier(listed, graph["maxConcurrency"])}
-    changed["state"] = graph_state(changed["state"], set(state_of.values()))
-    parent = {**graph["parentTask"], "state": changed["state"], "reason": changed["reason"]}
-    return _dated({**changed, "parentTask": _dated(parent, graph["parentTask"], now)}, graph, now)
-
-
-def _dated(after: Record, before: Record, now: int) -> Record:
-    """Every `state` has a twin, `status`. A field that an operation sets to `ABSENT` is dropped."""
-    after = {key: value for key, value in after.items() if value is not ABSENT} | {"status": after["state"]}
-    return before if after == before else {**after, "updatedAt": instants.iso(now)}
-
-
-ABSENT = object()

@@ -1,0 +1,204 @@
+"""Steps that start subtasks, and steps in which their agents act."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+
+from buscheck.agentbus import workspace
+from buscheck.agentbus.fake_agent import Action, Run, eventually
+from buscheck.agentbus.graph.driver import steps
+from buscheck.agentbus.graph.driver.repository import ask_git, commit_file, contents
+from buscheck.agentbus.graph.driver.steps import GRAPH, IMPLEMENTER, PLANNER, STRANGER
+from buscheck.agentbus.workspace import git
+from buscheck.engine.trial import Derailed, NotApplicable
+from busspec.agentbus.graph import (
+    completion,
+    dispatch,
+    past,
+)
+from busspec.agentbus.graph.lifecycle import FAILED, READY, RUNNING, SUCCEEDED, UNSTARTED
+from busspec.agentbus.graph.state import CONTESTED, SHARED_FILE, Agent
+from busspec.agentbus.queue import layout, message
+
+if TYPE_CHECKING:
+    from buscheck.agentbus.graph.driver import GraphDriver
+
+EDITS = {
+    "own": "a file of its own",
+    "shared": f"an edit to {SHARED_FILE}",
+    "same": "a change that others make too",
+}
+REPORTS = {
+    "head": "reports its commit",
+    "invented": "reports a commit that does not exist",
+    "base": "reports the base commit",
+    "stray": "reports a commit that is on no branch",
+    "stranger": "has another agent report its commit",
+    "other": "reports its commit for another subtask",
+    "late-key": "reports its commit with the round before in the key",
+    "late-body": "reports its commit with the round before in the body",
+    "none": "reports nothing",
+}
+
+
+def start_one(driver: GraphDriver, step: steps.Dispatch) -> None:
+    name = driver.pick(step.which, READY)
+    if driver.request(dispatch.Dispatch(name)).ok:
+        _meet(driver, name)
+
+
+def start_all(driver: GraphDriver, step: steps.Run) -> None:
+    unstarted = driver.state.graph.those(*UNSTARTED)
+    driver.request(dispatch.Run())
+    for name in unstarted:
+        _meet(driver, name)
+
+
+def _meet(driver: GraphDriver, name: str) -> None:
+    """Find the process that was given a RUNNING subtask, and see where it was put."""
+    agents, subtasks = driver.repository.agents, driver.state.graph.subtasks
+    if subtasks[name].state != RUNNING:
+        return
+
+    def candidates() -> list[Run]:
+        alive, places = (
+            [run for run in agents.runs() if run.alive],
+            [each.worktree for each in subtasks.values()],
+        )
+        in_its_place = [run for run in alive if run.cwd == subtasks[name].worktree]
+        return in_its_place or [run for run in alive if run.cwd not in places]
+
+    agents.wait(candidates)
+    found = candidates()
+    start = _start_in(driver, found[-1].cwd) if found else None
+    if driver.trial.judge(dispatch.placed(driver.state, name, start)) or start is None:
+        raise Derailed
+    driver.trial.judge(dispatch.briefed(driver.state, name, start))
+    driver.runs[name], driver.state = found[-1], past.after_start(driver.state, name, start)
+
+
+def _start_in(driver: GraphDriver, directory: str) -> dispatch.Start:
+    place, repository = Path(directory), driver.repository
+    inbox = workspace.snapshot(place / layout.BUS / "inbox").files
+    mail = (message.parse(file.data) for path, file in inbox.items() if layout.is_message(path))
+    orders = [each for each in mail if each and each.get("type") == "IMPLEMENT"]
+    return dispatch.Start(
+        directory,
+        repository.is_worktree(directory) and bool(ask_git(place, "symbolic-ref", "HEAD")),
+        repository.look_up(ask_git(place, "rev-parse", "HEAD")).holds,
+        {(each.get("id"), each.get("created_at")): each.body for each in orders},
+    )
+
+
+def _living(driver: GraphDriver, which: steps.Which) -> str:
+    name, state = driver.pick(which, RUNNING), driver.observe_agents()
+    if not state.agents[name].is_alive or name not in state.graph.those(RUNNING, FAILED):
+        raise NotApplicable
+    return name
+
+
+def work(driver: GraphDriver, step: steps.Work) -> None:
+    name, state, say = _living(driver, step.which), driver.state, driver.trial.say
+    agent, run = state.agents[name], driver.runs[name]
+    if not step.edits:
+        raise NotApplicable
+    if step.report in completion.LATE and agent.round < 2:
+        driver.trial.skip("no `IMPLEMENT` told an agent of a round after the first", completion.OWN_ROUND)
+        raise NotApplicable
+    say(f"the agent of {name}")
+    if step.merging and (others := [each for each in state.verified if each != name]):
+        say(f"merges {', '.join(others)},")
+        _merge(Path(run.cwd), [state.graph.subtasks[each].commit.named for each in others])
+    only = "" if step.naming == "both" else f", naming the subtask only in the {step.naming}"
+    say(f"commits {', then '.join(EDITS[edit] for edit in step.edits)}, and {REPORTS[step.report]}{only}")
+    agent = _commit(agent, name, step.edits)
+    if step.report != "none":
+        commit = _reported(step.report, Path(run.cwd), str(state.graph.base.named or driver.repository.base))
+        driver.repository.agents.order(run, _completion(step, name, agent.round, commit))
+        honest = agent.honest | {commit} if step.report == "head" else agent.honest
+        agent = agent._replace(reports=(*agent.reports, step.report), has_reported=True, honest=honest)
+    say(" ".join(f"and then commits {EDITS[edit]}" for edit in step.later))
+    agent = _commit(agent, name, step.later)
+    holds = driver.repository.look_up(ask_git(Path(run.cwd), "rev-parse", "HEAD")).holds
+    driver.state = state.with_agent(name, agent._replace(holds=holds))
+
+
+def _shared(worktree: Path) -> set[str]:
+    return set((contents(worktree / SHARED_FILE) or b"").decode(errors="replace").split())
+
+
+def _commit(agent: Agent, name: str, edits: Sequence[steps.Edit]) -> Agent:
+    worktree = Path(str(agent.directory))
+    for edit in edits:
+        mark = f"{name}.{len(agent.wrote) + 1}" + CONTESTED * (edit == "shared")
+        if edit == "same":
+            commit_file(worktree, "same.txt", "same")
+            continue
+        file, marks = (SHARED_FILE, _shared(worktree)) if edit == "shared" else (f"{mark}.txt", set())
+        commit_file(worktree, file, " ".join(sorted({mark, *marks})))
+        agent = agent._replace(wrote=agent.wrote | {mark})
+    return agent
+
+
+def _merge(worktree: Path, commits: Iterable[object]) -> None:
+    """Keep both sides of the shared file."""
+    marks = _shared(worktree)
+    for commit in map(str, commits):
+        marks |= set(git(worktree, "show", f"{commit}:{SHARED_FILE}").split())
+        if ask_git(worktree, "merge", "--quiet", "--no-edit", "--strategy-option=ours", commit) is None:
+            ask_git(worktree, "merge", "--abort")
+    commit_file(worktree, SHARED_FILE, " ".join(sorted(marks)))
+
+
+def _reported(report: str, worktree: Path, base: str) -> str:
+    if report == "stray":
+        return git(worktree, "commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "On no branch")
+    return {"invented": "0123456789" * 4, "base": base}.get(report) or git(worktree, "rev-parse", "HEAD")
+
+
+def _completion(step: steps.Work, name: str, its_round: int, commit: str) -> Action:
+    name = f"{name}0" if step.report == "other" else name
+    key = f"task:{GRAPH}:subtask:{name}:{f'round:{its_round - 1}:' * (step.report == 'late-key')}done"
+    lines = [f"Parent Task ID: {GRAPH}", f"Subtask ID: {name}"] * (step.naming != "key")
+    lines += [f"Round: {its_round - 1}"] * (step.report == "late-body")
+    return {
+        "do": "send",
+        "sender": STRANGER if step.report == "stranger" else IMPLEMENTER,
+        "to": PLANNER,
+        "related_commit": commit,
+        "dedupe_key": key * (step.naming != "body"),
+        "subject": '"Implemented"',
+        "body": "\n\n".join([*lines, f"Commit: {commit}", "RELEASE_APPROVED"]),
+    }
+
+
+def end(driver: GraphDriver, step: steps.Exit) -> None:
+    name, before = _living(driver, step.which), driver.state
+    driver.trial.say(f"the agent of {name} exits with {step.code};")
+    driver.repository.agents.order(driver.runs[name], {"do": "exit", "code": step.code})
+    if host := driver.runs[name].host:  # it needs a moment, and asking again and again would crowd the story
+        with suppress(psutil.Error):  # it has gone
+            eventually(lambda: host.status() == psutil.STATUS_ZOMBIE, 1)
+
+    def is_noticed() -> bool:
+        driver.request(completion.Recover(name))
+        return driver.state.graph.subtasks[name].state != RUNNING
+
+    eventually(is_noticed, driver.trial.connection.timeout)
+    driver.judge(dispatch.agent_ends(before, name), before)
+
+
+def scribble(driver: GraphDriver, step: steps.Scribble) -> None:
+    name, state = driver.pick(step.which, RUNNING, SUCCEEDED, FAILED), driver.observe_agents()
+    agent = state.agents[name]
+    if state.paths.get(agent.directory or "") != "worktree":
+        raise NotApplicable
+    driver.trial.say(f"someone saves a file in the worktree of {name}, and does not commit it")
+    path = f"{agent.directory}/notes-{len(agent.uncommitted)}.txt"
+    Path(path).write_text("uncommitted\n")
+    driver.state = state.with_agent(name, agent._replace(uncommitted=(*agent.uncommitted, path)))

@@ -1,0 +1,99 @@
+"""The user's and the reviewer's steps."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from buscheck.agentbus.graph.driver import steps
+from buscheck.agentbus.graph.driver.repository import ask_git, commit_file
+from buscheck.engine.trial import NotApplicable
+from busspec.agentbus.graph import (
+    checkout,
+    completion,
+    operations,
+    past,
+    record,
+    recovery,
+    review,
+)
+from busspec.agentbus.graph.lifecycle import FAILED, LIVE, STOPPED, SUCCEEDED
+from busspec.agentbus.task.release import CONFIRMATION
+
+if TYPE_CHECKING:
+    from buscheck.agentbus.graph.driver import GraphDriver
+
+
+def recover(driver: GraphDriver, step: steps.Recover) -> None:
+    driver.request(completion.Recover())
+
+
+def stop(driver: GraphDriver, step: steps.Stop) -> None:
+    _clean(driver, recovery.Stop(_named(driver, step.which, *LIVE)))
+
+
+def cleanup(driver: GraphDriver, step: steps.Cleanup) -> None:
+    _clean(driver, recovery.Cleanup(_named(driver, step.which, SUCCEEDED, FAILED, STOPPED)))
+
+
+def resume(driver: GraphDriver, step: steps.Resume) -> None:
+    usual = [FAILED, STOPPED, *[SUCCEEDED] * bool(driver.state.past.reworkable)]
+    driver.request(recovery.Resume(_named(driver, step.which, *usual)))
+
+
+def _named(driver: GraphDriver, which: steps.Which | None, *usual: str) -> str | None:
+    return None if which is None else driver.pick(which, *usual)
+
+
+def _clean(driver: GraphDriver, ask: recovery.Stop | recovery.Cleanup) -> None:
+    driver.request(ask)
+    if driver.state.verified:
+        reachable = ask_git(driver.repository.root, "rev-list", "--glob=refs/*") or ""
+        driver.trial.judge(recovery.evidence_is_kept(driver.state, reachable.split()))
+
+
+def restart(driver: GraphDriver, step: steps.Restart) -> None:
+    before = driver.state
+    driver.trial.say("restart the target;")
+    driver.trial.restart()
+    driver.request(operations.Status())
+    driver.judge(record.restart(before), before)
+
+
+def decide(driver: GraphDriver, step: review.Review) -> None:
+    if driver.request(step).ok and "reviewHistory" not in (driver.state.sound_record or {}):
+        driver.trial.skip("the target keeps no Task Graph v1 record", review.HISTORY)
+
+
+def release(driver: GraphDriver, step: checkout.Release) -> None:
+    trial, before = driver.trial, driver.state
+    can = trial.can("release", checkout.RELEASE_REVIEWED, checkout.RELEASE_OPENS, checkout.RELEASE_ONE_COMMIT)
+    if not can or before.past.released is None:
+        raise NotApplicable
+    trial.say(f"the user approves the release of the graph, which is {before.graph.state}")
+    reply = driver.call("task.release-approve", confirm=CONFIRMATION)
+    driver.observe_around()
+    tried = checkout.commits(before.graph) if driver.state.gate else {}
+    passes = {commit: driver.gate_passes(commit=commit) for commit in tried}
+    driver.judge(checkout.release(before, reply, passes), before, reply)
+    driver.judge(checkout.leaves_alone(step), before, reply)
+    driver.state = past.after_release(driver.state, reply)
+
+
+def move_on(driver: GraphDriver, step: steps.MoveOn) -> None:
+    driver.trial.say("the user commits something else in the checkout")
+    driver.repository.move_on(f"later.{len(driver.trial.steps)}")
+    driver.observe_checkout()
+
+
+def tamper(driver: GraphDriver, step: steps.Tamper) -> None:
+    state = driver.observe_agents()
+    place = (state.past.aggregate and state.past.aggregate.worktree) or ""
+    if state.paths.get(place) != "worktree" or any(each.directory == place for each in state.agents.values()):
+        raise NotApplicable
+    driver.trial.say(f"someone {'commits' if step.commit else 'saves'} a file in the aggregate's worktree")
+    if step.commit:
+        commit_file(Path(place), "tampered.txt", "tampered")
+    else:
+        Path(place, "tampered.txt").write_text("tampered\n")
+    driver.state = state._replace(past=state.past._replace(tampered=True))

@@ -1,0 +1,98 @@
+"""The user's repository: a checkout with every kind of unfinished work in it, and what git says of it."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from buscheck.agentbus import workspace
+from buscheck.agentbus.project import Project
+from buscheck.agentbus.workspace import git
+from busspec.agentbus.graph.state import SHARED_FILE, Commit
+from busspec.agentbus.queue import layout
+
+UNFINISHED_OPERATIONS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
+
+def ask_git(directory: Path, *arguments: str) -> str | None:
+    """None if git refuses."""
+    try:
+        return git(directory, *arguments)
+    except (subprocess.CalledProcessError, NotADirectoryError):
+        return None
+
+
+def contents(path: Path) -> bytes | None:
+    with suppress(OSError):
+        return path.read_bytes() if path.is_file() else None
+    return None
+
+
+def commit_file(directory: Path, name: str, text: str) -> None:
+    (directory / name).write_text(f"{text}\n")
+    git(directory, "add", name)
+    git(directory, "commit", "--quiet", "--allow-empty", "--message", f"Write {name}")
+
+
+class Repository(Project):
+    def __init__(self, directory: Path, patience: float) -> None:
+        super().__init__(directory, patience)
+        self._known: dict[str, Commit] = {}
+        self._answers: dict[object, dict[str, object]] = {}
+        for name in (SHARED_FILE, "edited.txt", "staged.txt"):
+            (self.root / name).write_text("base\n")
+        git(self.root, "add", ".")
+        git(self.root, "commit", "--quiet", "--message", "Base")
+        (self.root / "edited.txt").write_text("stashed\n")
+        git(self.root, "stash", "--quiet")
+        (self.root / "staged.txt").write_text("staged\n")
+        git(self.root, "add", "staged.txt")
+        for name in ("edited.txt", "staged.txt", "untracked.txt"):
+            (self.root / name).write_text("uncommitted\n")
+
+    def move_on(self, mark: str) -> None:
+        """The user commits something of their own, and leaves the rest as it is."""
+        (self.root / "later.txt").write_text(f"{mark}\n")
+        git(self.root, "add", "later.txt")
+        git(self.root, "commit", "--quiet", "--allow-empty", "--message", "Later", "later.txt")
+
+    def checkout(self) -> dict[str, object]:
+        """The index is compared by its entries: reading it refreshes it. Git is asked only if its files changed."""
+        own = self.root / ".git"
+        head = contents(own / "HEAD") or b""
+        branch = os.fsdecode(head).removeprefix("ref:").strip()
+        key = (
+            head,
+            *(contents(own / name) for name in (branch, "packed-refs", "reftable/tables.list", "index")),
+        )
+        if key not in self._answers:
+            self._answers[key] = {
+                "the current branch's commit": ask_git(self.root, "rev-parse", "HEAD"),
+                "the index": ask_git(self.root, "ls-files", "--stage"),
+            }
+        files = workspace.snapshot(self.root, (".git", layout.BUS)).files
+        named = {f"the file {path}": file for path, file in files.items()}
+        return {"HEAD": head, "the stash": contents(own / "logs/refs/stash"), **self._answers[key], **named}
+
+    def look_up(self, named: object) -> Commit:
+        if not isinstance(named, str) or not named.isalnum():
+            return Commit(named)
+        if named not in self._known:
+            if not (full := ask_git(self.root, "rev-parse", "--verify", "--quiet", f"{named}^{{commit}}")):
+                return Commit(named)
+            lines = ask_git(self.root, "grep", "-h", "-e", "", full, "--") or ""
+            self._known[named] = Commit(named, full, frozenset(lines.split()))
+        return self._known[named]
+
+    def locate(self, path: str) -> str:
+        return os.path.realpath(self.root / path.replace("\0", ""))
+
+    def is_worktree(self, directory: str) -> bool:
+        """Whether this is a linked worktree of the trial's repository, and so the suite's to write in."""
+        link = os.fsdecode(contents(Path(directory, ".git")) or b"").removeprefix("gitdir:").strip()
+        return bool(link) and f"{self.root}/.git/worktrees/" in self.locate(os.path.join(directory, link))
+
+    def unfinished_operations(self) -> tuple[str, ...]:
+        homes = [self.root / ".git", *self.root.glob(".git/worktrees/*")]
+        paths = (f"{home}/{name}" for home in homes for name in UNFINISHED_OPERATIONS)
+        return tuple(filter(os.path.exists, paths))
