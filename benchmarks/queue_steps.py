@@ -6,6 +6,7 @@ import time
 
 from buscheck.agentbus.queue.model import QueueModel
 from buscheck.agentbus.queue.moves import MOVES
+
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Check
 from buscheck.engine.runner import run_check

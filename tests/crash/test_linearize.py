@@ -3,11 +3,11 @@
 from itertools import permutations
 
 import pytest
+from busspec.agentbus.queue.abstract import Claim, Complete, Entry, Look, Recover, Send, step
 from hypothesis import given
 from hypothesis import strategies as st
 
 from buscheck.stepping.linearize import Event, check
-from busspec.agentbus.queue.abstract import Claim, Complete, Entry, Look, Recover, Send, step
 
 ONE, TWO = Send(Entry(1, "a", "key"), None), Send(Entry(2, "b"), 2)
 BRIEFLY, FOR_LONG = Claim(1, lease_ends=True), Claim(1, lease_ends=False)
