@@ -8,8 +8,9 @@ from pkgutil import walk_packages
 
 import busspec
 from buscheck.engine import catalog
-from busspec.agentbus.queue import abstract, layout
-from busspec.agentbus.session import lifecycle, record
+from busref.agentbus.session import choices
+from busspec.agentbus.queue.layout import NEW, PROCESSED, PROCESSING
+from busspec.agentbus.session import record
 from busspec.agentbus.task import workflow
 from busspec.rules import Rule
 
@@ -20,13 +21,8 @@ Arrow = tuple[str, str, str]
 
 
 def message_arrows() -> Iterator[Arrow]:
-    yield "[*]", "send", layout.NEW
-    actions = (abstract.Claim(1, lease_ends=True), abstract.Complete(1), abstract.Recover(1))
-    for stage in layout.STAGES:
-        for action in actions:
-            inbox = frozenset({abstract.Entry(1, "", stage=stage, lease_ends=True)})
-            for after in abstract.step(inbox, action) or ():
-                yield stage, type(action).__name__.lower(), after.stage
+    yield from (("[*]", "send", NEW), (NEW, "claim", PROCESSING))
+    yield from ((PROCESSING, "complete", PROCESSED), (PROCESSING, "recover", NEW))
 
 
 def task_arrows() -> Iterator[Arrow]:
@@ -37,17 +33,17 @@ def task_arrows() -> Iterator[Arrow]:
 
 
 def session_arrows() -> Iterator[Arrow]:
-    running, busy = lifecycle.live_state(False, 0), lifecycle.live_state(True, 0)
-    idle = lifecycle.live_state(True, lifecycle.QUIET_MS)
+    running, busy = choices.live_state(False, 0), choices.live_state(True, 0)
+    idle = choices.live_state(True, choices.QUIET_MS)
     yield from (("[*]", "open", record.STARTING), (record.STARTING, "spawned", running))
     yield from ((state, "input", busy) for state in (running, idle))
-    yield from ((state, f"{lifecycle.QUIET_MS} ms of quiet", idle) for state in (running, busy))
+    yield from ((state, f"{choices.QUIET_MS} ms of quiet", idle) for state in (running, busy))
     ends = {
-        "exit 0": lifecycle.ended(0, None, closing=False),
-        "close": lifecycle.ended(130, None, closing=True),
-        "another exit code": lifecycle.ended(1, None, closing=False),
-        "a signal": lifecycle.ended(None, "SIGKILL", closing=False),
-        "Host gone": lifecycle.failed(""),
+        "exit 0": choices.ended(0, None, closing=False),
+        "close": choices.ended(130, None, closing=True),
+        "another exit code": choices.ended(1, None, closing=False),
+        "a signal": choices.ended(None, "SIGKILL", closing=False),
+        "Host gone": choices.failed(""),
     }
     yield from (("any_live_state", event, facts["state"]) for event, facts in ends.items())
 
@@ -69,7 +65,10 @@ DIAGRAMS = {
         "A Task. From any status but APPROVED, `stop` gives STOPPED and a failure gives ERROR.",
         task_arrows,
     ),
-    "session": ("A Session:", session_arrows),
+    "session": (
+        "A Session, as the reference has it. No *must* tells the four live states apart.",
+        session_arrows,
+    ),
 }
 
 

@@ -17,8 +17,7 @@ PARTS = {"driver", "machine", "scenarios", "crashes", "validate", "profile"}
 CLAUSES = (model.Holds, model.Becomes, model.Reads, model.Stays)
 MAY_NAME_A_RULE = ("skip", "can")
 
-# TRANSITION
-PROFILES = [name for name, profile in catalog.profiles().items() if profile.machine]
+PROFILES = list(catalog.profiles())
 
 
 def files(profile, *parts):
@@ -73,9 +72,6 @@ def test_no_driver_or_machine_names_a_rule_except_to_skip_it(profile):
 @pytest.mark.parametrize("profile", PROFILES)
 def test_no_clause_is_written_outside_the_spec(profile):
     assert [line for path in files(profile, *PARTS) for line in judgements_in(path, may_aim=True)] == []
-    # TRANSITION
-    old = ("trial.check(", "trial.equal(", "explorer.generate(", "explorer.search(", "(Model)")
-    assert [path for path in files(profile, *PARTS) if any(each in path.read_text() for each in old)] == []
 
 
 def test_these_tests_see_a_driver_that_judges():

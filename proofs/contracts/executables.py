@@ -1,7 +1,7 @@
-"""Executable precedence. None stands for a key that an entry lacks."""
+"""The reference's choice of an executable. None stands for a key that an entry lacks."""
 
+from busref.agentbus.session.choices import choose
 from busspec.agentbus.records import Record
-from busspec.agentbus.session.executables import choose
 
 
 def _entry(**given: object) -> Record:

@@ -1,8 +1,26 @@
 """The Session's states."""
 
 from busref.agentbus.session import choices
+from busspec.agentbus.session import lifecycle
+from busspec.agentbus.session.state import Ending, Session
+from busspec.judging import judge
 
 LIVE = ("starting", "running", "busy", "idle")
+
+
+def endings_are_allowed() -> bool:
+    """What the reference records of a signal, and of each of the 256 exit codes, is what the spec allows.
+
+    post: _
+    """
+    session = Session._make([None] * len(Session._fields))._replace(number=1)
+    for code in (None, *range(256)):
+        change = choices.ended(code, "SIGKILL" if code is None else None, closing=False)
+        after = {"sessions": {1: {"ending": Ending(change["state"], change["exitCode"])}}}
+        (verdict,) = judge(lifecycle.end(session, lifecycle.End(code)), after=after)
+        if not verdict.held:
+            return False
+    return True
 
 
 def running_process_is_live(typed_to: bool, quiet_ms: int) -> bool:

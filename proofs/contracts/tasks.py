@@ -1,11 +1,18 @@
 """The Task table. CrossHair chooses a row by its index, and the contract goes through every event."""
 
+from collections.abc import Callable
+from typing import Any
+
 from busref.agentbus.task import choices
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.task import workflow
+from busspec.agentbus.task import stopping, workflow
 from busspec.agentbus.task.record import STATUSES
+from busspec.agentbus.task.state import State
 from busspec.agentbus.task.workflow import TRANSITIONS
+from busspec.harness import Reply
+from busspec.judging import judge
+from busspec.model import Clauses
 
 EVENTS = tuple(sorted({event for row in TRANSITIONS.values() for event in row}))
 RUNNING = ("IMPLEMENTING", "WAITING_IMPLEMENTER")
@@ -101,3 +108,49 @@ def resuming_starts_a_round(row: int, round: int, spec: str) -> bool:
     if status in ("STOPPED", "ERROR"):
         return bool(resumed["round"] == round + 1) and workflow.allows(resumed["status"], "dispatch")
     return bool(resumed["round"] == round)
+
+
+def _is_allowed(
+    verb: Callable[[State, Any, Reply], Clauses],
+    ask: object,
+    row: int,
+    spec: str,
+    choose: Callable[[Record], Record],
+) -> bool:
+    task: Record = {"id": "task-01", "status": _pick(STATUSES, row), "round": 1, "spec": spec}
+    try:
+        chosen, reply = choose(task), Reply({"ok": True})
+    except Failure as failure:
+        chosen, reply = task, Reply({"ok": False, "error": failure.reason})
+    before, after = State({"task-01": task}), State({"task-01": chosen})
+    return all(each.held for each in judge(verb(before, ask, reply), before, after))
+
+
+def stopping_is_allowed(row: int) -> bool:
+    """In each status, the reference's `stop` is one that the spec allows.
+
+    pre: 0 <= row < len(STATUSES)
+    post: _
+    """
+    ask = stopping.Stop("task-01")
+    return _is_allowed(stopping.stop, ask, row, "", lambda task: choices.stop(task, ask.reason))
+
+
+def failing_is_allowed(row: int) -> bool:
+    """In each status, the reference's `error` is one that the spec allows.
+
+    pre: 0 <= row < len(STATUSES)
+    post: _
+    """
+    return _is_allowed(
+        stopping.error, stopping.Error("task-01"), row, "", lambda task: choices.fail(task, {})
+    )
+
+
+def resuming_is_allowed(row: int, spec: str) -> bool:
+    """In each status, with a specification or none, the reference's `resume` is one that the spec allows.
+
+    pre: 0 <= row < len(STATUSES)
+    post: _
+    """
+    return _is_allowed(stopping.resume, stopping.Resume("task-01"), row, spec, choices.resume)

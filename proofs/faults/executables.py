@@ -1,10 +1,10 @@
 from proofs.planting import Fault
 
-_EXECUTABLES = "busspec/agentbus/session/executables.py"
+_CHOICES = "busref/agentbus/session/choices.py"
 
 FAULTS = {
     "command_from_the_first_source": Fault(
-        _EXECUTABLES, '("project", project), ("user", user)', '("user", user), ("project", project)'
+        _CHOICES, '("project", project), ("user", user)', '("user", user), ("project", project)'
     ),
-    "arguments_from_the_first_source": Fault(_EXECUTABLES, "user | project", "project | user"),
+    "arguments_from_the_first_source": Fault(_CHOICES, "user | project", "project | user"),
 }

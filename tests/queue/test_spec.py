@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import busvectors
 from busref.agentbus.queue import choices
 from busspec.agentbus import instants, records
-from busspec.agentbus.queue import claiming, locks, message, names, recovery, registry, sending, states
+from busspec.agentbus.queue import claiming, locks, message, names, registry, sending, states
 from busspec.refusal import Refused
 
 
@@ -122,5 +122,5 @@ def test_a_message_as_an_editor_saves_it_reads_the_same():
 
 
 def test_a_lease_ends_at_its_instant():
-    claim = recovery.Claim(expires_at=1000, since=0)
+    claim = choices.Claim(expires_at=1000, since=0)
     assert [choices.is_stale(claim, now, 10**9) for now in (999, 1000)] == [False, True]

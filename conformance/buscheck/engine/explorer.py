@@ -2,15 +2,11 @@
 
 import random
 from collections.abc import Iterable
-from itertools import islice
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from buscheck.engine.outcome import Outcome, Step
 from buscheck.engine.trial import Driver, Trial
 from buscheck.targets.connection import Connection
-
-if TYPE_CHECKING:  # TRANSITION
-    from buscheck.engine.generate import Moves
 
 T = TypeVar("T")
 
@@ -57,12 +53,3 @@ class Explorer:
 
     def stops_at(self, trial: Trial) -> bool:
         return any(map(self._orders.stops_at, trial.outcome.failures))
-
-    def generate(self, moves: "Moves", trials: int, length: int) -> Iterable[list[Step]]:  # TRANSITION
-        from buscheck.engine import generate
-
-        return islice(generate.trials(moves, length, str(self.random.getrandbits(64))), trials)
-
-    def search(self, moves: "Moves", trials: int, length: int) -> None:  # TRANSITION
-        for steps in self.generate(moves, trials, length):
-            self.play(steps)

@@ -38,8 +38,7 @@ class Check:
     @property
     def kind(self) -> str:
         _, kind, what = self.name.split(".")
-        searching = what.startswith(("search", "generated", "random"))  # TRANSITION
-        return kind if kind != "model" else "search" if searching else "scenario"
+        return kind if kind != "model" else "search" if what.startswith("search-") else "scenario"
 
     def is_among(self, kinds: Sequence[str]) -> bool:
         return self.kind in kinds or self.name.split(".")[1] in kinds

@@ -101,10 +101,7 @@ class Dealer:
                 assume(draw or self.trial.steps)
 
             def perform(self, *step: object, **fields: object) -> None:
-                try:
-                    super().perform(*step, **fields)
-                except Exception as error:
-                    raise _Ended from error
+                super().perform(*step, **fields)
                 if self.trial.over:
                     raise _Ended
 
@@ -124,7 +121,10 @@ class Dealer:
         def play_card(machine: Machine[Any], **values: object) -> None:
             self._left.remove(index)
             self._playable = None
-            card.act(machine, **values)
+            try:
+                card.act(machine, **values)
+            except Exception as error:
+                raise _Ended from error
             if len(machine.trial.steps) >= self._steps or self._explorer.stops_at(machine.trial):
                 raise _Ended
 

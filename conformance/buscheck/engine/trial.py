@@ -54,8 +54,6 @@ class Driver(Generic[State]):
     wants: ClassVar[str | None] = None
     """A capability that it would use another way into the target for, if there is one."""
 
-    plain: ClassVar[Mapping[str, Step]] = {}  # TRANSITION
-
     state: State
     """The model's state, as last observed. It is never a prediction."""
 
@@ -76,14 +74,7 @@ class Driver(Generic[State]):
     @classmethod
     def simpler(cls, step: Step) -> Iterator[Step]:
         """Steps that shrinking may put in this one's place."""
-        if cls.steps:
-            yield from typed_steps.plainer(step, cls.steps)
-        for name, value in cls.plain.get(step["op"], {}).items():  # TRANSITION
-            if step.get(name, value) != value:
-                yield {**step, name: value}
-
-
-Model = Driver[Any]  # TRANSITION
+        yield from typed_steps.plainer(step, cls.steps)
 
 
 @cache
@@ -229,17 +220,6 @@ class Trial:
                 Failure(rule, self.driver.name, list(self.steps), story, wanted, seen, timeline, died)
             )
         return bool(verdict.held)
-
-    def check(self, rule: Rule, held: object, expected: Words, observed: Words) -> bool:  # TRANSITION
-        return self._record(Holds(rule, held, expected, observed))
-
-    def equal(self, rule: Rule, what: str, expected: object, observed: object) -> bool:  # TRANSITION
-        return self.check(
-            rule,
-            expected == observed,
-            lambda: f"{what} {shown(expected)}",
-            lambda: f"{what} {shown(observed)}",
-        )
 
     def skip(self, reason: str, *rules: Rule) -> None:
         self.outcome.skips |= dict.fromkeys((rule.id for rule in rules), reason)

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from buscheck.agentbus.queue.crashes import steps
-from buscheck.agentbus.queue.crashes.driver import SteppedDriver
 from buscheck.agentbus.queue.driver import QueueDriver
 from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther
 from buscheck.agentbus.queue.driver.peer import (
@@ -91,6 +89,13 @@ class QueueMachine(Machine[Bus]):
             self.perform(Send())
         elif then in ("recover", "complete"):
             self._deliver(Send(), BRIEF if then == "recover" else 3600)
+
+    def _fail_and_mend(self, failed: str) -> None:
+        self.perform(State("ERROR", failed))
+        for agent in self.state.agents:
+            self.perform(Wait(agent))
+        self.perform(SaveState("STOPPED", failed))
+        self.perform(Wait("codex"))
 
     # Sending.
 
@@ -235,17 +240,13 @@ class QueueMachine(Machine[Bus]):
 
     @move(share=2, when=is_calm, failed=in_turn(AGENT, "codex"))
     def fail_and_mend(self, failed: str) -> None:
-        self.perform(State("ERROR", failed))
-        for agent in self.state.agents:
-            self.perform(Wait(agent))
-        self.perform(SaveState("STOPPED", failed))
-        self.perform(Wait("codex"))
+        self._fail_and_mend(failed)
 
     @move(when=is_calm, role=in_turn("reviewer", "planner"))
     def give_away_a_role(self, role: str) -> None:
         self.perform(AgentAdd("third", "run"))
         self.perform(EditConfig(change={"workflow": {**self.state.registry["workflow"], role: "third"}}))
-        self.fail_and_mend(AGENT)
+        self._fail_and_mend(AGENT)
 
     @move(step=in_turn(SaveState(ahead_seconds=5), SaveState(text=""), SaveState(text='{"state": "ERROR"')))
     def save_an_odd_state(self, step: SaveState) -> None:
@@ -331,32 +332,3 @@ class QueueMachine(Machine[Bus]):
         for words in (layout.CONFIRMATION.lower(), f"{layout.CONFIRMATION} ", ""):
             self.perform(Clean(words))
         self.perform(Clean(layout.CONFIRMATION, damaged))
-
-
-class StartingStates(Machine[Bus]):
-    """States for a request to be killed in."""
-
-    driver = SteppedDriver
-
-    @move(when=lambda bus: not bus.directories)
-    def create(self) -> None:
-        self.perform(steps.NewBus())
-
-    @move(
-        share=3,
-        when=lambda bus: bus.directories,
-        stage=in_turn("waiting", "unreadable", "claimed", "expired", "done"),
-        agent=in_turn(*steps.AGENTS),
-        keyed=in_turn(("", True), ("k", True), ("k", False)),
-    )
-    def plant_message(self, stage: Any, agent: steps.Agent, keyed: tuple[str, bool]) -> None:
-        self.perform(steps.Message(stage, agent, *keyed))
-
-    @move(
-        when=lambda bus: bus.directories,
-        lock=in_turn("queue", "dedupe", "config"),
-        agent=in_turn(*steps.AGENTS),
-        owned=in_turn(True, False),
-    )
-    def plant_lock(self, lock: Any, agent: steps.Agent, owned: bool) -> None:
-        self.perform(steps.Lock(lock, agent, owned=owned))

@@ -75,8 +75,12 @@ class SteppedSessionDriver(SessionDriver, race.Racing):
         def made() -> list[Path]:
             return [path for path in set[Path]().union(*held).difference(*held[:1]) if path.is_socket()]
 
-        # No target can remove a socket that it was killed before recording.
-        trial.cleanup.callback(lambda: [path.unlink(missing_ok=True) for path in made()])
+        @trial.cleanup.callback
+        def remove_sockets() -> None:
+            """No target can remove a socket that it was killed before recording."""
+            for path in made():
+                path.unlink(missing_ok=True)
+
         trial.cleanup.callback(self.agents.end_all)
         actor, first = self.strike(OPEN, step.op, step.at, look)
         stored = {each: self.record(each) for each in self.recorded()}

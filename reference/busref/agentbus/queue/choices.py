@@ -1,10 +1,17 @@
 """Where the queue's rules allow several outcomes, the one that the reference takes. No I/O."""
 
 import re
+from typing import NamedTuple
 
 from busspec.agentbus.queue import names
 from busspec.agentbus.queue.locks import STALE_MS, Owner
-from busspec.agentbus.queue.recovery import Claim
+
+
+class Claim(NamedTuple):
+    expires_at: int | None
+    """The end of its lease, if it has one that can be read."""
+    since: int
+    """The lease's modification time. With no lease, the message's change time, which a rename sets."""
 
 
 def is_stale(claim: Claim, now: int, stale_after_ms: int) -> bool:

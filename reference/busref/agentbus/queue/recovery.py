@@ -28,10 +28,10 @@ def recover(
     return messages + [recovery.recovered_lock(name) for name in swept]
 
 
-def read_claim(store: Store, path: str) -> recovery.Claim:
+def read_claim(store: Store, path: str) -> choices.Claim:
     lease = path + claiming.LEASE_SUFFIX
     try:
-        return recovery.Claim(
+        return choices.Claim(
             claiming.expiry(store.record(lease)), os.lstat(store.path(lease)).st_mtime_ns // 10**6
         )
     except OSError as error:
@@ -40,7 +40,7 @@ def read_claim(store: Store, path: str) -> recovery.Claim:
             errno.ENAMETOOLONG,
         ):  # a peer's name may leave no room for a lease
             raise
-        return recovery.Claim(None, os.lstat(store.path(path)).st_ctime_ns // 10**6)
+        return choices.Claim(None, os.lstat(store.path(path)).st_ctime_ns // 10**6)
 
 
 def _recover_inbox(

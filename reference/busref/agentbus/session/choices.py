@@ -6,11 +6,35 @@ from typing import NamedTuple
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
 from busspec.agentbus.session.keyboard import MAX_CHARACTERS
-from busspec.agentbus.session.lifecycle import ended as ended  # TRANSITION
-from busspec.agentbus.session.lifecycle import failed as failed  # TRANSITION
-from busspec.agentbus.session.lifecycle import live_state as live_state  # TRANSITION
 from busspec.agentbus.session.output import KEPT_BYTES, MAX_BYTES, MAX_LINES
-from busspec.agentbus.session.record import LIVE
+from busspec.agentbus.session.record import BUSY, EXITED, FAILED, IDLE, LIVE, RUNNING
+
+# States.
+
+QUIET_MS = 350
+
+
+def live_state(typed_to: bool, quiet_ms: int) -> str:
+    return IDLE if quiet_ms >= QUIET_MS else BUSY if typed_to else RUNNING
+
+
+def ended(exit_code: int | None, signal: str | None, *, closing: bool) -> Record:
+    """What changes in the record when the process ends, with a code or by a signal."""
+    clean = closing or exit_code == 0
+    how = f"was killed by {signal}" if signal else f"exited with {exit_code}"
+    return {
+        "pid": None,
+        "state": EXITED if clean else FAILED,
+        "exitCode": exit_code,
+        "signal": signal,
+        "error": None if clean else f"the process {how}",
+    }
+
+
+def failed(error: str) -> Record:
+    """The same, when the process could not start or its Host is gone. A slow Host is not gone."""
+    return {"pid": None, "state": FAILED, "error": error}
+
 
 # Which program runs.
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from busref.agentbus import git
 from busref.agentbus.queue import recovery as queue_recovery
+from busref.agentbus.queue.choices import is_stale
 from busref.agentbus.store import Store
 from busref.agentbus.task import choices, mail, storage
 from busspec.agentbus import instants
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue import claiming, layout, registry
-from busspec.agentbus.queue.recovery import is_stale
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import letters
 from busspec.agentbus.task.letters import Letter

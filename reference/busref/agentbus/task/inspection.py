@@ -3,12 +3,12 @@
 from busref.agentbus.events import reading
 from busref.agentbus.queue import setup, states
 from busref.agentbus.session import executables, manager
+from busref.agentbus.session.choices import failed
 from busref.agentbus.store import Store
 from busref.agentbus.task import choices, claims, completing, storage
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue import layout, registry
 from busspec.agentbus.records import Record
-from busspec.agentbus.session import lifecycle
 from busspec.agentbus.session.record import LIVE
 from busspec.agentbus.task import workflow
 
@@ -21,7 +21,7 @@ def session_of(store: Store, task: Record) -> Record | None:
     except Failure as failure:
         # A Host that is slow to answer may be well, so its Session is not called failed.
         lost = failure.reason in ("SESSION_NOT_FOUND", "SESSION_STATE_CONFLICT")
-        unknown = lifecycle.failed(str(failure)) if lost else {"state": "running", "error": str(failure)}
+        unknown = failed(str(failure)) if lost else {"state": "running", "error": str(failure)}
         return {"id": task["sessionId"], "pid": None, **unknown}
 
 

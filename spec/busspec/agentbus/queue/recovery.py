@@ -178,19 +178,3 @@ def recovered_message(agent: str, name: str, prior_name: str) -> Record:
 
 def recovered_lock(name: str) -> Record:
     return {"kind": "lock", "name": name}
-
-
-# TRANSITION: the reference's Task code still imports its choice from here.
-
-
-class Claim(NamedTuple):
-    expires_at: int | None
-    """The end of its lease, if it has one that can be read."""
-    since: int
-    """The lease's modification time. With no lease, the message's change time, which a rename sets."""
-
-
-def is_stale(claim: Claim, now: int, stale_after_ms: int) -> bool:
-    if claim.expires_at is not None:
-        return now >= claim.expires_at
-    return now - claim.since >= stale_after_ms

@@ -9,9 +9,8 @@ working, so no *must* tells the four live states apart. The two ended states are
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from busspec.agentbus.records import Record
 from busspec.agentbus.session import record
-from busspec.agentbus.session.record import BUSY, ENDED, EXITED, FAILED, IDLE, LIVE, RUNNING, STARTING
+from busspec.agentbus.session.record import BUSY, ENDED, EXITED, FAILED, IDLE, LIVE, STARTING
 from busspec.agentbus.session.state import Ending, Session
 from busspec.agentbus.sources import SESSION_RUNTIME
 from busspec.harness import Reply
@@ -140,30 +139,3 @@ def never_started(opened: Reply, statuses: Sequence[Reply]) -> Clauses:
     )  # after a refusal, how it ended is the implementation's to say
     wrong = [in_words(each) for each in statuses if each.ok and not reports(each, *allowed)]
     yield Holds(UNSTARTED, not wrong, "no Session, or one that has failed", "; ".join(wrong))
-
-
-# TRANSITION: one way to meet these rules. They are the reference's, and belong in its `choices`.
-
-QUIET_MS = 350
-
-
-def live_state(typed_to: bool, quiet_ms: int) -> str:
-    return IDLE if quiet_ms >= QUIET_MS else BUSY if typed_to else RUNNING
-
-
-def ended(exit_code: int | None, signal: str | None, *, closing: bool) -> Record:
-    """What changes in the record when the process ends, with a code or by a signal."""
-    clean = closing or exit_code == 0
-    how = f"was killed by {signal}" if signal else f"exited with {exit_code}"
-    return {
-        "pid": None,
-        "state": EXITED if clean else FAILED,
-        "exitCode": exit_code,
-        "signal": signal,
-        "error": None if clean else f"the process {how}",
-    }
-
-
-def failed(error: str) -> Record:
-    """The same, when the process could not start or its Host is gone. A slow Host is not gone."""
-    return {"pid": None, "state": FAILED, "error": error}

@@ -51,7 +51,7 @@ def _crash(cases: Sequence[Case], explorer: Explorer) -> None:
 
 
 def _crash_from_generated_states(explorer: Explorer) -> None:
-    from buscheck.agentbus.queue.machine import StartingStates
+    from buscheck.agentbus.queue.crashes.starts import StartingStates
     from buscheck.engine.search import Dealer
 
     cases: list[Case] = [([], KEYED), ([WAITING], WAIT), ([EXPIRED], RECOVER), ([CLAIMED], COMPLETE)]

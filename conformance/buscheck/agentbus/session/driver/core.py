@@ -85,9 +85,8 @@ class SessionDriver(Driver[Sessions]):
 
     def judge_in_the_end(self, look: Callable[[], Iterable[Clause]]) -> bool:
         """Look until the spec is content, or patience runs out. Only the last look counts."""
-        return self.judge(
-            self.poll(lambda: judging.judge(look()), lambda said: all(each.held for each in said))
-        )
+        verdicts = self.poll(lambda: judging.judge(look()), lambda said: all(each.held for each in said))
+        return self.judge(verdicts)
 
     # Acting.
 

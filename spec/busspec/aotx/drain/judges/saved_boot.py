@@ -4,7 +4,7 @@ Nobody saw which runs there were, or whether one crashed. So where segments are 
 record; where blocks are stored twice, a record may lack its line; and any early segment may be a new run's.
 """
 
-import sys
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby, islice
@@ -103,7 +103,7 @@ class SavedBoot:
                 if self._ticks_rise:
                     lines += stream.up_to(tick, len(records) + len(ahead) + _AHEAD - len(lines))
                 else:
-                    set_aside(stream.up_to(tick, sys.maxsize))
+                    set_aside(stream.up_to(tick))
                     lines += spare.pop(tick, [])
                 judging = audit.judge(records, lines, place, before=notice_restart, ahead=ahead)
                 _, strays, lines = yield from judging
@@ -151,7 +151,7 @@ class _Ticks:
         self._lines, self._look_ahead = lines, look_ahead
         self._next = deque(islice(lines, 2))
 
-    def up_to(self, tick: int, most: int) -> list[Line]:
+    def up_to(self, tick: int, most: float = math.inf) -> list[Line]:
         """Looking ahead keeps one line with a wrong tick from holding up all those behind it."""
         taken: list[Line] = []
         waiting = self._next
