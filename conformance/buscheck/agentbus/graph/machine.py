@@ -76,6 +76,7 @@ def needs_an_aggregate(state: State) -> bool:
 class GraphMachine(Machine[State]):
     driver = GraphDriver
     length = 16
+    examples = 20
 
     @initialize(graph=in_turn(*GRAPHS))
     def create(self, graph: tuple[steps.Create, bool]) -> None:

@@ -22,6 +22,7 @@ def ended(state: Sessions) -> list[int]:
 class SessionMachine(Machine[Sessions]):
     driver = SessionDriver
     length = 24
+    examples = 20
 
     def on_live(self, pick: int, *steps: Record) -> None:
         """Take these steps on one live Session, for as long as it lives."""

@@ -33,6 +33,7 @@ def _handed_out(state: State) -> list[str]:
 class TaskMachine(Machine[State]):
     driver = TaskDriver
     length = 24
+    examples = 20
 
     def _new_id(self) -> str:
         """Each id is the start of the next."""
