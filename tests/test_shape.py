@@ -26,18 +26,26 @@ def files(profile, *parts):
 
 
 def uses(source, names):
-    """Each name or dotted name in the source that stands for something, outside a call that skips rules."""
+    """Each name or dotted name in the source that stands for something, but for types and skipped rules."""
     tree = ast.parse(source)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     skips = [call for call in calls if getattr(call.func, "attr", None) in MAY_NAME_A_RULE]
     excused = {node for call in skips for node in ast.walk(call)}
+
+    hints = [getattr(node, field, None) for node in ast.walk(tree) for field in ("annotation", "returns")]
+    hints += [call.args[1] for call in calls if getattr(call.func, "id", None) == "isinstance"]
+    excused |= {node for hint in filter(None, hints) for node in ast.walk(hint)}
 
     def meaning(node):
         if isinstance(node, ast.Attribute):
             return getattr(meaning(node.value), node.attr, None)
         return names.get(node.id) if isinstance(node, ast.Name) else None
 
-    return [(node.lineno, meaning(node)) for node in ast.walk(tree) if node not in excused and meaning(node)]
+    return [
+        (node.lineno, meaning(node))
+        for node in ast.walk(tree)
+        if node not in excused and meaning(node) is not None
+    ]
 
 
 def judgements(source, names, *, may_aim=False):

@@ -47,7 +47,7 @@ class Thread:
     died = False
     slept = 0
 
-    def __init__(self, trial, scope):
+    def __init__(self, trial, scope, looks=False):
         self.scope, self.alive, self.blocked = scope, True, False
         self.log = []
         """Each step and all that it has read, which together fix what it will do next."""
@@ -74,7 +74,7 @@ class Thread:
         self._thread = threading.Thread(target=run)
         self._thread.start()
 
-    def settle(self, glances=None):
+    def settle(self, glances=None, looks=None):
         if self._held:
             return self._held
         if self.blocked:
@@ -225,6 +225,8 @@ def every_interleaving(connection, driver, before, step):
         trial = Trial(connection, driver)
         # Each turn is chosen from where the last one led, so they cannot be listed in the step.
         chosen = turns(trial, pending.pop())
-        with patch.object(Race, "run", lambda race, _, chosen=chosen, run=Race.run: run(race, chosen)):
+        with patch.object(
+            Race, "take_turns", lambda race, _, chosen=chosen, take=Race.take_turns: take(race, chosen)
+        ):
             trial.play([*before, {**step, "turns": []}])
         yield trial

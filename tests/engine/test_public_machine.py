@@ -81,7 +81,9 @@ def test_a_broken_must_raises_with_its_id_and_few_steps_that_replay(users_test, 
     assert done.returncode == 1 and rule.startswith("queue.")
     assert 1 <= len(set(re.findall(r"^E +(\d+)\. ", done.stdout, re.MULTILINE))) <= 2
     saved = tmp_path / "buscheck-failures" / f"{rule}.json"
-    assert command("buscheck", "replay", saved, "--python", "test_mine:Forgetful", cwd=tmp_path).returncode == 1
+    assert (
+        command("buscheck", "replay", saved, "--python", "test_mine:Forgetful", cwd=tmp_path).returncode == 1
+    )
     assert command("buscheck", "replay", saved).returncode == 0
 
 
@@ -96,7 +98,9 @@ def test_a_broken_must_raises_with_its_id_and_few_steps_that_replay(users_test, 
 def test_a_factorys_traceback_is_shown(users_test, test):
     done = users_test(FAULTY + test)
     assert done.returncode == 1
-    assert all(each in done.stdout for each in ("queue.harness.answers", "my_own_division", "ZeroDivisionError"))
+    assert all(
+        each in done.stdout for each in ("queue.harness.answers", "my_own_division", "ZeroDivisionError")
+    )
 
 
 def manuals_example():
@@ -127,7 +131,9 @@ def test_a_known_failure_does_not_raise(tmp_path):
 class Idle:
     def handle(self, request):
         hello = {"ok": True, "name": "idle", "version": "0", "profiles": ["queue"]}
-        return {"hello": hello, "open": {"ok": True}}.get(request["op"], {"ok": False, "error": "unsupported"})
+        return {"hello": hello, "open": {"ok": True}}.get(
+            request["op"], {"ok": False, "error": "unsupported"}
+        )
 
 
 def test_a_target_that_supports_nothing_does_not_pass(users_test):

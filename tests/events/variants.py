@@ -1,5 +1,6 @@
 """Legal variants of the reference journal. Each is a factory for `--python`."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tests.planting import serve, wrap
 def cuts_torn_lines(plain_size, store, descriptor):
     plain_size(store, descriptor)
     whole, line_feed, last = Path(store.path(JOURNAL)).read_bytes().rpartition(b"\n")
-    if not record.read(last):
+    if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY and not record.read(last):
         os.ftruncate(descriptor, len(whole + line_feed))
     return plain_size(store, descriptor)
 

@@ -48,8 +48,8 @@ def test_definitions(case):
 
 @cases("graph/states")
 def test_states(case):
-    changes = {name: {"state": state} for name, state in case["set"].items()}
-    graph = changes.change(created(case["dependsOn"], case["maxConcurrency"]), 1, changes)
+    states = {name: {"state": state} for name, state in case["set"].items()}
+    graph = changes.change(created(case["dependsOn"], case["maxConcurrency"]), 1, states)
     assert {each["id"]: each["status"] for each in graph["subtasks"]} == case["states"]
     assert graph["frontier"]["reasons"].items() >= case["reasons"].items()
     assert (graph["frontier"]["eligible"], graph["state"]) == (case["eligible"], case["graphState"])

@@ -34,7 +34,9 @@ def type_not_cut_in_names(harness):
 def stamps_in_local_time(harness):
     os.environ["TZ"] = "XST-5"
     time.tzset()
-    instants.next_stamp = lambda now, names: time.strftime("%Y%m%d%H%M%S000", time.localtime(now / 1000))
+    wrap(
+        instants, "next_stamp", lambda real, now, names: real(now + time.localtime().tm_gmtoff * 1000, names)
+    )
 
 
 @breaks("message.header")

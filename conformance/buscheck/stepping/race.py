@@ -10,7 +10,7 @@ The turns that were really taken are written back into the trial's step, so a sa
 telling again when a process is blocked.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from math import inf
@@ -84,6 +84,9 @@ class Race:
         self._trial.restate({**self._trial.steps[-1], "turns": self._taken})
         self._trial.say(f"{len(self._actors)} processes run, one step at a time:")
         self._trial.tally("schedules")
+        self.take_turns(turns)
+
+    def take_turns(self, turns: Iterable[Turn]) -> None:
         who = -1
         for turn in turns:
             who = turn["who"]

@@ -17,6 +17,10 @@ class Hello(NamedTuple):
     capabilities: list[str]
 
 
+class _DiedOnHello(NoVerdict):
+    pass
+
+
 class Spare(Protocol):
     def kill(self) -> None: ...
 
@@ -60,9 +64,16 @@ class Connection:
 
     def greet(self, prefix: Sequence[str] = ()) -> tuple[Link, Reply]:
         """Start another conversation, which the caller has to close."""
-        if self._died:
-            self.target.revive()
-            self._died = False
+        if not self._died:
+            return self._greet(prefix)
+        self.target.revive()
+        self._died = False
+        try:
+            return self._greet(prefix)
+        except _DiedOnHello:  # a server that is still going down can accept one more connection
+            return self._greet(prefix)
+
+    def _greet(self, prefix: Sequence[str]) -> tuple[Link, Reply]:
         link = self.target.connect(prefix)
         try:
             reply = link.call("hello", {"protocol": harness.PROTOCOL}, self.timeout)
@@ -71,7 +82,7 @@ class Connection:
         except BaseException as error:
             link.kill()
             if isinstance(error, TargetDied):
-                raise NoVerdict(str(error)) from None
+                raise _DiedOnHello(str(error)) from None
             raise
         return link, reply
 

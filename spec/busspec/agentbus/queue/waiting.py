@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from busspec.agentbus.queue import states
+from busspec.agentbus.queue import layout, registry, states
 from busspec.agentbus.queue.layout import QUARANTINE
 from busspec.agentbus.queue.state import Bus, message_part
 from busspec.agentbus.sources import PROTOCOL
 from busspec.harness import Reply
-from busspec.model import Becomes, Clauses, Holds, Like
+from busspec.model import Becomes, Clauses, Holds, Like, Stays
 from busspec.rules import must, should
 
 WAKES = must("queue.wait.wakes", "A blocked `wait` claims a message that arrives while it waits.", PROTOCOL)
@@ -24,11 +24,17 @@ Event = Literal["message", "late message", "error", "damage"]
 """A message arrives; one arrives after the last poll; the watched implementer records ERROR; or the registry is
 damaged and then a message arrives, after which the `wait` may break."""
 
+DAMAGE = b"{"
+
 
 def blocked_wait(bus: Bus, event: Event, reply: Reply, spare_ms: float) -> Clauses:
     """The inbox was empty, and the event came `spare_ms` before the timeout. With little to spare, it may be missed."""
     in_time = spare_ms > (200 if event == "late message" else 1000)
     claimed = reply.get("message") == bus.next_number
+    if event == "damage":
+        yield Becomes(registry.KEPT, ("files", layout.CONFIG), [DAMAGE], "config.json as its editor left it")
+    else:
+        yield Stays(registry.KEPT, ("config",), "config.json as it was")
     if event == "damage":
         spared = Like("the message delivered, or left waiting", lambda stage: stage != QUARANTINE)
         yield Becomes(INNOCENT, message_part(bus.next_number, "stage"), [spared], spared.words)

@@ -1,6 +1,5 @@
 """Performing steps, and looking at what they did."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -8,8 +7,7 @@ from buscheck.agentbus.queue.driver import housekeeping, mail, peer, surrounding
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Unanswered
-from busspec.agentbus import records
-from busspec.agentbus.queue import claiming, layout, lifetime, names, recovery, registry, sending, states
+from busspec.agentbus.queue import claiming, lifetime, names, recovery, registry, sending, states
 
 
 class QueueDriver(BusDriver):
@@ -45,28 +43,21 @@ class QueueDriver(BusDriver):
         super().start()
         with suppress(Unanswered):
             housekeeping.create(self)
-        self._repair()
+        self.repair()
 
     def apply(self, step: Step) -> None:
         self.broken, self.sending = set(), None
         try:
             super().apply(step)
         finally:
-            self._repair()
+            self.repair()
         if self.broken & names.STRANDING:
             raise Derailed
-
-    def _repair(self) -> None:
-        """Undo what would otherwise fail every later step."""
-        for lock in self.state.locks:
-            shutil.rmtree(self.path(f"locks/{lock}"), ignore_errors=True)
-        if not self.state.config:
-            self.plant_file(layout.CONFIG, records.pretty(self.state.registry))
-        if self.state.locks or not self.state.config:
-            self.observe()
 
     @classmethod
     def simpler(cls, step: Step) -> Iterator[Step]:
         yield from super().simpler(step)
+        if step.get("then", "status") == "status" and step["op"] == "edit-config":
+            yield {"op": "status"}
         if step["op"] == "churn" and step["times"] > 1:
             yield from ({**step, "times": times} for times in (step["times"] * 3 // 4, step["times"] - 1))

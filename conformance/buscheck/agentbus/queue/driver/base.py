@@ -1,6 +1,7 @@
 """What the steps are made of: looking at the bus, making a request, and changing files as a peer would."""
 
 import os
+import shutil
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -145,6 +146,15 @@ class BusDriver(Driver[Bus]):
 
     def told(self, reply: object, before: Bus, after: Bus) -> str:
         return "\n".join([str(reply), *changes(before.files, after.files)]).replace(f"{self.directory}/", "")
+
+    def repair(self) -> None:
+        """Undo what would otherwise fail every later step."""
+        for lock in self.state.locks:
+            shutil.rmtree(self.path(f"locks/{lock}"), ignore_errors=True)
+        if not self.state.config:
+            self.plant_file(layout.CONFIG, records.pretty(self.state.registry))
+        if self.state.locks or not self.state.config:
+            self.observe()
 
     # Acting as a peer, or as a person with an editor. None of these looks at the bus afterwards.
 

@@ -8,7 +8,7 @@ import yaml
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import NotApplicable
 from busspec.agentbus import instants, records
-from busspec.agentbus.queue import claiming, completing, layout, recovery, sending
+from busspec.agentbus.queue import claiming, completing, layout, names, recovery, sending
 from busspec.agentbus.queue.claiming import Wait
 from busspec.agentbus.queue.layout import NEW, PROCESSED, PROCESSING
 from busspec.agentbus.queue.recovery import Recover
@@ -158,7 +158,9 @@ def churn(driver: BusDriver, step: Churn) -> None:
         raise NotApplicable
     driver.trial.say(f"{step.times} times over: wait as {step.agent}, with a lease of 0.001 s, and recover")
     for _ in range(step.times):
-        if not driver.broken:
-            wait(driver, Wait(step.agent, 0.001), quietly=True)
-        if not driver.broken:
-            recover(driver, Recover(step.agent), quietly=True)
+        wait(driver, Wait(step.agent, 0.001), quietly=True)
+        driver.repair()
+        recover(driver, Recover(step.agent), quietly=True)
+        driver.repair()
+        if driver.broken & names.STRANDING or not driver.state.inside(NEW, step.agent):
+            return

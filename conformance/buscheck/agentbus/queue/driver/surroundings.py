@@ -178,7 +178,7 @@ def interrupt(driver: BusDriver, step: Interrupt) -> None:
     def act(answered: threading.Event) -> None:
         answered.wait(delay)
         if event == "damage":
-            driver.plant_file(layout.CONFIG, b"{")
+            driver.plant_file(layout.CONFIG, waiting.DAMAGE)
         if event == "error":
             peer.plant_state(driver, peer.SaveState("ERROR", implementer))
         else:

@@ -96,7 +96,7 @@ class SavedFile:
         for path in bus_paths(os.path.dirname(self.file.path) or "."):
             if os.path.getsize(path) and not os.path.samefile(path, self.file.path):
                 with open(path, "rb") as other, mmap.mmap(other.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                    if data.find(boot.encode(errors="replace")) >= 0:
+                    if any(data.find(each.encode(errors="replace")) >= 0 for each in (boot, boot.upper())):
                         return True
         return boot == next(iter(self.boots))
 
