@@ -5,7 +5,6 @@ import os
 import time
 
 from buscheck.agentbus.queue.driver import QueueDriver
-from buscheck.agentbus.queue.profile import MACHINE
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import searches
 from buscheck.engine.runner import run_check
@@ -13,7 +12,7 @@ from buscheck.engine.runner import run_check
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=2500)
-    (check,) = searches(MACHINE, QueueDriver, [], (parser.parse_args().steps,) * 3, checks=1)
+    (check,) = searches(QueueDriver, [], (parser.parse_args().steps,) * 3, checks=1)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     plan = Plan(seed=1)
     with plan.connect() as connection:

@@ -88,3 +88,9 @@ def command(program, *words, **options):
     """Run `busref` or `buscheck` as a user would."""
     options = {"capture_output": True, "text": True, "timeout": 300, **options}
     return subprocess.run([sys.executable, "-m", program, *map(str, words)], **options)
+
+
+def sequential_rules(profile):
+    """Those that need no crash and no race."""
+    checks = Plan(kinds=SEQUENTIAL).checks()
+    return sorted({rule for check in checks if check.profile == profile for rule in check.rules})

@@ -1,7 +1,6 @@
 """Running a machine in a user's own tests: it raises on a broken rule, and Hypothesis does the shrinking."""
 
 import atexit
-import pkgutil
 from contextlib import closing, suppress
 from dataclasses import asdict
 from typing import Any, ClassVar
@@ -11,6 +10,7 @@ from hypothesis import HealthCheck, Phase, reject, settings
 from buscheck.engine import catalog, typed_steps
 from buscheck.engine.machine import Machine
 from buscheck.engine.plan import Plan
+from buscheck.engine.profile import machine_of
 from buscheck.engine.trial import Trial
 from buscheck.errors import NoVerdict, UsageError
 from buscheck.reports import replay_file, terminal
@@ -83,7 +83,7 @@ class Checked(Machine[Any]):
 
 
 def public_machine(plan: Plan) -> type[Checked]:
-    machine = pkgutil.resolve_name(catalog.profiles()[plan.profiles[0]].machine)
+    machine = machine_of(catalog.drivers()[plan.profiles[0]])
     connection = plan.connect()
     atexit.register(connection.close)  # `run_state_machine_as_test` has no `tearDown`
     fields = {"plan": plan, "connection": connection, "exercised": set(), "__doc__": machine.__doc__}

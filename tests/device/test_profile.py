@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from buscheck import schemas
-from buscheck.aotx.device.scenarios import RULES
+from buscheck.aotx.device.profile import PROFILE
 from buscheck.engine.plan import Plan
 from buscheck.targets.connection import Connection
 from tests.device.builds import KIT, make, needs
@@ -41,13 +41,13 @@ def test_the_reference_passes_every_rule_and_is_only_sent_valid_requests(monkeyp
     monkeypatch.setattr(Connection, "call", validated)
     report = check(None)
     assert_passes(report)
-    assert set(rows(report, "passed")) == {rule.id for rule in RULES}
+    assert set(rows(report, "passed")) == {rule.id for rule in PROFILE.rules}
 
 
 def test_scenarios_alone_exercise_every_rule(monkeypatch):
     checks = Plan.checks
     monkeypatch.setattr(Plan, "checks", lambda plan: [c for c in checks(plan) if c.kind != "search"])
-    assert set(rows(check(None), "passed")) == {rule.id for rule in RULES}
+    assert set(rows(check(None), "passed")) == {rule.id for rule in PROFILE.rules}
 
 
 @needs_c
@@ -75,7 +75,7 @@ def test_records_of_other_types_between_messages_are_not_blamed(tmp_path):
 
 
 def test_every_rule_has_a_fault():
-    assert {fault.rule for fault in FAULTS.values()} == {rule.id for rule in RULES}
+    assert {fault.rule for fault in FAULTS.values()} == {rule.id for rule in PROFILE.rules}
 
 
 @needs_c

@@ -8,13 +8,12 @@ import pytest
 
 from buscheck.aotx.drain import crashes
 from buscheck.aotx.drain.driver import DrainDriver
-from buscheck.aotx.drain.profile import RULES
 from buscheck.aotx.drain.scenarios.vectors import steps_of
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
 from tests.drain.faults import FAULTS, RING_FAULTS
 from tests.drain.support import BUSREF, RECORDED, needs_memfd
-from tests.support import assert_passes, caught, rows, run_suite
+from tests.support import assert_passes, caught, rows, run_suite, sequential_rules
 
 
 def planted(faults):
@@ -45,7 +44,9 @@ def test_the_reference_passes_on_a_ring_with_its_own_clock():
     report = run_suite({"aotx-drain": shlex.join([*BUSREF, "drain"])}, profiles=["drain"], strict=True)
     assert_passes(report)
     # Only a staged midnight can be missed, on a busy machine.
-    assert rows(report, "skipped").keys() & {rule.id for rule in RULES} <= {"drain.ref.same-file"}
+    assert rows(report, "skipped").keys() & {rule.id for rule in sequential_rules("drain")} <= {
+        "drain.ref.same-file"
+    }
 
 
 def test_a_drain_that_reads_the_documents_literally_breaks_no_must():
@@ -65,7 +66,9 @@ def test_one_broken_rule_neither_hides_another_nor_spreads():
 
 
 def test_every_rule_has_a_planted_fault():
-    assert {f"drain.{rule}" for rule in FAULTS | RING_FAULTS} == {rule.id for rule in RULES}
+    assert {f"drain.{rule}" for rule in FAULTS | RING_FAULTS} == {
+        rule.id for rule in sequential_rules("drain")
+    }
 
 
 @pytest.mark.parametrize(("rule", "fault"), planted(FAULTS))

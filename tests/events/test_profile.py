@@ -4,12 +4,11 @@ import pytest
 
 import busvectors
 from buscheck.agentbus.events import driver
-from buscheck.agentbus.events.profile import RULES
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
 from busspec.agentbus.events import hooks, locking
 from tests.events.faults import FAULTS
-from tests.support import assert_passes, caught, command, run_suite
+from tests.support import assert_passes, caught, command, run_suite, sequential_rules
 
 
 def test_the_reference_passes():
@@ -22,7 +21,7 @@ def test_a_torn_line_may_be_cut_off():
 
 
 def test_every_rule_has_a_fault():
-    assert set(FAULTS) == {rule.id for rule in RULES}
+    assert set(FAULTS) == {rule.id for rule in sequential_rules("events")}
 
 
 @pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])

@@ -5,7 +5,6 @@ import pytest
 from buscheck.agentbus.graph import validate
 from buscheck.agentbus.graph.driver import watching
 from buscheck.agentbus.graph.driver.steps import defined
-from buscheck.agentbus.graph.profile import SEQUENTIAL
 from buscheck.engine import catalog
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Inspection
@@ -14,9 +13,9 @@ from busref.agentbus.graph.choices import changes
 from busspec.agentbus.graph import definition, record
 from tests.graph import slowness
 from tests.graph.faults import FAULTS
-from tests.support import assert_passes, caught, rows, run_suite
+from tests.support import assert_passes, caught, rows, run_suite, sequential_rules
 
-MUSTS = {rule.id for rule in SEQUENTIAL if rule.level == "must"}
+MUSTS = {rule.id for rule in sequential_rules("graph") if rule.level == "must"}
 
 
 def planted(fault):
@@ -28,7 +27,7 @@ def test_the_reference_passes():
 
 
 def test_every_rule_has_a_fault():
-    assert set(FAULTS) == {rule.id for rule in SEQUENTIAL}
+    assert set(FAULTS) == {rule.id for rule in sequential_rules("graph")}
 
 
 @pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])
@@ -84,4 +83,4 @@ def test_validate(stored, rules, tmp_path):
     path = tmp_path / ".agent-bus" / record.path(GRAPH["id"])
     path.parent.mkdir(parents=True)
     path.write_text(stored if isinstance(stored, str) else json.dumps(stored))
-    assert sorted({finding.rule.id for finding in validate.findings(Inspection(tmp_path))}) == rules
+    assert sorted({finding.rule.id for finding in validate.VALIDATOR.findings(Inspection(tmp_path))}) == rules

@@ -7,12 +7,11 @@ import sys
 import pytest
 
 from buscheck.agentbus.queue.driver import QueueDriver
-from buscheck.agentbus.queue.profile import SEQUENTIAL_RULES
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
 from tests.queue import bus_faults, mail_faults  # noqa: F401 - they fill the table
 from tests.queue.tampering import FAULTS
-from tests.support import ROOT, assert_passes, caught, rows, run_suite
+from tests.support import ROOT, assert_passes, caught, rows, run_suite, sequential_rules
 
 SEQUENTIAL = {"profiles": ["queue"], "kinds": ["vectors", "model"]}
 
@@ -20,7 +19,7 @@ SEQUENTIAL = {"profiles": ["queue"], "kinds": ["vectors", "model"]}
 def test_the_reference_passes_every_rule():
     report = run_suite(strict=True, **SEQUENTIAL)
     assert_passes(report)
-    assert set(rows(report, "passed")) >= {rule.id for rule in SEQUENTIAL_RULES}
+    assert set(rows(report, "passed")) >= {rule.id for rule in sequential_rules("queue")}
 
 
 def test_the_reference_passes_through_its_command_line():
@@ -35,7 +34,7 @@ def test_the_node_example_passes():
 
 
 def test_every_rule_has_a_planted_fault():
-    assert set(FAULTS.values()) >= {rule.id for rule in SEQUENTIAL_RULES}
+    assert set(FAULTS.values()) >= {rule.id for rule in sequential_rules("queue")}
 
 
 @pytest.mark.parametrize("fault", FAULTS)

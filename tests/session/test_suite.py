@@ -9,12 +9,11 @@ import tempfile
 import psutil
 import pytest
 
-from buscheck.agentbus.session import profile
 from buscheck.engine.plan import Plan
 from tests.session import faults
-from tests.support import ROOT, assert_passes, caught, rows, run_suite
+from tests.support import ROOT, assert_passes, caught, rows, run_suite, sequential_rules
 
-RULES = [rule.id for rule in profile.RULES]
+RULES = [rule.id for rule in sequential_rules("session")]
 
 
 @pytest.fixture(autouse=True)

@@ -3,8 +3,7 @@
 import psutil
 import pytest
 
-from buscheck.agentbus.task.profile import RULES
-from tests.support import assert_passes, caught, rows, run_suite
+from tests.support import assert_passes, caught, rows, run_suite, sequential_rules
 from tests.task import dispatch_faults, review_faults, variants  # noqa: F401 - they fill the tables
 from tests.task.tampering import FAULTS, VARIANTS
 
@@ -17,7 +16,7 @@ def test_the_reference_passes_and_leaves_no_process(monkeypatch):
 
 
 def test_every_rule_has_a_planted_fault():
-    assert set(FAULTS.values()) == {rule.id for rule in RULES}
+    assert set(FAULTS.values()) == {rule.id for rule in sequential_rules("task")}
 
 
 @pytest.mark.parametrize("name", FAULTS)

@@ -5,6 +5,8 @@ import socket
 import time
 from pathlib import Path
 
+from buscheck.engine.trial import Trial
+from buscheck.stepping.actor import Actor
 from busspec.agentbus import records
 from busspec.agentbus.queue import locks
 
@@ -40,3 +42,11 @@ def plant_lock(bus: Path, name: str, *, owned: bool) -> None:
 
 def owner_file(pid: int, host: str, since: int) -> bytes:
     return records.compact(locks.owner_record("6f1c0a52-7d3e-4b8a-9c41-2e5d8f0b7a13", pid, host, since))
+
+
+def an_hour_later(trial: Trial, bus: Path, struck: Actor) -> None:
+    """A process that could not release a lock has to be restarted."""
+    if locks_in(bus):
+        struck.kill()
+    age_locks(bus)
+    trial.timeline.append(["later", "the locks have grown stale"])

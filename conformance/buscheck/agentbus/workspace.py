@@ -3,10 +3,13 @@
 import os
 import stat
 import subprocess
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from buscheck.engine.profile import Finding, Inspection, Validator
 from buscheck.errors import NoVerdict
+from busspec.agentbus import records
 from busspec.agentbus.queue import layout
 
 
@@ -38,16 +41,6 @@ class Snapshot(NamedTuple):
 
     files: dict[str, File]
     directories: set[str]
-
-    def names(self, directory: str) -> list[str]:
-        prefix = f"{directory}/"
-        inside = (path[len(prefix) :] for path in self.files if path.startswith(prefix))
-        return sorted(name for name in inside if "/" not in name)
-
-    def data(self, path: str) -> bytes | None:
-        """The bytes of a plain file."""
-        file = self.files.get(path)
-        return file.data if file and file.plain else None
 
 
 def snapshot(directory: Path, leaving_out: tuple[str, ...] = ()) -> Snapshot:
@@ -88,3 +81,19 @@ def bus_directory(path: Path) -> Path | None:
         return path / layout.BUS
     is_copy = (path / layout.CONFIG).exists() and (path / "inbox").is_dir()
     return path if path.is_dir() and (path.resolve().name == layout.BUS or is_copy) else None
+
+
+def read_record(path: Path, limit: int = records.MAX_BYTES) -> bytes:
+    """Enough of a stored file to show whether it is too large. Raises ValueError unless it is a regular one."""
+    if path.is_symlink() or not path.is_file():
+        raise ValueError("it is a link, or not a regular file")
+    with open(path, "rb") as file:
+        return file.read(min(path.stat().st_size, limit) + 1)
+
+
+def validator(findings: Callable[[Path, Inspection], Iterable[Finding]]) -> Validator:
+    """`findings` is given the bus's directory."""
+    return Validator(
+        lambda path: bus_directory(path) is not None,
+        lambda inspection: findings(bus_directory(inspection.path) or inspection.path, inspection),
+    )

@@ -45,6 +45,12 @@ class Machine(RuleBasedStateMachine, Generic[State]):
         given = {"op": step, **named} if isinstance(step, str) else typed_steps.as_json(step)
         self.trial.apply(json.loads(json.dumps(given)))  # exactly what a replay file would hold
 
+    def take(self, *steps: typed_steps.Record | None) -> None:
+        """Perform these in turn, passing over None."""
+        for step in steps:
+            if step is not None:
+                self.perform(step)
+
 
 class Move(NamedTuple):
     act: Callable[..., None]

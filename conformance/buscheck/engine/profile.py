@@ -3,14 +3,15 @@
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 from buscheck.engine.explorer import Explorer
-from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Driver
+from buscheck.engine.typed_steps import Record, script
 from buscheck.targets.connection import Connection
 from busspec.rules import Rule
 
@@ -44,30 +45,59 @@ class Check:
         return self.kind in kinds or self.name.split(".")[1] in kinds
 
 
-def scripted(name: str, driver: type[Driver[Any]], rules: Sequence[Rule], *trials: Sequence[Step]) -> Check:
-    """A check that plays the same trials at any budget and seed."""
-    return Check(name, driver, rules, lambda explorer: [explorer.play(steps) for steps in trials])
+class Scenarios(list[Check]):
+    """A profile's fixed checks. Each has a name, as `WHAT` or `vectors.WHAT`, and the globs of its rules."""
+
+    def __init__(self, chapters: ModuleType, driver: type[Driver[Any]]) -> None:
+        self.driver, self.rules = driver, rules_in(chapters)
+
+    def play(
+        self, name: str, globs: str, *trials: Iterable[Record], driver: type[Driver[Any]] | None = None
+    ) -> None:
+        """Add a check that plays the same trials at any budget and seed."""
+        scripts = [script(*each) for each in trials]
+        self.explore(name, globs, lambda explorer: [explorer.play(each) for each in scripts], driver)
+
+    def explore(
+        self,
+        name: str,
+        globs: str,
+        explore: Callable[[Explorer], object],
+        driver: type[Driver[Any]] | None = None,
+    ) -> None:
+        full_name = f"{self.driver.name}.{name if '.' in name else f'model.{name}'}"
+        self.append(Check(full_name, driver or self.driver, self.matching(globs), explore))
+
+    def matching(self, globs: str) -> list[Rule]:
+        found = [
+            [r for r in self.rules if fnmatchcase(r.id.partition(".")[2], glob)] for glob in globs.split()
+        ]
+        assert all(found), f"one of these matches no rule: {globs}"
+        return sorted(set[Rule]().union(*found))
+
+    @property
+    def aims(self) -> list[Rule]:
+        return sorted({rule for check in self for rule in check.rules})
 
 
 def searches(
-    machine: str,
-    driver: type[Driver[Any]],
-    rules: Sequence[Rule],
-    steps: tuple[int, int, int],
-    checks: int = 2,
+    driver: type[Driver[Any]], rules: Sequence[Rule], steps: tuple[int, int, int], checks: int = 2
 ) -> list[Check]:
-    """Checks that run a machine, each for so many `steps` at the three budgets. Several spread over cores.
-
-    `machine` is `module:name`, since `replay` loads the profiles and runs without Hypothesis.
-    """
+    """Checks that run a profile's machine, each for so many `steps` at the three budgets. Several spread over cores."""
 
     def explore(explorer: Explorer) -> None:
         from buscheck.engine.search import search
 
-        search(explorer, pkgutil.resolve_name(machine), explorer.budget(*steps))
+        search(explorer, machine_of(driver), explorer.budget(*steps))
 
     profile = driver.name.partition(".")[0]
     return [Check(f"{profile}.model.search-{n + 1}", driver, rules, explore) for n in range(checks)]
+
+
+def machine_of(driver: type[Driver[Any]]) -> Any:
+    """`QueueMachine` in the profile's `machine.py`. It is imported late, since `replay` runs without Hypothesis."""
+    package = driver.__module__.partition(".driver")[0]
+    return pkgutil.resolve_name(f"{package}.machine:{driver.name.partition('.')[0].title()}Machine")
 
 
 class Finding(NamedTuple):
@@ -98,16 +128,26 @@ class Validator(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
-    name: str
-    rules: Sequence[Rule]
-    checks: Sequence[Check]
+    scenarios: Scenarios
+    searches: Sequence[Check]
+    crashes: Sequence[Check]
     validator: Validator | None = None
     export: Callable[[Path], None] | None = None
     """Writes what `buscheck export` gives besides schemas and vectors."""
-    machine: str = ""
-    """The state machine, as `module:name`."""
     aliases: Mapping[str, type[Driver[Any]]] = field(default_factory=dict)
     """Names that stored replay files hold and no driver has, with the driver that plays each."""
+
+    @property
+    def name(self) -> str:
+        return self.scenarios.driver.name
+
+    @property
+    def rules(self) -> list[Rule]:
+        return self.scenarios.rules
+
+    @property
+    def checks(self) -> list[Check]:
+        return [*self.scenarios, *self.searches, *self.crashes]
 
 
 def rules_in(*chapters: ModuleType) -> list[Rule]:

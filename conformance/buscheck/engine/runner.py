@@ -17,6 +17,8 @@ def run_check(check: Check, plan: Plan, connection: Connection) -> Outcome:
         if check.profile not in connection.hello.profiles:
             # If the user asked for the profile by name, its rules are untested instead.
             outcome.skipped = None if plan.profiles else UNDECLARED
+        elif lacking := [each for each in check.driver.needs if each not in connection.hello.profiles]:
+            outcome.skipped = f"the target does not declare the {lacking[0]} profile"
         elif obstacle := check.obstacle(connection):
             outcome.skipped = obstacle
         else:

@@ -45,14 +45,16 @@ class Driver(Generic[State]):
     name: ClassVar[str]
     """The profile's name, then a dot and more if it has several drivers. Replay files hold it as `model`."""
 
-    steps: ClassVar[Mapping[type, Callable[[Any, Any], object]]] = {}
-    """For each type of step, the function that performs it, given the driver and the step."""
+    steps: ClassVar[Mapping[type, typed_steps.Performer]] = {}
 
     resynchronises: ClassVar[bool] = False
     """Whether it can go on after a step with an unknown effect."""
 
     wants: ClassVar[str | None] = None
     """A capability that it would use another way into the target for, if there is one."""
+
+    needs: ClassVar[Sequence[str]] = ()
+    """Other profiles whose verbs it uses."""
 
     state: State
     """The model's state, as last observed. It is never a prediction."""

@@ -5,7 +5,7 @@ The class gives the op: `AgentAdd` is `agent-add`. One that serves several ops h
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -19,6 +19,9 @@ from busspec.text import shown
 
 Record = Any
 """An instance of one of a driver's types of step."""
+
+Performer = Callable[[Any, Any], object]
+"""Given a driver and a step."""
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 
@@ -39,6 +42,11 @@ def as_json(record: Record) -> Step:
 
 def script(*records: Record) -> list[Step]:
     return [as_json(each) for each in records]
+
+
+def performed_by(*functions: Performer) -> dict[type, Performer]:
+    """A driver's `steps`. Each function performs the type of step that its `step` is annotated with."""
+    return {each.__annotations__["step"]: each for each in functions}
 
 
 def parse(step: Step, kinds: Collection[type]) -> Record:

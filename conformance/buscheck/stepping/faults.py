@@ -15,7 +15,6 @@ from buscheck.engine.trial import Driver, NotApplicable, Trial
 from buscheck.stepping import gate, power
 from buscheck.stepping.actor import CALLS, Actor, Request, Scope
 from buscheck.stepping.calls import Call, writing
-from buscheck.targets.connection import Connection
 from busspec.harness import Reply
 from busspec.rules import Rule
 
@@ -51,6 +50,13 @@ def tell(trial: Trial, who: str, what: str) -> None:
         trial.timeline[-1] = [who, f"{what}, after other directories"]
     else:
         trial.timeline.append([who, what])
+
+
+class Strike(NamedTuple):
+    """A driver's one request meets this trouble at one of its steps."""
+
+    op: How
+    at: int = -1
 
 
 class Run(NamedTuple):
@@ -107,6 +113,15 @@ class Stepped(Driver[Any]):
         trial.say(f"-> {call}")
         return Run(actor, call)
 
+    def then(self, request: Request, blame: Rule | None = None) -> Reply:
+        """A request after the trouble. Unless a rule is to `blame`, the spec judges one that breaks."""
+        reply = self.trial.call(
+            request.op, request.fields, patience=request.patience, blame=blame, may_break=blame is None
+        )
+        outcome = "ok" if reply.ok else str(reply).replace(f"{self.scope.root}/", "")
+        self.trial.timeline.append(["then", f"{request.words} -> {outcome}"])
+        return reply
+
     def _write_half(self, call: Call) -> None:
         """Do the part of a write that a kill can leave done."""
         if call.kind != "write" or not (write := writing(call)):
@@ -117,22 +132,9 @@ class Stepped(Driver[Any]):
 
 
 def check(
-    name: str,
-    driver: type[Stepped],
-    rules: Sequence[Rule],
-    explore: Callable[[Explorer], object],
-    *needs: str,
+    name: str, driver: type[Stepped], rules: Sequence[Rule], explore: Callable[[Explorer], object]
 ) -> Check:
-    """A check that is skipped where the controller cannot work, or where it sees the target take no step.
-
-    `needs` are other profiles whose verbs it uses.
-    """
-
-    def obstacle(connection: Connection) -> str | None:
-        lacking = [each for each in needs if each not in connection.hello.profiles]
-        return (
-            f"the target does not declare the {lacking[0]} profile" if lacking else gate.obstacle(connection)
-        )
+    """A check that is skipped where the controller cannot work, or where it sees the target take no step."""
 
     def explore_or_skip(explorer: Explorer) -> None:
         outcome = explorer.outcome
@@ -143,7 +145,7 @@ def check(
         if outcome.figures.get(CALLS) == 0:
             outcome.skipped, outcome.counts, outcome.failures = UNSEEN, {}, {}
 
-    return Check(name, driver, rules, explore_or_skip, obstacle)
+    return Check(name, driver, rules, explore_or_skip, gate.obstacle)
 
 
 def points(

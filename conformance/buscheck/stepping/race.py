@@ -16,7 +16,7 @@ from itertools import count
 from math import inf
 from os.path import dirname
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
@@ -174,6 +174,13 @@ def name(who: int) -> str:
 
 def once(request: Request) -> Script:
     return lambda done: None if done else request
+
+
+class Pair(NamedTuple):
+    """Two requests run at once, in these turns."""
+
+    turns: Sequence[Turn] = []
+    op: Literal["race"] = "race"
 
 
 class Racing(Stepped):

@@ -1,14 +1,14 @@
 """The journal under the step controller. A send is what makes the target append."""
 
 import time
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from buscheck.agentbus import leftovers, scopes, workspace
 from buscheck.agentbus.events.driver import question
 from buscheck.agentbus.events.driver.files import JournalFiles
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.trial import NotApplicable
-from buscheck.engine.typed_steps import script
+from buscheck.engine.typed_steps import performed_by, script
 from buscheck.stepping import faults, race
 from buscheck.stepping.actor import Request, Scope
 from busspec.agentbus.events import crashing, history, journal
@@ -22,17 +22,9 @@ class Prepare(NamedTuple):
     op: Literal["send", "lock"]
 
 
-class Strike(NamedTuple):
-    op: faults.How
-    at: int = -1
-
-
-class Race(NamedTuple):
-    turns: list[race.Turn]
-
-
 class CrashDriver(race.Racing):
     name = "events.stepped"
+    needs = ("queue",)
 
     def start(self) -> None:
         repository = workspace.new_repository(self.trial.root / "repo")
@@ -53,28 +45,25 @@ class CrashDriver(race.Racing):
         else:
             raise NotApplicable
 
-    def interrupt(self, step: Strike) -> None:
+    def interrupt(self, step: faults.Strike) -> None:
         before = self.observe()
         actor, reply = self.strike(SEND, step.op, step.at)
         if step.op == faults.COUNT:
             return
-        if leftovers.locks_in(self.bus):
-            actor.kill()
-        leftovers.age_locks(self.bus)
+        leftovers.an_hour_later(self.trial, self.bus, actor)
         ask = history.Operation(SEND.op, SEND.fields)
         self.trial.judge(crashing.struck_send(ask, reply))
         left = self.files.observe()
-        again = self.trial.call(*ask, patience=SEND.patience, may_break=True)
-        faults.tell(self.trial, "later", f"the locks have grown stale; {SEND.words} -> {again.error or 'ok'}")
+        self.then(SEND)
         self.trial.judge(crashing.send_after_crash(before, left), before, self.observe())
 
-    def send_twice(self, step: Race) -> None:
+    def send_twice(self, step: race.Pair) -> None:
         before, began = self.observe(), time.monotonic()
         self.run_pair(step.turns, SEND, SEND)
         took_ms = (time.monotonic() - began) * 1000
         self.trial.judge(crashing.sends_at_once(before, took_ms), before, self.observe())
 
-    steps: ClassVar = {Prepare: prepare, Strike: interrupt, Race: send_twice}
+    steps = performed_by(prepare, interrupt, send_twice)
 
 
 SENT, LOCKED = script(Prepare("send")), script(Prepare("send"), Prepare("lock"))
@@ -92,6 +81,6 @@ def _race(explorer: Explorer) -> None:
 
 _AFTER_A_CRASH = [crashing.GOES_ON, journal.APPEND_ONLY, history.NO_FAILURE]
 CHECKS = [
-    faults.check("events.crash.append", CrashDriver, _AFTER_A_CRASH, _crash, "queue"),
-    faults.check("events.race.append", CrashDriver, [crashing.IN_TURN], _race, "queue"),
+    faults.check("events.crash.append", CrashDriver, _AFTER_A_CRASH, _crash),
+    faults.check("events.race.append", CrashDriver, [crashing.IN_TURN], _race),
 ]

@@ -60,8 +60,7 @@ class EventsMachine(Machine[State]):
 
     @move(share=9, when=has_events, harm=in_turn(*HARMS), op=in_turn_of(ready), lift=in_turn(1, 1, 0))
     def work_after_harm(self, harm: object, op: str, lift: int) -> None:
-        for step in (harm, op, "read", *["unblock"] * lift):
-            self.perform(step)
+        self.take(harm, op, "read", *["unblock"] * lift)
 
     @move(when=lambda state: state.is_blocked)
     def unblock(self) -> None:

@@ -3,8 +3,8 @@
 from buscheck.agentbus.events.driver import EventsDriver, step_types
 from buscheck.agentbus.events.driver.files import LINKS_TO_EVENTS
 from buscheck.agentbus.events.driver.step_types import Append, Damage, Forge, Notes, Read, Status, Work
-from buscheck.engine.profile import Check, rules_in, scripted
-from buscheck.engine.typed_steps import Record, script
+from buscheck.engine.profile import Scenarios
+from buscheck.engine.typed_steps import Record
 from busspec.agentbus import events
 from busspec.agentbus.events.record import MAX_LINE_BYTES
 
@@ -47,25 +47,15 @@ LONG_AND_LINKED_READS = [
 ]
 CONTENTION = [step_types.Contend("orphan")], [step_types.Contend("hold")]
 
-_AIMS = {
-    "hooks": "harness hook record.schema record.id journal.append-only journal.private journal.no-gap",
-    "secrets": "sanitize.text sanitize.cut",
-    "history": "history lock.respected lock.abandoned journal.sequence journal.torn journal.link journal.hard-link",
-    "data": "sanitize.keys sanitize.plain record.bounded read",
-    "contention": "lock.orphaned lock.awaited",
-}
-
-
-def _check(name: str, *trials: list[Record]) -> Check:
-    aims = tuple(f"events.{each}" for each in _AIMS[name].split())
-    rules = [rule for rule in rules_in(events) if rule.id.startswith(aims)]
-    return scripted(f"events.model.{name}", EventsDriver, rules, *(script(*steps) for steps in trials))
-
-
-CHECKS = [
-    _check("hooks", *LIVES),
-    _check("secrets", *SECRETS),
-    _check("history", *HISTORY),
-    _check("data", DATA, READS, LONG_AND_LINKED_READS),
-    _check("contention", *CONTENTION),
-]
+CHECKS = Scenarios(events, EventsDriver)
+CHECKS.play(
+    "hooks",
+    "harness.* hook.* record.schema record.id journal.append-only journal.private journal.no-gap",
+    *LIVES,
+)
+CHECKS.play("secrets", "sanitize.text sanitize.cut", *SECRETS)
+CHECKS.play(
+    "history", "history.* lock.respected lock.abandoned journal.sequence journal.torn journal.*link", *HISTORY
+)
+CHECKS.play("data", "sanitize.keys sanitize.plain record.bounded read.*", DATA, READS, LONG_AND_LINKED_READS)
+CHECKS.play("contention", "lock.orphaned lock.awaited", *CONTENTION)

@@ -1,7 +1,6 @@
 """Integration under the step controller. The calls of the git processes that it runs are steps too."""
 
 import shutil
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from buscheck.agentbus import leftovers, scopes
@@ -9,7 +8,7 @@ from buscheck.agentbus.graph.driver import GraphDriver
 from buscheck.agentbus.graph.driver.steps import GRAPH, Create, Recover, Run, Work
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.trial import Derailed, NotApplicable
-from buscheck.engine.typed_steps import as_json, script
+from buscheck.engine.typed_steps import as_json, performed_by, script
 from buscheck.stepping import faults, race
 from buscheck.stepping.actor import Request, Scope
 from buscheck.stepping.calls import Call
@@ -29,10 +28,6 @@ class Kill(NamedTuple):
 class KillAtEveryStep(NamedTuple):
     first: int
     stride: int
-
-
-class Race(NamedTuple):
-    turns: Sequence[race.Turn] = []
 
 
 def _is_step(call: Call) -> bool:
@@ -67,7 +62,7 @@ class CrashDriver(GraphDriver, race.Racing):
             self._kill(at)
         raise Derailed
 
-    def integrate_twice(self, step: Race) -> None:
+    def integrate_twice(self, step: race.Pair) -> None:
         self._prepare()
         answers = [
             self._aggregate(each) for each in self.run_pair(step.turns, INTEGRATE, INTEGRATE) if each.ok
@@ -99,11 +94,7 @@ class CrashDriver(GraphDriver, race.Racing):
         self._judge(integration.after_a_kill(self.state, self._aggregate(reply)), reply)
 
     def _then(self, verb: str) -> Reply:
-        reply = self.trial.call(
-            f"graph.{verb}", INTEGRATE.fields, patience=INTEGRATE.patience, may_break=True
-        )
-        self.trial.timeline.append(["then", f"{verb} -> {'ok' if reply.ok else reply}"])
-        return reply
+        return self.then(INTEGRATE._replace(words=verb, op=f"graph.{verb}"))
 
     def _aggregate(self, reply: Reply) -> Commit:
         return self.graph_in(reply).aggregate.commit
@@ -114,7 +105,7 @@ class CrashDriver(GraphDriver, race.Racing):
         self.judge(checkout.leaves_alone(integration.Integrate()), before, reply)
         self.judge(clauses, before, reply)
 
-    steps = {**GraphDriver.steps, Kill: kill, KillAtEveryStep: kill_at_every_step, Race: integrate_twice}  # noqa: RUF012
+    steps = GraphDriver.steps | performed_by(kill, kill_at_every_step, integrate_twice)
 
 
 FINISHED = script(Create({"a": [], "b": []}), Run(), Work("a"), Work("b"), Recover())
@@ -132,7 +123,7 @@ def _race(explorer: Explorer) -> None:
     race.with_two_pauses(
         explorer,
         FINISHED,
-        as_json(Race()),
+        as_json(race.Pair()),
         first_at=explorer.budget(records_graph, scopes.publishes, scopes.is_shared),
         both_at=explorer.budget(lambda call: False, records_graph, scopes.publishes),
         alike=True,

@@ -83,10 +83,6 @@ class GraphMachine(Machine[State]):
         self.contested = graph[1]
         self.perform(graph[0])
 
-    def take(self, *some: Record) -> None:
-        for step in filter(lambda each: each is not None, some):
-            self.perform(step)
-
     # The way to an approved aggregate.
 
     @move(10, startable, name=one_of(lambda state: [None, None, None, *startable(state)]))

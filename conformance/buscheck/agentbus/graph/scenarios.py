@@ -1,8 +1,5 @@
 """Scripted trials, which between them put every rule to the test."""
 
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
-
 import busvectors
 from buscheck.agentbus.graph.driver import GraphDriver
 from buscheck.agentbus.graph.driver.defining import DAMAGE
@@ -25,8 +22,8 @@ from buscheck.agentbus.graph.driver.steps import (
     Work,
     defined,
 )
-from buscheck.engine.profile import Check, rules_in, scripted
-from buscheck.engine.typed_steps import Record, script
+from buscheck.engine.profile import Scenarios
+from buscheck.engine.typed_steps import Record
 from busspec.agentbus import graph
 from busspec.agentbus.graph import definition, review
 from busspec.agentbus.graph.checkout import Release
@@ -145,54 +142,42 @@ LONG_TEXTS = both_ways(
 LIMITS = both_ways(_chain(_MOST + 1), _chain(_MOST, closed=True), _chain(_MOST))
 
 
-def _check(name: str, globs: str, *trials: Sequence[Record]) -> Check:
-    rules = [
-        rule
-        for rule in rules_in(graph)
-        if any(fnmatchcase(rule.id, f"graph.{each}") for each in globs.split())
-    ]
-    return scripted(f"graph.{name}", GraphDriver, rules, *(script(*steps) for steps in trials))
-
-
-CHECKS = [
-    _check("vectors.definitions", "definition.*", *_vectors()),
-    _check("model.definitions", "definition.*", LIMITS, LONG_TEXTS),
-    _check("model.damage", "record.damaged", DAMAGED),
-    _check(
-        "model.naming", "completion.counts dispatch.starts dispatch.wave record.s* state.frontier", NAMING
-    ),
-    _check(
-        "model.approval",
-        "harness.* record.s* record.journaled restart.* checkout.* release.* completion.counts"
-        " dispatch.starts dispatch.isolated integrate.whole integrate.separate review.approves review.only"
-        " review.needs-aggregate review.announced cleanup.removes cleanup.noted",
-        APPROVAL,
-    ),
-    _check(
-        "model.diamond",
-        "state.* dispatch.inherits dispatch.wave integrate.clean integrate.exact integrate.idempotent"
-        " integrate.whole review.final",
-        DIAMOND,
-    ),
-    _check("model.slots", "state.* record.unique dispatch.bound dispatch.ready dispatch.fails", SLOTS),
-    _check("model.rounds", "dispatch.orders completion.round", ROUNDS),
-    _check("model.watch", "dispatch.watches", WATCH),
-    _check(
-        "model.verification",
-        "completion.exists completion.own-* completion.counts integrate.verified integrate.finished",
-        UNVERIFIED,
-        NOT_ITS_WORK,
-    ),
-    _check(
-        "model.conflict",
-        "checkout.integrate integrate.whole integrate.conflict integrate.usable integrate.again review.untouched",
-        CONFLICT,
-    ),
-    _check(
-        "model.rework",
-        "resume.rework integrate.again review.returns review.only review.untouched review.current",
-        REWORK,
-    ),
-    _check("model.decisions", "review.history", TWO_DECISIONS),
-    _check("model.stopping", "stop.* resume.dispatchable cleanup.* checkout.others", STOPPING),
-]
+CHECKS = Scenarios(graph, GraphDriver)
+CHECKS.play("vectors.definitions", "definition.*", *_vectors())
+CHECKS.play("definitions", "definition.*", LIMITS, LONG_TEXTS)
+CHECKS.play("damage", "record.damaged", DAMAGED)
+CHECKS.play("naming", "completion.counts dispatch.starts dispatch.wave record.s* state.frontier", NAMING)
+CHECKS.play(
+    "approval",
+    "harness.* record.s* record.journaled restart.* checkout.* release.* completion.counts"
+    " dispatch.starts dispatch.isolated integrate.whole integrate.separate review.approves review.only"
+    " review.needs-aggregate review.announced cleanup.removes cleanup.noted",
+    APPROVAL,
+)
+CHECKS.play(
+    "diamond",
+    "state.* dispatch.inherits dispatch.wave integrate.clean integrate.exact integrate.idempotent"
+    " integrate.whole review.final",
+    DIAMOND,
+)
+CHECKS.play("slots", "state.* record.unique dispatch.bound dispatch.ready dispatch.fails", SLOTS)
+CHECKS.play("rounds", "dispatch.orders completion.round", ROUNDS)
+CHECKS.play("watch", "dispatch.watches", WATCH)
+CHECKS.play(
+    "verification",
+    "completion.exists completion.own-* completion.counts integrate.verified integrate.finished",
+    UNVERIFIED,
+    NOT_ITS_WORK,
+)
+CHECKS.play(
+    "conflict",
+    "checkout.integrate integrate.whole integrate.conflict integrate.usable integrate.again review.untouched",
+    CONFLICT,
+)
+CHECKS.play(
+    "rework",
+    "resume.rework integrate.again review.returns review.only review.untouched review.current",
+    REWORK,
+)
+CHECKS.play("decisions", "review.history", TWO_DECISIONS)
+CHECKS.play("stopping", "stop.* resume.dispatchable cleanup.* checkout.others", STOPPING)

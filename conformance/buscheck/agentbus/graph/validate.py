@@ -6,7 +6,7 @@ from pathlib import Path
 
 from buscheck import schemas
 from buscheck.agentbus import workspace
-from buscheck.engine.profile import Finding, Inspection, Validator
+from buscheck.engine.profile import Finding, Inspection
 from busspec.agentbus import records
 from busspec.agentbus.graph import operations, record
 from busspec.agentbus.graph.state import State, Stored, graph_of
@@ -14,8 +14,8 @@ from busspec.judging import judge
 from busspec.refusal import Refused
 
 
-def findings(inspection: Inspection) -> Iterator[Finding]:
-    folder = (workspace.bus_directory(inspection.path) or inspection.path) / record.DIRECTORY
+def _findings(bus: Path, inspection: Inspection) -> Iterator[Finding]:
+    folder = bus / record.DIRECTORY
     for path in [] if folder.is_symlink() else sorted(folder.glob("*.json")):
         inspection.tally("graph", 1)
         state = observe(path)
@@ -28,10 +28,7 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
 
 def observe(path: Path) -> State:
     try:
-        if path.is_symlink() or not path.is_file():
-            raise ValueError("it is a link, or not a regular file")
-        with open(path, "rb") as file:
-            data = file.read(min(path.stat().st_size, record.MAX_BYTES) + 1)
+        data = workspace.read_record(path, record.MAX_BYTES)
         found = records.parse(data, record.MAX_BYTES)
         if problem := schemas.problem("graph/record", found):
             return State(stored=Stored(found, problem))
@@ -42,4 +39,4 @@ def observe(path: Path) -> State:
     return State(graph_of(found, needs, found["maxConcurrency"]), stored=Stored(found))
 
 
-VALIDATOR = Validator(lambda path: workspace.bus_directory(path) is not None, findings)
+VALIDATOR = workspace.validator(_findings)

@@ -94,8 +94,7 @@ class QueueMachine(Machine[Bus]):
         self.perform(State("ERROR", failed))
         for agent in self.state.agents:
             self.perform(Wait(agent))
-        self.perform(SaveState("STOPPED", failed))
-        self.perform(Wait("codex"))
+        self.take(SaveState("STOPPED", failed), Wait("codex"))
 
     # Sending.
 
@@ -110,8 +109,7 @@ class QueueMachine(Machine[Bus]):
         commit=in_turn("9fceb02", "0123456", "1e3"),
     )
     def send_awkward_text(self, subject: str, body: str, commit: str) -> None:
-        self.perform(Send(body=body, related_commit=commit))
-        self.perform(Send(subject=subject))
+        self.take(Send(body=body, related_commit=commit), Send(subject=subject))
 
     @move(end=in_turn("\nforged: yes", "\rforged: yes", "\n---\ny"))
     def send_line_breaks(self, end: str) -> None:
@@ -129,27 +127,22 @@ class QueueMachine(Machine[Bus]):
     def send_again_at_each_stage(self, key: str, by_peer: bool) -> None:
         number = self.state.next_number
         again = Send(dedupe_key=f"{key}.{number}")
-        self.perform(Save(dedupe_key=again.dedupe_key) if by_peer else again)
-        self.perform(again)
+        self.take(Save(dedupe_key=again.dedupe_key) if by_peer else again, again)
         self._claim(number, BRIEF)
-        for step in (again, Recover(), again):
-            self.perform(step)
+        self.take(again, Recover(), again)
         self._claim(number)
-        self.perform(Complete())
-        self.perform(again._replace(body="Other."))
+        self.take(Complete(), again._replace(body="Other."))
 
     @move(key=in_turn("k1", "Key-2"))
     def send_like_keys(self, key: str) -> None:
         for other in (key, key.swapcase(), f"{key}0"):
             self.perform(Send(dedupe_key=other))
-        self.perform(Send(to="codex", dedupe_key=key))
-        self.perform(Send(from_=AGENT, dedupe_key=key))
+        self.take(Send(to="codex", dedupe_key=key), Send(from_=AGENT, dedupe_key=key))
 
     @move(when=lambda bus: bus.keys, text=in_turn(None, "", "{}"))
     def lose_a_dedupe_record(self, text: str | None) -> None:
         sender, recipient, key = list(self.state.keys)[-1]
-        self.perform(DamageDedupe(text))
-        self.perform(Send(sender, recipient, dedupe_key=key))
+        self.take(DamageDedupe(text), Send(sender, recipient, dedupe_key=key))
 
     # Claiming and completing.
 
@@ -197,15 +190,12 @@ class QueueMachine(Machine[Bus]):
     @move(share=2, when=is_calm, seconds=in_turn(59, 61))
     def recover_near_the_end_of_a_lease(self, seconds: int) -> None:
         self._deliver(Send(), 60)
-        self.perform(PassTime(seconds))
-        self.perform(Recover("codex"))
-        self.perform(Recover())
+        self.take(PassTime(seconds), Recover("codex"), Recover())
 
     @move(when=is_calm)
     def complete_a_recovered_claim(self) -> None:
         number = self._deliver(Send(), BRIEF)
-        for step in (Recover("codex"), Recover(), Complete()):
-            self.perform(step)
+        self.take(Recover("codex"), Recover(), Complete())
         self._claim(number)
         held = [claim.message for claim in reversed(self.state.claims)]
         self.perform(Complete(held.index(number, 1) if number in held[1:] else 0))
@@ -216,13 +206,11 @@ class QueueMachine(Machine[Bus]):
         edit=in_turn(EditLease(), EditLease(""), EditLease("{}"), EditLease(None, -0.002)),
     )
     def edit_a_lease(self, edit: EditLease) -> None:
-        for step in (edit, Recover(None, 14_400), Recover()):
-            self.perform(step)
+        self.take(edit, Recover(None, 14_400), Recover())
 
     @move(when=lambda bus: len(bus.pasts) > 8 and is_calm(bus), times=in_turn(25, 6))
     def keep_dying(self, times: int) -> None:
-        self.perform(Send(to="codex"))
-        self.perform(Churn(times, "codex"))
+        self.take(Send(to="codex"), Churn(times, "codex"))
 
     # States and the registry.
 
@@ -250,8 +238,7 @@ class QueueMachine(Machine[Bus]):
 
     @move(step=in_turn(SaveState(ahead_seconds=5), SaveState(text=""), SaveState(text='{"state": "ERROR"')))
     def save_an_odd_state(self, step: SaveState) -> None:
-        for each in (step, Status(), State("IDLE"), Status()):
-            self.perform(each)
+        self.take(step, Status(), State("IDLE"), Status())
 
     @move(share=2)
     def status(self) -> None:
@@ -273,8 +260,7 @@ class QueueMachine(Machine[Bus]):
             Recover(stranger),
             State("IDLE", stranger),
         )
-        for step in (*unknown, State("BUSY"), *(AgentAdd(each, "run") for each in BAD_IDS)):
-            self.perform(step)
+        self.take(*unknown, State("BUSY"), *(AgentAdd(each, "run") for each in BAD_IDS))
 
     @move(change=in_turn({"x": [1]}, {"owner": "me"}))
     def extend_the_registry(self, change: dict[str, Any]) -> None:
@@ -312,8 +298,7 @@ class QueueMachine(Machine[Bus]):
     @move(share=2, when=is_plain, place=in_turn(*WRITES))
     def link_and_lose_a_directory(self, place: tuple[str, Then]) -> None:
         self._give_work(place[1])
-        self.perform(Link(*place))
-        self.perform(LoseDirectory(*place))
+        self.take(Link(*place), LoseDirectory(*place))
 
     @move(
         path=in_turn(

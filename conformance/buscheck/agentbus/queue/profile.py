@@ -1,23 +1,10 @@
-"""The `queue` profile's checks."""
+"""The `queue` profile."""
 
 from buscheck.agentbus.queue import crashes, scenarios, validate
 from buscheck.agentbus.queue.crashes.driver import SteppedDriver
 from buscheck.agentbus.queue.driver import QueueDriver
-from buscheck.engine.profile import Profile, rules_in, searches
-from busspec.agentbus import queue
+from buscheck.engine.profile import Profile, searches
 
-MACHINE = "buscheck.agentbus.queue.machine:QueueMachine"
-SEQUENTIAL_RULES = list(dict.fromkeys(rule for check in scenarios.CHECKS for rule in check.rules))
-
-PROFILE = Profile(
-    "queue",
-    rules_in(queue),
-    [
-        *scenarios.CHECKS,
-        *crashes.CHECKS,
-        *searches(MACHINE, QueueDriver, SEQUENTIAL_RULES, (450, 4000, 60_000)),
-    ],
-    validate.VALIDATOR,
-    machine=MACHINE,
-    aliases={"queue.crash": SteppedDriver, "queue.race": SteppedDriver},
-)
+ALIASES = dict.fromkeys(("queue.crash", "queue.race"), SteppedDriver)
+SEARCHES = searches(QueueDriver, scenarios.CHECKS.aims, (450, 4000, 60_000))
+PROFILE = Profile(scenarios.CHECKS, SEARCHES, crashes.CHECKS, validate.VALIDATOR, aliases=ALIASES)

@@ -1,7 +1,7 @@
 """Fixed trials, and the vectors as trials. Between them they put every rule to the test, whatever the seed."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import busvectors
@@ -18,24 +18,14 @@ from buscheck.agentbus.queue.driver.peer import (
     SaveStranger,
 )
 from buscheck.agentbus.queue.driver.surroundings import Contend, EditConfig, Interrupt, Link, LoseDirectory
-from buscheck.engine.profile import Check, rules_in, scripted
-from buscheck.engine.typed_steps import Record, parse, script
+from buscheck.engine.profile import Scenarios
+from buscheck.engine.typed_steps import Record, parse
 from busspec.agentbus import queue
 from busspec.agentbus.queue import (
-    bystanders,
-    claiming,
-    completing,
     layout,
-    lifetime,
-    locks,
-    message,
-    names,
-    quarantine,
     recovery,
     registry,
-    sending,
     states,
-    waiting,
 )
 from busspec.agentbus.queue.claiming import Wait
 from busspec.agentbus.queue.lifetime import Clean, Init, Restart
@@ -43,7 +33,6 @@ from busspec.agentbus.queue.recovery import Recover
 from busspec.agentbus.queue.registry import AgentAdd
 from busspec.agentbus.queue.sending import Send
 from busspec.agentbus.queue.states import State, Status
-from busspec.rules import Rule
 
 SEND, WAIT, COMPLETE, RECOVER, STATUS = Send(), Wait(), Complete(), Recover(), Status()
 KEYED, BRIEFLY, PATIENTLY = Send(dedupe_key="task:1:round:1"), Wait(lease_seconds=0.001), Recover(None, 3600)
@@ -54,16 +43,10 @@ FORGERY = "x\nforged: yes"
 WORK = [SEND, SEND, SEND, SEND, BRIEFLY]
 """Leaves something to claim and something to recover."""
 
-CHECKS: list[Check] = []
-
-
-def scenario(name: str, rules: Sequence[Rule], *trials: Iterable[Record], kind: str = "model") -> None:
-    CHECKS.append(scripted(f"queue.{kind}.{name}", QueueDriver, rules, *(script(*each) for each in trials)))
-
-
-scenario(
+CHECKS = Scenarios(queue, QueueDriver)
+CHECKS.play(
     "setup",
-    [lifetime.CREATED, lifetime.IDEMPOTENT, lifetime.EXCLUDED, bystanders.STRANGERS, lifetime.REPAIRED],
+    "layout.strangers setup.*",
     [
         LoseDirectory("inbox/antigravity/new", "send"),
         LoseDirectory("inbox/antigravity/processing", "wait"),
@@ -72,20 +55,10 @@ scenario(
         *[SEND, ADD_THIRD, Init(), WAIT, WAIT, RECOVER, STATUS],
     ],
 )
-scenario(
+CHECKS.play(
     "lifecycle",
-    [
-        *[
-            sending.PUBLISHED,
-            sending.NAME,
-            sending.UNIQUE_ID,
-            claiming.MOVES,
-            claiming.LEASED,
-            claiming.EMPTY,
-        ],
-        *[completing.COMPLETES, completing.UNLEASES, completing.IDEMPOTENT, states.COUNTS],
-        *[bystanders.KEPT, bystanders.PLAIN, bystanders.RELEASED],
-    ],
+    "claim.empty claim.lease claim.moves complete.idempotent complete.lease complete.moves link.plain"
+    " lock.released message.id message.kept message.name send.publishes status.counts",
     [
         WAIT,
         SEND,
@@ -102,44 +75,44 @@ scenario(
         STATUS,
     ],
 )
-scenario(
+CHECKS.play(
     "order",
-    [claiming.OLDEST, claiming.AS_SENT],
+    "claim.as-sent claim.oldest",
     [*(Save(age_seconds=age) for age in (20, 30, 10)), SEND, WAIT, WAIT, WAIT],
     [Save(age_seconds=-60), SEND, WAIT],
 )
-scenario(
+CHECKS.play(
     "format",
-    [message.HEADER, message.BODY, message.YAML],
+    "message.body message.header message.yaml",
     [
         Send(subject='a "b": \\c', body=" é\r\n\n", related_commit="0123456", dedupe_key="1:30"),
         # JSON lets these stand in a string, but YAML forbids the first and folds the others.
         *(Send(subject=f"a {char} b") for char in "\x7f\x85\u2028"),
     ],
 )
-scenario(
+CHECKS.play(
     "line-breaks",
-    [message.ONE_LINE],
+    "message.one-line",
     [
         *(Send(**{name: FORGERY}) for name in ("subject", "type", "dedupe_key", "related_commit")),
         *(Send(subject=subject) for subject in ("x\n---\ny", "x\rforged: yes")),
     ],
 )
-scenario(
+CHECKS.play(
     "long-type",
-    [names.DELIVERABLE],
+    "send.deliverable",
     *([Send(type="T" * length), BRIEFLY, RECOVER, WAIT, COMPLETE] for length in (205, 215)),
 )
-scenario(
+CHECKS.play(
     "same-name",
-    [names.NO_OVERWRITE],
+    "claim.same-name",
     [Save(), WAIT, Save(namesake=True), WAIT],
     [Save(), WAIT, COMPLETE, Save(namesake=True), WAIT, COMPLETE],
     [Save(form=BAD_FORMS[1]), WAIT, Save(form=BAD_FORMS[1], namesake=True), WAIT],
 )
-scenario(
+CHECKS.play(
     "peer-messages",
-    [message.READ, message.CRLF, message.ANY_NAME],
+    "message.any-name message.crlf message.read",
     [
         *(each for form in GOOD_FORMS for each in (Save(form=form), WAIT)),
         # The second leaves room for `.lease.json`, but not for a mark as well.
@@ -148,83 +121,83 @@ scenario(
     # The longest name that a file can have leaves room for neither.
     [Save(name=f"{'n' * 252}.md"), WAIT, COMPLETE],
 )
-scenario(
+CHECKS.play(
     "quarantine",
-    [quarantine.UNPARSABLE, quarantine.INVALID, quarantine.EXPLAINED, quarantine.GOES_ON],
+    "quarantine.explained quarantine.goes-on quarantine.invalid quarantine.unparsable",
     [*(each for form in BAD_FORMS for each in (Save(form=form, age_seconds=5), SEND, WAIT)), WAIT, STATUS],
 )
-scenario(
+CHECKS.play(
     "not-claims",
-    [completing.CLAIMED_ONLY, completing.FENCED],
+    "complete.claimed-only complete.fenced",
     [SEND, SEND, WAIT, *(CompleteOther(what) for what in ("waiting", "lease", "missing", "outside"))],
     [SEND, BRIEFLY, RECOVER, COMPLETE, WAIT, Complete(1), COMPLETE],
 )
-scenario("endless-lease", [claiming.LEASE_RANGE], [SEND, Wait(lease_seconds=1e15)])
-scenario(
+CHECKS.play("endless-lease", "claim.endless-lease", [SEND, Wait(lease_seconds=1e15)])
+CHECKS.play(
     "dedupe",
-    [sending.ONCE, sending.RECORD],
+    "dedupe.once dedupe.record",
     [KEYED, KEYED, WAIT, KEYED, COMPLETE, KEYED._replace(type="STOP", body="Other."), Restart(), KEYED],
     [KEYED, BRIEFLY, RECOVER, KEYED, WAIT, COMPLETE, KEYED],
     [Save(dedupe_key=KEYED.dedupe_key), KEYED],
 )
-scenario("lost-record", [sending.REBUILT], [KEYED, DamageDedupe(), KEYED])
-scenario(
+CHECKS.play("lost-record", "dedupe.rebuilt", [KEYED, DamageDedupe(), KEYED])
+CHECKS.play(
     "dedupe-scope",
-    [sending.SCOPE],
+    "dedupe.scope",
     [
         *(Send(dedupe_key=key) for key in ("k1", "K1", "k10", "k")),
         *[Send(to="codex", dedupe_key="k1"), Send(from_="antigravity", dedupe_key="k1")],
     ],
 )
-scenario(
+CHECKS.play(
     "recovery",
-    [recovery.EXPIRED, recovery.PROMPT, recovery.LIVE, recovery.UNLEASES, recovery.REPORTED],
+    "recover.expired recover.lease recover.live recover.prompt recover.reported",
     [SEND, SEND, WAIT, BRIEFLY, RECOVER, BRIEFLY, PATIENTLY, PassTime(3590), RECOVER],
     [SEND, WAIT, PassTime(3600), RECOVER, WAIT, EditLease(ends_in_seconds=-0.002), RECOVER],
 )
-scenario(
+CHECKS.play(
     "recovery-scope",
-    [recovery.SCOPE],
+    "recover.scope",
     [SEND, TO_PLANNER, BRIEFLY, Wait("codex", 0.001), Recover("codex"), RECOVER],
 )
-scenario(
+CHECKS.play(
     "lost-lease",
-    [recovery.UNLEASED, recovery.PATIENT],
+    "recover.patient recover.unleased",
     [SEND, WAIT, EditLease(), PATIENTLY, RECOVER, WAIT, EditLease(""), PATIENTLY, RECOVER],
 )
-scenario("repeated-recovery", [names.REPEATABLE], [SEND, Churn(30), WAIT, COMPLETE])
-scenario(
+CHECKS.play("repeated-recovery", "recover.repeatable", [SEND, Churn(30), WAIT, COMPLETE])
+CHECKS.play(
     "live-locks",
-    [locks.LIVE],
+    "lock.live",
     [*WORK, Contend("alive", "wait")],
     *([*WORK, Contend("alive", then, 99)] for then in ("wait", "recover", "keyed send", "agent-add")),
     [*WORK, Contend("alive", "recover", 99, unrelated=True)],
 )
-scenario(
+CHECKS.play(
     "young-locks",
-    [locks.YOUNG],
+    "lock.young",
     [
         *[*WORK, Contend("blank", "wait"), Contend("remote", "wait", 20), Contend("torn", "keyed send")],
         *[Contend("blank", "agent-add"), Contend("remote", "recover")],
     ],
 )
-scenario(
+CHECKS.play(
     "stale-locks",
-    [locks.STALE],
+    "lock.stale",
     [
         *[*WORK, Contend("dead", "wait", 32), Contend("blank", "keyed send", 32)],
         *[Contend("remote", "agent-add", 32), Contend("torn", "recover", 32)],
     ],
 )
-scenario("dead-lock", [locks.NO_OBSTACLE], [SEND, BRIEFLY, Contend("dead", "recover", 2)])
-scenario(
+CHECKS.play("dead-lock", "lock.dead", [SEND, BRIEFLY, Contend("dead", "recover", 2)])
+CHECKS.play(
     "blocked-wait",
-    [waiting.WAKES, waiting.LAST_LOOK, waiting.INNOCENT],
+    "quarantine.innocent wait.last-look wait.wakes",
     *([Interrupt(event)] for event in ("message", "late message", "damage")),
 )
-scenario(
+CHECKS.play(
     "failed-agent",
-    [states.ERROR_ENDS_WAIT, states.UNAFFECTED],
+    "wait.error wait.unaffected",
     [ERROR, AS_PLANNER, TO_PLANNER, AS_PLANNER, SaveState("STOPPED"), AS_PLANNER],
     [State("ERROR", "codex"), SEND, WAIT],
     [Interrupt("error", "codex")],
@@ -234,41 +207,41 @@ scenario(
         *[Wait("third"), AS_PLANNER],
     ],
 )
-scenario(
+CHECKS.play(
     "states",
-    [states.APPENDED, bystanders.APPEND_ONLY, states.KNOWN, states.CURRENT, states.LAST_WINS],
+    "state.append-only state.appended state.current state.known state.last-wins",
     [
         *(State(state, details=f'"{state}"\né') for state in states.STATES),
         *[STATUS, State("BUSY"), SaveState("WAITING"), STATUS],
     ],
     [SaveState("ERROR", ahead_seconds=60), IDLE, STATUS],
 )
-scenario("damaged-state", [states.SKIPS_DAMAGE], [IDLE, SaveState(text="{"), SaveState(text="{"), STATUS])
-scenario("bad-id", [registry.AGENT_ID], [AgentAdd("../up", "run")])
-scenario(
+CHECKS.play("damaged-state", "state.damaged", [IDLE, SaveState(text="{"), SaveState(text="{"), STATUS])
+CHECKS.play("bad-id", "agent.id", [AgentAdd("../up", "run")])
+CHECKS.play(
     "unknown-agent",
-    [registry.KNOWN],
+    "agent.known",
     [
         *[Send(to="nobody"), Send(from_="nobody"), Send(to="../inbox/codex")],
         *[Wait("nobody"), Recover("nobody"), State("IDLE", "nobody")],
     ],
 )
-scenario(
+CHECKS.play(
     "registry",
-    [registry.ADDED, registry.UNIQUE, registry.EXTRA_KEYS, registry.NO_COMMAND, registry.READ],
+    "agent.added agent.command agent.unique config.extra-keys config.read",
     [
         EditConfig(change={"owner": "me"}, first_agent={"colour": "blue"}),
         *[SEND, AgentAdd("third", "my agent", ["-x", "{prompt}"]), AgentAdd("third", "other")],
         *[AgentAdd("fourth"), Send(to="third"), Wait("third")],
     ],
 )
-scenario(
+CHECKS.play(
     "damaged-registry",
-    [registry.KEPT, registry.DAMAGED],
+    "config.damaged config.kept",
     [SEND, *(EditConfig("{", then=then) for then in ("init", "send", "wait", "agent-add"))],
 )
-scenario(
-    "restart", [lifetime.SURVIVES], [SEND, SEND, SEND, WAIT, COMPLETE, WAIT, IDLE, Restart(), COMPLETE, WAIT]
+CHECKS.play(
+    "restart", "restart.survives", [SEND, SEND, SEND, WAIT, COMPLETE, WAIT, IDLE, Restart(), COMPLETE, WAIT]
 )
 LINKED = [
     Link("inbox/antigravity/new", "send"),
@@ -279,11 +252,11 @@ LINKED = [
     Link("dedupe", "keyed send"),
     Link("", "send"),
 ]
-scenario("linked-directories", [bystanders.CONTAINED], *([SEND, SEND, WAIT, each] for each in LINKED))
-scenario("linked-messages", quarantine.LINK_RULES, *([Save(form=form), WAIT] for form in LINKS))
-scenario(
+CHECKS.play("linked-directories", "link.directory", *([SEND, SEND, WAIT, each] for each in LINKED))
+CHECKS.play("linked-messages", "link.hard link.symbolic", *([Save(form=form), WAIT] for form in LINKS))
+CHECKS.play(
     "clean",
-    [lifetime.CLEAN_CONFIRMED, lifetime.CLEAN_REMOVES, lifetime.CLEAN_DAMAGED],
+    "clean.*",
     [
         *[KEYED, Save(form="a symbolic link"), IDLE],
         *map(Clean, ("", "yes", "delete_agent_bus", "DELETE_AGENT_BUS2")),
@@ -300,9 +273,9 @@ def vectors(name: str, trial: Callable[[Case], list[Record]], *, in_one_trial: b
     """Cases that leave the bus fit for the next share a trial, which spares a slow target its `init`."""
     cases = [case for case in busvectors.load(f"queue/{name}")["cases"] if case.get("played", True)]
     trials = [trial(case) for case in cases]
-    aimed = [rule for rule in rules_in(queue) if any(case["rule"] == rule.id for case in cases)]
+    aims = " ".join(case["rule"].removeprefix("queue.") for case in cases)
     joined = [[step for steps in trials for step in steps]]
-    scenario(name, aimed, *(joined if in_one_trial else trials), kind="vectors")
+    CHECKS.play(f"vectors.{name}", aims, *(joined if in_one_trial else trials))
 
 
 def _text(case: Case) -> str:

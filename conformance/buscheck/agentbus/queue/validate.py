@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from buscheck import schemas
-from buscheck.agentbus.workspace import bus_directory
-from buscheck.engine.profile import Finding, Inspection, Validator
+from buscheck.agentbus import workspace
+from buscheck.engine.profile import Finding, Inspection
 from busspec.agentbus import records
 from busspec.agentbus.queue import claiming, invariants, layout, message, quarantine, reading, registry
 from busspec.agentbus.queue.state import Bus, Link, Past
@@ -15,8 +15,7 @@ from busspec.agentbus.queue.state import Bus, Link, Past
 SHORT_HEAD = 4096
 
 
-def _findings(inspection: Inspection) -> Iterator[Finding]:
-    top = bus_directory(inspection.path) or inspection.path
+def _findings(top: Path, inspection: Inspection) -> Iterator[Finding]:
     bus = _observe(top)
     inspection.tally("message", len(bus.messages))
     inspection.tally("record", sum(path.endswith(".json") for path in bus.files))
@@ -71,4 +70,4 @@ def _head(path: Path) -> bytes | None:
     )
 
 
-VALIDATOR = Validator(lambda path: bus_directory(path) is not None, _findings)
+VALIDATOR = workspace.validator(_findings)

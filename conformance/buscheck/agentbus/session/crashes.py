@@ -12,12 +12,12 @@ from buscheck.agentbus.session.driver.hosts import NO_HOST, own_host, sockets_of
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.profile import Check
 from buscheck.engine.trial import Derailed
-from buscheck.engine.typed_steps import as_json, script
+from buscheck.engine.typed_steps import as_json, performed_by, script
 from buscheck.stepping import faults, gate, race
 from buscheck.stepping.actor import Request
 from buscheck.stepping.calls import Call
 from busspec.agentbus.queue.layout import BUS
-from busspec.agentbus.session import hosts, lifecycle, opening, record
+from busspec.agentbus.session import hosts, opening, record
 
 HOST_RULES = [hosts.HOST_KILLED, hosts.NO_ORPHAN]
 OPEN = Request("open a Session for ann", "session.open", {"agent": "ann"}, patience=10)
@@ -26,15 +26,6 @@ OPEN = Request("open a Session for ann", "session.open", {"agent": "ann"}, patie
 class KillHost(NamedTuple):
     while_: Literal["idle", "printing"]
     pick: int = 0
-
-
-class CutOpenShort(NamedTuple):
-    op: faults.How
-    at: int = -1
-
-
-class Race(NamedTuple):
-    turns: list[race.Turn]
 
 
 class SteppedSessionDriver(SessionDriver, race.Racing):
@@ -62,7 +53,7 @@ class SteppedSessionDriver(SessionDriver, race.Racing):
         self.judge(hosts.open_after_kill(self.observe().sessions[session.number], again, started))
         raise Derailed
 
-    def cut_open_short(self, step: CutOpenShort) -> None:
+    def cut_open_short(self, step: faults.Strike) -> None:
         trial, bus = self.trial, Path(self.state.root, BUS)
         held: list[set[Path]] = []
 
@@ -86,11 +77,8 @@ class SteppedSessionDriver(SessionDriver, race.Racing):
         stored = {each: self.record(each) for each in self.recorded()}
         self.judge(opening.cut_short(stored))
         self.judge_in_the_end(lambda: opening.litter(first, stored, [*map(str, made())]))
-        if leftovers.locks_in(bus):
-            actor.kill()
-        leftovers.age_locks(bus)
-        again = trial.call(OPEN.op, OPEN.fields, patience=OPEN.patience, blame=opening.CUT_SHORT)
-        trial.timeline.append(["later", f"{OPEN.words} -> {lifecycle.in_words(again)}"])
+        leftovers.an_hour_later(trial, bus, actor)
+        again = self.then(OPEN, opening.CUT_SHORT)
         if again.ok:
             self.call("write", again["session"]["id"], input="<marker>")
         self.judge_in_the_end(
@@ -100,7 +88,7 @@ class SteppedSessionDriver(SessionDriver, race.Racing):
         )
         raise Derailed
 
-    def race_opens(self, step: Race) -> None:
+    def race_opens(self, step: race.Pair) -> None:
         replies = self.run_pair(step.turns, OPEN, OPEN)
         # Every agent has to have started, or the end of the trial would miss it.
         self.wait(
@@ -109,7 +97,7 @@ class SteppedSessionDriver(SessionDriver, race.Racing):
         self.judge(opening.raced(replies))
         raise Derailed
 
-    steps = SessionDriver.steps | {KillHost: kill_host, CutOpenShort: cut_open_short, Race: race_opens}
+    steps = SessionDriver.steps | performed_by(kill_host, cut_open_short, race_opens)
 
 
 def _cut_opens_short(explorer: Explorer) -> None:
@@ -130,7 +118,7 @@ def _kill_hosts(explorer: Explorer) -> None:
 
 def _race(explorer: Explorer) -> None:
     where = explorer.budget(scopes.publishes, scopes.is_shared, scopes.is_shared)
-    race.with_two_pauses(explorer, [], as_json(Race([])), first_at=where, both_at=where, alike=True)
+    race.with_two_pauses(explorer, [], as_json(race.Pair()), first_at=where, both_at=where, alike=True)
 
 
 CHECKS = [

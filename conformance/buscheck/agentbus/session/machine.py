@@ -210,5 +210,4 @@ class SessionMachine(Machine[Sessions]):
         odd=in_turn(TORN_RECORD, do.PlantLink(), do.PlantForeign(), do.PlantForeign(kind="file")),
     )
     def plant_records(self, sound: object, malformed: object, odd: Record) -> None:
-        for step in (do.PlantRecord(value=sound, valid=True), do.PlantRecord(value=malformed), odd):
-            self.perform(step)
+        self.take(do.PlantRecord(value=sound, valid=True), do.PlantRecord(value=malformed), odd)

@@ -5,23 +5,11 @@ from buscheck.agentbus.session.driver import SessionDriver
 from buscheck.agentbus.session.driver import steps as do
 from buscheck.engine import typed_steps
 from buscheck.engine.explorer import Explorer
-from buscheck.engine.profile import Check, rules_in, scripted
+from buscheck.engine.profile import Scenarios
 from busspec.agentbus import session
 from busspec.agentbus.session import keyboard
-from busspec.rules import Rule
 
 OPEN, OPEN_BOB, READ = do.Open(), do.Open("bob"), do.Read()
-_RULES = {rule.id.removeprefix("session."): rule for rule in rules_in(session)}
-
-
-def _aims(ids: str) -> list[Rule]:
-    return [_RULES[each] for each in ids.split()]
-
-
-def _scenario(name: str, aims: str, *trials: list[typed_steps.Record]) -> Check:
-    return scripted(
-        f"session.model.{name}", SessionDriver, _aims(aims), *(typed_steps.script(*each) for each in trials)
-    )
 
 
 def _records(explorer: Explorer) -> None:
@@ -48,127 +36,120 @@ ODD_PROGRAMS: tuple[do.Program, ...] = (
     "no-interpreter",
 )
 
-CHECKS = [
-    Check(
-        "session.vectors.record", SessionDriver, _aims("record.read record.damaged record.isolated"), _records
-    ),
-    _scenario(
-        "open",
-        "open.starts open.terminal open.reuses open.registered open.prompt open.enter state.healthy"
-        " record.written record.private host.socket host.name",
-        [do.Open(prompt="Begin."), OPEN, do.Open(prompt="Go on."), do.Open("nobody")],
-    ),
-    _scenario(
-        "scope",
-        "open.scoped host.detached",
-        [
+CHECKS = Scenarios(session, SessionDriver)
+CHECKS.explore("vectors.record", "record.read record.damaged record.isolated", _records)
+CHECKS.play(
+    "open",
+    "open.starts open.terminal open.reuses open.registered open.prompt open.enter state.healthy"
+    " record.written record.private host.socket host.name",
+    [do.Open(prompt="Begin."), OPEN, do.Open(prompt="Go on."), do.Open("nobody")],
+)
+CHECKS.play(
+    "scope",
+    "open.scoped host.detached",
+    [
+        OPEN,
+        OPEN_BOB,
+        do.Configure(project="two"),
+        OPEN,
+        do.NewCaller("restart"),
+        OPEN_BOB,
+        do.NewCaller("switch"),
+        OPEN,
+    ],
+)
+CHECKS.play(
+    "executable",
+    "executable.precedence executable.no-fallback executable.ordinary executable.user-file",
+    [do.OpenMisconfigured("damage-user-file", text) for text in USER_FILES],
+    [do.Configure(project="one", user="two"), OPEN, do.Configure(user="two"), OPEN],
+    [step for each in ODD_PROGRAMS for step in (do.Configure(project=each, user="two"), OPEN)],
+)
+CHECKS.play(
+    "arguments",
+    "executable.arguments record.redacted adapter.placeholders adapter.verbatim open.prompt",
+    [
+        do.Configure(args=["two words", "$HOME", "*", "it's", "é", "token=kqzvjxwm", "{root}/{agent}"]),
+        OPEN,
+        do.Configure("bob", args=["--ask={prompt}"]),
+        do.Open("bob", "Explain {root} and {agent}."),
+    ],
+)
+CHECKS.play(
+    "exits",
+    "state.exited state.failed state.killed state.no-retry open.replaces close.again write.ended read.after-exit",
+    [
+        *(OPEN, do.End(code=3), do.Write(), do.Close(), OPEN_BOB, do.Status(pick=1)),
+        *(do.End(code=0), OPEN_BOB, do.End(), READ),
+    ],
+)
+CHECKS.play(
+    "close",
+    "close.ends close.graceful close.patient close.endpoint state.closed",
+    [OPEN, OPEN_BOB, do.Close(), do.Status(pick=1), do.Close(pick=1, answer=130)],
+    [OPEN, do.Close(graceful=False), OPEN, do.Close(answer="resist"), OPEN, do.Close(answer="ignore")],
+)
+CHECKS.play(
+    "strangers",
+    "state.lost inspect.read-only close.own-process id.known error.code",
+    [
+        *(do.AskUnknown(verb=verb) for verb in ("status", "inspect", "read", "write", "close")),
+        do.AskUnknown(escape=True),
+        *(do.PlantLost(verb=verb) for verb in ("inspect", "status", "close", "none")),
+        OPEN,
+    ],
+)
+CHECKS.play(
+    "foreign",
+    "host.foreign record.linked",
+    [do.PlantForeign(kind="file"), do.PlantForeign(), do.PlantLink(), do.PlantLink(kind="directory")],
+)
+CHECKS.play(
+    "unstarted",
+    "adapter.known state.unstarted",
+    [do.OpenMisconfigured("no-program"), do.OpenMisconfigured("unknown-adapter")],
+)
+CHECKS.play("copy", "copy.apart open.scoped", [OPEN, do.Copy()])
+CHECKS.play("activity", "state.busy state.idle", [OPEN, do.Activity("busy"), do.Activity("quiet")])
+CHECKS.play(
+    "input",
+    "write.delivered write.submit write.whole resize.applied interrupt.delivered",
+    [
+        *(OPEN, OPEN_BOB, do.Write(text="$(touch x); `id` 'é界'\nsecond line"), do.Write(pick=1)),
+        *(
+            do.Write(submit=False),
+            do.Write(text="x", times=6000),
+            do.Write(text="a short line\n", times=10_000),
+        ),
+        *(do.Resize(cols=91, rows=17), do.Interrupt(), do.EditLines()),
+        *(do.Write(text="x", times=keyboard.MAX_EDITED_LINE_BYTES + more) for more in (0, 1)),
+    ],
+)
+CHECKS.play(
+    "output",
+    "read.shown read.cursor read.bounded read.truncation read.complete",
+    [
+        *(
             OPEN,
             OPEN_BOB,
-            do.Configure(project="two"),
-            OPEN,
-            do.NewCaller("restart"),
-            OPEN_BOB,
-            do.NewCaller("switch"),
-            OPEN,
-        ],
-    ),
-    _scenario(
-        "executable",
-        "executable.precedence executable.no-fallback executable.ordinary executable.user-file",
-        [do.OpenMisconfigured("damage-user-file", text) for text in USER_FILES],
-        [do.Configure(project="one", user="two"), OPEN, do.Configure(user="two"), OPEN],
-        [step for each in ODD_PROGRAMS for step in (do.Configure(project=each, user="two"), OPEN)],
-    ),
-    _scenario(
-        "arguments",
-        "executable.arguments record.redacted adapter.placeholders adapter.verbatim open.prompt",
-        [
-            do.Configure(args=["two words", "$HOME", "*", "it's", "é", "token=kqzvjxwm", "{root}/{agent}"]),
-            OPEN,
-            do.Configure("bob", args=["--ask={prompt}"]),
-            do.Open("bob", "Explain {root} and {agent}."),
-        ],
-    ),
-    _scenario(
-        "exits",
-        "state.exited state.failed state.killed state.no-retry open.replaces close.again write.ended read.after-exit",
-        [
-            *(OPEN, do.End(code=3), do.Write(), do.Close(), OPEN_BOB, do.Status(pick=1)),
-            *(do.End(code=0), OPEN_BOB, do.End(), READ),
-        ],
-    ),
-    _scenario(
-        "close",
-        "close.ends close.graceful close.patient close.endpoint state.closed",
-        [OPEN, OPEN_BOB, do.Close(), do.Status(pick=1), do.Close(pick=1, answer=130)],
-        [OPEN, do.Close(graceful=False), OPEN, do.Close(answer="resist"), OPEN, do.Close(answer="ignore")],
-    ),
-    _scenario(
-        "strangers",
-        "state.lost inspect.read-only close.own-process id.known error.code",
-        [
-            *(do.AskUnknown(verb=verb) for verb in ("status", "inspect", "read", "write", "close")),
-            do.AskUnknown(escape=True),
-            *(do.PlantLost(verb=verb) for verb in ("inspect", "status", "close", "none")),
-            OPEN,
-        ],
-    ),
-    _scenario(
-        "foreign",
-        "host.foreign record.linked",
-        [do.PlantForeign(kind="file"), do.PlantForeign(), do.PlantLink(), do.PlantLink(kind="directory")],
-    ),
-    _scenario(
-        "unstarted",
-        "adapter.known state.unstarted",
-        [do.OpenMisconfigured("no-program"), do.OpenMisconfigured("unknown-adapter")],
-    ),
-    _scenario("copy", "copy.apart open.scoped", [OPEN, do.Copy()]),
-    _scenario("activity", "state.busy state.idle", [OPEN, do.Activity("busy"), do.Activity("quiet")]),
-    _scenario(
-        "input",
-        "write.delivered write.submit write.whole resize.applied interrupt.delivered",
-        [
-            *(OPEN, OPEN_BOB, do.Write(text="$(touch x); `id` 'é界'\nsecond line"), do.Write(pick=1)),
-            *(
-                do.Write(submit=False),
-                do.Write(text="x", times=6000),
-                do.Write(text="a short line\n", times=10_000),
-            ),
-            *(do.Resize(cols=91, rows=17), do.Interrupt(), do.EditLines()),
-            *(do.Write(text="x", times=keyboard.MAX_EDITED_LINE_BYTES + more) for more in (0, 1)),
-        ],
-    ),
-    _scenario(
-        "output",
-        "read.shown read.cursor read.bounded read.truncation read.complete",
-        [
-            *(
-                OPEN,
-                OPEN_BOB,
-                do.Print(pick=1),
-                do.Print(lines=3),
-                READ,
-                do.Print(lines=5),
-                do.Read(max_lines=2),
-            ),
-            *(do.Print(lines=5), do.Read(max_bytes=30), do.Read("inspect", max_lines=2)),
-            *(do.Read("inspect", max_bytes=21), do.Print(lines=20_000), READ),
-        ],
-    ),
-    _scenario(
-        "redaction",
-        "redact.output redact.cut redact.split redact.forms",
-        [
-            OPEN,
-            *(
-                do.Secret(0, form, how)
-                for how in ("cut", "split")
-                for form in ("password", "token", "bearer")
-            ),
-            *(do.Secret(form=form) for form in ("json", "flag", "url", "colour")),
-        ],
-    ),
-    Check("session.model.pause", SessionDriver, _aims("host.paused"), _pauses),
-    _scenario("abandon", "host.abandoned", [OPEN, do.Abandon()]),
-]
+            do.Print(pick=1),
+            do.Print(lines=3),
+            READ,
+            do.Print(lines=5),
+            do.Read(max_lines=2),
+        ),
+        *(do.Print(lines=5), do.Read(max_bytes=30), do.Read("inspect", max_lines=2)),
+        *(do.Read("inspect", max_bytes=21), do.Print(lines=20_000), READ),
+    ],
+)
+CHECKS.play(
+    "redaction",
+    "redact.output redact.cut redact.split redact.forms",
+    [
+        OPEN,
+        *(do.Secret(0, form, how) for how in ("cut", "split") for form in ("password", "token", "bearer")),
+        *(do.Secret(form=form) for form in ("json", "flag", "url", "colour")),
+    ],
+)
+CHECKS.explore("pause", "host.paused", _pauses)
+CHECKS.play("abandon", "host.abandoned", [OPEN, do.Abandon()])

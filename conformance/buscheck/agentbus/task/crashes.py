@@ -1,8 +1,7 @@
 """Dispatch and review under the step controller."""
 
-from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from buscheck.agentbus import leftovers, scopes
 from buscheck.agentbus.task.driver import TaskDriver, planting, steps
@@ -10,7 +9,7 @@ from buscheck.agentbus.task.driver.dispatching import LONGEST_GRACE_SECONDS, PAT
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed
-from buscheck.engine.typed_steps import script
+from buscheck.engine.typed_steps import performed_by, script
 from buscheck.stepping import faults, race
 from buscheck.stepping.actor import Request
 from buscheck.stepping.calls import Call
@@ -56,10 +55,7 @@ class SteppedTaskDriver(TaskDriver, race.Racing):
         actor, _ = self.strike(request, step.op, step.at, lambda _: self._is_whole())
         if step.op == faults.COUNT or not self._is_whole():
             raise Derailed
-        if leftovers.locks_in(self.project.bus):
-            actor.kill()
-        leftovers.age_locks(self.project.bus)
-        self.trial.timeline.append(["later", "the locks have grown stale"])
+        leftovers.an_hour_later(self.trial, self.project.bus, actor)
         reply = self._call(request)
         if step.decision:
             self.judge(review.repeated(self.state, REVIEWS[step.decision]))
@@ -93,9 +89,8 @@ class SteppedTaskDriver(TaskDriver, race.Racing):
         return not self.trial.judge(record.at_any_instant(self.project.task_files().get(TASK)))
 
     def _call(self, request: Request) -> Reply:
-        reply = self.trial.call(request.op, request.fields, patience=request.patience, may_break=True)
-        outcome = f"{reply.error or 'ok'}; the Task is {stored(self.project, TASK).get('status')}"
-        self.trial.timeline.append(["then", f"{request.words} -> {outcome}"])
+        reply = self.then(request)
+        self.trial.timeline[-1][1] += f"; the Task is {stored(self.project, TASK).get('status')}"
         return reply
 
     def _dispatch(self) -> Request:
@@ -115,11 +110,7 @@ class SteppedTaskDriver(TaskDriver, race.Racing):
         agents.wait(lambda: self.project.heard(spec), seconds)
         return sum(self.project.heard(spec).values())
 
-    steps: ClassVar[Mapping[type, Callable[[Any, Any], object]]] = {
-        Plant: plant,
-        Interrupt: interrupt,
-        Race: run_race,
-    }
+    steps = performed_by(plant, interrupt, run_race)
 
 
 READY, UNDER_REVIEW = script(Plant("SPEC_READY")), script(Plant("REVIEWING"))

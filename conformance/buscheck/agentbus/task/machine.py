@@ -65,8 +65,7 @@ class TaskMachine(Machine[State]):
         else:
             task = self._planted(WAITING)
         if first == "namesake":
-            self.perform(do.Send(self._planted(WAITING)))
-            self.perform(do.Status(task))
+            self.take(do.Send(self._planted(WAITING)), do.Status(task))
         else:
             self._perform_on(task, do.Claim, do.Inspect)
             self.perform(do.Recover())
@@ -77,8 +76,7 @@ class TaskMachine(Machine[State]):
         share=2, spec=in_turn(True, False), roles=in_turn({}, {"implementer": "other"}, {"reviewer": "other"})
     )
     def create(self, spec: bool, roles: dict[str, str]) -> None:
-        self.perform(do.Create(task := self._new_id(), spec, **roles))
-        self.perform(do.Status(task))
+        self.take(do.Create(task := self._new_id(), spec, **roles), do.Status(task))
 
     @move(share=2, bad=in_turn(*BAD_IDS, None))
     def create_badly(self, bad: str | None) -> None:
@@ -145,8 +143,7 @@ class TaskMachine(Machine[State]):
         """With no planner, and then with no executable."""
         self.perform(do.Dispatch(self._planted("SPEC_READY", planner="nobody"), "idles"))
         task = self._task_in(status)
-        for step in (do.Install(False), do.Dispatch(task, spec=True), do.Install(True), do.Inspect(task)):
-            self.perform(step)
+        self.take(do.Install(False), do.Dispatch(task, spec=True), do.Install(True), do.Inspect(task))
 
     # Completions.
 
@@ -157,8 +154,7 @@ class TaskMachine(Machine[State]):
 
     @move(share=4, flaw=in_turn(*FLAWS))
     def complete_badly(self, flaw: dict[str, Any]) -> None:
-        self.perform(do.Send(task := self._task_in(WAITING), **flaw))
-        self.perform(do.Status(task))
+        self.take(do.Send(task := self._task_in(WAITING), **flaw), do.Status(task))
 
     @move(share=2, status=in_turn(*ENDED, "SPEC_READY", REVIEWING))
     def complete_out_of_turn(self, status: str) -> None:
@@ -179,13 +175,11 @@ class TaskMachine(Machine[State]):
     )
     def review(self, decision: str, wrong: str) -> None:
         task = self._planted(REVIEWING, own_reviewer=True) if wrong == "MAYBE" else self._task_in(REVIEWING)
-        self.perform(do.Review(task, wrong, feedback=wrong != CHANGES))
-        self.perform(do.Review(task, decision))
+        self.take(do.Review(task, wrong, feedback=wrong != CHANGES), do.Review(task, decision))
 
     @move(share=4, status=in_turn(*(each for each in TRANSITIONS if each != REVIEWING)))
     def review_out_of_turn(self, status: str) -> None:
-        self.perform(do.Review(task := self._task_in(status)))
-        self.perform(do.Review(task, CHANGES))
+        self.take(do.Review(task := self._task_in(status)), do.Review(task, CHANGES))
 
     @move(share=2, words=in_turn(*WRONG_WORDS))
     def release(self, words: str) -> None:

@@ -1,27 +1,17 @@
 """Fixed trials, which between them bring about the situation of every rule."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import busvectors
 from buscheck.agentbus.task.driver import TaskDriver
 from buscheck.agentbus.task.driver import steps as do
 from buscheck.engine import typed_steps
-from buscheck.engine.profile import Check, rules_in, scripted
+from buscheck.engine.profile import Scenarios
 from busspec.agentbus import task
 from busspec.agentbus.task import (
-    completion,
-    dispatch,
     letters,
-    record,
-    recovery,
-    release,
-    requests,
-    review,
-    stopping,
-    workflow,
 )
-from busspec.rules import Rule
 
 A, B = "task-a1", "task-b2"
 CREATE, STATUS, STOP, RESUME, INSPECT = do.Create(A), do.Status(A), do.Stop(A), do.Resume(A), do.Inspect(A)
@@ -77,140 +67,112 @@ def _completion_vectors() -> Iterator[Trial]:
             yield [send, plant, STATUS] if case["early"] else [plant, send, STATUS]
 
 
-def _check(name: str, rules: Iterable[Rule], *trials: Trial) -> Check:
-    return scripted(
-        f"task.{name}", TaskDriver, sorted(rules), *(typed_steps.script(*each) for each in trials)
-    )
-
-
-CHECKS = [
-    _check("vectors.record", [record.READ, record.DAMAGED], *_record_vectors()),
-    _check(
-        "vectors.completion",
-        set(rules_in(completion)) - {completion.ANY_STAGE, completion.NOT_ENDED, completion.REDACTED},
-        *_completion_vectors(),
-    ),
-    _check(
-        "model.records",
-        [
-            *(
-                task.ANSWERS,
-                record.VALID_ID,
-                record.UNIQUE,
-                record.UNKNOWN,
-                record.FROM_WORKFLOW,
-                record.CREATED,
-            ),
-            *(record.SHAPE, record.ANSWERED, requests.SURVIVES, record.EXTRA_KEYS, record.DAMAGED),
-            *(workflow.STEADY, stopping.STOPS, stopping.REOPENS),
-        ],
-        [CREATE, STATUS, do.Create(), do.Create(B, spec=False), do.Restart(), CREATE],
-        [do.Create(each) for each in BAD_IDS],
-        [STATUS, DISPATCH, PASS_REVIEW, STOP, RESUME, INSPECT],
-        [CREATE, do.Store(B), STATUS, do.Stop(B), do.Create("task-c3")],
-        [UNDER_REVIEW, do.Plant(B, "ERROR"), do.Restart(), STOP, RESUME],
-    ),
-    _check("model.error", [stopping.MARKS_FAILED], [CREATE, do.Error(A), RESUME]),
-    _check(
-        "model.roles",
-        [record.NAMED, record.REGISTERED, review.ANNOUNCED],
-        [do.Create(A, implementer="other"), DISPATCH, STATUS],
-        [do.Create(A, planner="nobody"), IDLES],
-        [do.Plant(A, "SPEC_READY", planner="nobody"), IDLES],
-        [do.Plant(A, "REVIEWING", own_reviewer=True), REQUEST_CHANGES],
-    ),
-    _check(
-        "model.two-rounds",
-        [
-            *(dispatch.SENDS, dispatch.SESSION, dispatch.PROMPTED, dispatch.REUSES, dispatch.FEEDBACK),
-            *(workflow.ROUNDS, review.HISTORY, release.NO_ACTION),
-        ],
-        [
-            *(CREATE, DISPATCH, STATUS, REQUEST_CHANGES, do.Restart(), DISPATCH, STATUS, INSPECT),
-            *(PASS_REVIEW, do.ImitateUser(A), do.Approve(A), do.Check(A)),
-        ],
-    ),
-    _check(
-        "model.dispatch",
-        [
-            *(dispatch.NEEDS_SPEC, dispatch.NEEDS_RESUME, dispatch.ONCE, dispatch.EXECUTABLE, dispatch.WAITS),
-            *(stopping.LEAVES_SESSION, stopping.KEEPS_REASON, stopping.STARTS_NOTHING),
-        ],
-        [
-            *(do.Create(A, spec=False), DISPATCH, do.Dispatch(A, "works", spec=True), INSPECT),
-            *(DISPATCH, STOP, DISPATCH, RESUME, DISPATCH, STATUS),
-        ],
-        [CREATE, do.Install(present=False), DISPATCH, INSPECT],
-    ),
-    _check(
-        "model.failures",
-        [dispatch.FAILURE, dispatch.EXIT_CODE, dispatch.NO_RETRY, dispatch.REPLACES, dispatch.LOST_RECORD],
-        [CREATE, do.Dispatch(A, "fails"), INSPECT, STATUS, STOP, RESUME, DISPATCH, STATUS],
-        [CREATE, do.Dispatch(A, "fails", hurry=True), INSPECT, STATUS],
-        [CREATE, DISPATCH, STATUS, REQUEST_CHANGES, do.AgentExits(A, 3), INSPECT, DISPATCH],
-        [CREATE, do.Dispatch(A, "exits"), STOP, RESUME, do.LoseSession(A), DISPATCH],
-    ),
-    _check(
-        "model.completions",
-        [
-            completion.ANY_STAGE,
-            completion.NOT_ENDED,
-            completion.NOT_EARLY,
-            completion.REDACTED,
-            completion.OWN_TASK,
-        ],
-        [WAITING, do.Send(A, secret=True), STATUS],
-        *([WAITING, do.Send(A, stage=stage), STATUS] for stage in ("processing", "processed")),
-        [WAITING, do.SendUnnamed(A)],
-        [WAITING, STOP, SEND, STATUS],
-        [FAILED, SEND, STATUS],
-        [CREATE, SEND, IDLES, STATUS],
-        [WAITING, WAITING._replace(task="task-a10"), do.Send("task-a10"), do.Status("task-a10"), STATUS],
-    ),
-    _check(
-        "model.reviews",
-        {*rules_in(review), workflow.FINAL}
-        - {review.HISTORY, review.AGREES_AFTER_CRASH, review.AGREES_IN_RACE},
-        [
-            UNDER_REVIEW,
-            do.Review(A, "RELEASE_APPROVED"),
-            do.Review(A, "MAYBE"),
-            do.Review(A, "CHANGES_REQUESTED", False),
-        ],
-        [UNDER_REVIEW, REQUEST_CHANGES, PASS_REVIEW],
-        [UNDER_REVIEW, do.Review(A, feedback=False), do.Error(A), REQUEST_CHANGES, RESUME, STOP],
-        [WAITING, PASS_REVIEW, SEND, PASS_REVIEW],
-    ),
-    _check(
-        "model.gate",
-        rules_in(release),
-        [UNDER_REVIEW, do.Approve(A), do.ImitateUser(A), PASS_REVIEW, do.ImitateUser(A)],
-        [
-            *(
-                do.Plant(A, "APPROVED"),
-                do.Plant(B, "APPROVED"),
-                *(do.Approve(A, each) for each in WRONG_WORDS),
-            ),
-            *(do.Approve(A), do.Commit(A), do.Restart(), do.Check(A), do.Check(B)),
-        ],
-    ),
-    _check(
-        "model.recovery",
-        rules_in(recovery),
-        [WAITING, SEND, INSPECT],
-        [FAILED, INSPECT],
-        [CREATE, IDLES, INSPECT, do.AgentExits(A), INSPECT],
-        [WAITING, CLAIM, INSPECT, do.Recover()],
-        [CREATE, do.CommitFirst(A), IDLES, CLAIM, do.Recover()],
-        *([WAITING, CLAIM, each, INSPECT, do.Recover(), do.Recover(force=True)] for each in MATCHES),
-    ),
-    _check(
-        "vectors.transitions",
-        [
-            *(workflow.FINAL, stopping.STOPS, stopping.REOPENS, stopping.STARTS_NOTHING),
-            *(dispatch.SENDS, dispatch.NEEDS_RESUME, dispatch.ONCE),
-            *(review.APPROVES, review.RETURNS, review.NEEDS_COMPLETION),
-        ],
-        *_transition_vectors(),
-    ),
-]
+CHECKS = Scenarios(task, TaskDriver)
+CHECKS.play("vectors.record", "record.damaged record.read", *_record_vectors())
+CHECKS.play(
+    "vectors.completion",
+    "completion.commit completion.counts completion.early completion.own-task completion.round"
+    " completion.sender completion.type completion.visible",
+    *_completion_vectors(),
+)
+CHECKS.play(
+    "records",
+    "harness.answers record.answered record.created record.damaged record.extra-keys record.id"
+    " record.shape record.survives record.unique record.unknown resume.reopens roles.workflow stop.stops"
+    " workflow.steady",
+    [CREATE, STATUS, do.Create(), do.Create(B, spec=False), do.Restart(), CREATE],
+    [do.Create(each) for each in BAD_IDS],
+    [STATUS, DISPATCH, PASS_REVIEW, STOP, RESUME, INSPECT],
+    [CREATE, do.Store(B), STATUS, do.Stop(B), do.Create("task-c3")],
+    [UNDER_REVIEW, do.Plant(B, "ERROR"), do.Restart(), STOP, RESUME],
+)
+CHECKS.play("error", "error.marks", [CREATE, do.Error(A), RESUME])
+CHECKS.play(
+    "roles",
+    "review.announced roles.named roles.registered",
+    [do.Create(A, implementer="other"), DISPATCH, STATUS],
+    [do.Create(A, planner="nobody"), IDLES],
+    [do.Plant(A, "SPEC_READY", planner="nobody"), IDLES],
+    [do.Plant(A, "REVIEWING", own_reviewer=True), REQUEST_CHANGES],
+)
+CHECKS.play(
+    "two-rounds",
+    "dispatch.feedback dispatch.prompted dispatch.reuses dispatch.sends dispatch.session"
+    " release.no-action review.history workflow.rounds",
+    [
+        *(CREATE, DISPATCH, STATUS, REQUEST_CHANGES, do.Restart(), DISPATCH, STATUS, INSPECT),
+        *(PASS_REVIEW, do.ImitateUser(A), do.Approve(A), do.Check(A)),
+    ],
+)
+CHECKS.play(
+    "dispatch",
+    "dispatch.executable dispatch.needs-resume dispatch.needs-spec dispatch.once dispatch.waits"
+    " resume.explicit stop.reason stop.session",
+    [
+        *(do.Create(A, spec=False), DISPATCH, do.Dispatch(A, "works", spec=True), INSPECT),
+        *(DISPATCH, STOP, DISPATCH, RESUME, DISPATCH, STATUS),
+    ],
+    [CREATE, do.Install(present=False), DISPATCH, INSPECT],
+)
+CHECKS.play(
+    "failures",
+    "dispatch.exit-code dispatch.failure dispatch.lost-session dispatch.no-retry dispatch.replaces",
+    [CREATE, do.Dispatch(A, "fails"), INSPECT, STATUS, STOP, RESUME, DISPATCH, STATUS],
+    [CREATE, do.Dispatch(A, "fails", hurry=True), INSPECT, STATUS],
+    [CREATE, DISPATCH, STATUS, REQUEST_CHANGES, do.AgentExits(A, 3), INSPECT, DISPATCH],
+    [CREATE, do.Dispatch(A, "exits"), STOP, RESUME, do.LoseSession(A), DISPATCH],
+)
+CHECKS.play(
+    "completions",
+    "completion.any-stage completion.early completion.ended completion.own-task completion.redacted",
+    [WAITING, do.Send(A, secret=True), STATUS],
+    *([WAITING, do.Send(A, stage=stage), STATUS] for stage in ("processing", "processed")),
+    [WAITING, do.SendUnnamed(A)],
+    [WAITING, STOP, SEND, STATUS],
+    [FAILED, SEND, STATUS],
+    [CREATE, SEND, IDLES, STATUS],
+    [WAITING, WAITING._replace(task="task-a10"), do.Send("task-a10"), do.Status("task-a10"), STATUS],
+)
+CHECKS.play(
+    "reviews",
+    "review.announced review.approves review.decision review.needs-completion review.needs-feedback"
+    " review.returns workflow.final",
+    [
+        UNDER_REVIEW,
+        do.Review(A, "RELEASE_APPROVED"),
+        do.Review(A, "MAYBE"),
+        do.Review(A, "CHANGES_REQUESTED", False),
+    ],
+    [UNDER_REVIEW, REQUEST_CHANGES, PASS_REVIEW],
+    [UNDER_REVIEW, do.Review(A, feedback=False), do.Error(A), REQUEST_CHANGES, RESUME, STOP],
+    [WAITING, PASS_REVIEW, SEND, PASS_REVIEW],
+)
+CHECKS.play(
+    "gate",
+    "release.*",
+    [UNDER_REVIEW, do.Approve(A), do.ImitateUser(A), PASS_REVIEW, do.ImitateUser(A)],
+    [
+        *(
+            do.Plant(A, "APPROVED"),
+            do.Plant(B, "APPROVED"),
+            *(do.Approve(A, each) for each in WRONG_WORDS),
+        ),
+        *(do.Approve(A), do.Commit(A), do.Restart(), do.Check(A), do.Check(B)),
+    ],
+)
+CHECKS.play(
+    "recovery",
+    "inspect.* recover.*",
+    [WAITING, SEND, INSPECT],
+    [FAILED, INSPECT],
+    [CREATE, IDLES, INSPECT, do.AgentExits(A), INSPECT],
+    [WAITING, CLAIM, INSPECT, do.Recover()],
+    [CREATE, do.CommitFirst(A), IDLES, CLAIM, do.Recover()],
+    *([WAITING, CLAIM, each, INSPECT, do.Recover(), do.Recover(force=True)] for each in MATCHES),
+)
+CHECKS.play(
+    "vectors.transitions",
+    "dispatch.needs-resume dispatch.once dispatch.sends resume.* review.approves review.needs-completion"
+    " review.returns stop.stops workflow.final",
+    *_transition_vectors(),
+)

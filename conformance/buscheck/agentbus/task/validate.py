@@ -5,8 +5,7 @@ from pathlib import Path
 
 from buscheck.agentbus import workspace
 from buscheck.agentbus.task.driver.looking import read
-from buscheck.engine.profile import Finding, Inspection, Validator
-from busspec.agentbus import records
+from buscheck.engine.profile import Finding, Inspection
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import record, release, review
 from busspec.agentbus.task.invariants import invariants
@@ -14,9 +13,7 @@ from busspec.agentbus.task.state import State
 from busspec.judging import judge
 
 
-def _findings(inspection: Inspection) -> Iterator[Finding]:
-    bus = workspace.bus_directory(inspection.path)
-    assert bus is not None
+def _findings(bus: Path, inspection: Inspection) -> Iterator[Finding]:
     misfits: dict[str, str] = {}
 
     def sound(noun: str, folder: str, suffix: str, schema: str) -> Iterator[tuple[str, Record]]:
@@ -40,10 +37,10 @@ def _findings(inspection: Inspection) -> Iterator[Finding]:
 
 
 def _read(path: Path, schema: str) -> tuple[Record | None, str]:
-    if path.is_symlink() or not path.is_file():
-        return None, "it is a link, or not a regular file"
-    with open(path, "rb") as file:
-        return read(file.read(records.MAX_BYTES + 1), schema, path.stem if schema == "task/record" else None)
+    try:
+        return read(workspace.read_record(path), schema, path.stem if schema == "task/record" else None)
+    except ValueError as error:
+        return None, str(error)
 
 
-VALIDATOR = Validator(lambda path: workspace.bus_directory(path) is not None, _findings)
+VALIDATOR = workspace.validator(_findings)

@@ -58,13 +58,11 @@ class DeviceMachine(Machine[Device]):
 
     @move(share=2, writer=KNOWN_WRITERS, pair=in_turn(*scenarios.BAD_KINDS_AND_PROVENANCES))
     def be_refused_and_go_on(self, writer: int, pair: tuple[int, int]) -> None:
-        self.perform(Append(writer, kind=pair[0], provenance=pair[1], re=-(pair[0] in (2, 4))))
-        self.perform(Append(writer))
+        self.take(Append(writer, kind=pair[0], provenance=pair[1], re=-(pair[0] in (2, 4))), Append(writer))
 
     @move(when=lambda device: len(device.messages) > 7, writer=KNOWN_WRITERS)
     def reboot_and_go_on(self, writer: int) -> None:
-        for step in (Drain(), Reboot(), Append(writer)):
-            self.perform(step)
+        self.take(Drain(), Reboot(), Append(writer))
 
 
 class BatchMachine(Machine[Device]):

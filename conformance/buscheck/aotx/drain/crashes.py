@@ -19,7 +19,7 @@ from buscheck.aotx.drain.scenarios.vectors import starts_are_slow
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.profile import Check
 from buscheck.engine.trial import Derailed, NotApplicable
-from buscheck.engine.typed_steps import script
+from buscheck.engine.typed_steps import performed_by, script
 from buscheck.stepping import faults
 from buscheck.stepping.actor import Actor, Request, Scope
 from buscheck.stepping.calls import Call, descriptor_state
@@ -239,7 +239,7 @@ class TakeoverDriver(faults.Stepped):
                 takeovers.lines_after_a_crash(self._texts, files.read_bus(self.trial.root), misfits)
             )
 
-    steps = {Strike: strike_a_take, Relay: relay, Tail: plant_tail, Sync: sync}  # noqa: RUF012
+    steps = performed_by(strike_a_take, relay, plant_tail, sync)
 
 
 class RingTakeoverDriver(TakeoverDriver):

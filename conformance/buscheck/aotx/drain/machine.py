@@ -69,15 +69,11 @@ def sets_the_clock(journal: Journal) -> bool:
 class DrainMachine(Machine[Journal]):
     driver = DrainDriver
 
-    def perform_all(self, *steps: Any) -> None:
-        for step in steps:
-            self.perform(step)
-
     @initialize(small_ring=st.booleans())
     def start_on_a_ring(self, small_ring: bool) -> None:
         """Runs are few where each is a process, so what only a ring can show comes first."""
         if self.state.has_ring:
-            self.perform_all(ask.Layout(), Start(late=True), Message(), Start(small_ring=small_ring))
+            self.take(ask.Layout(), Start(late=True), Message(), Start(small_ring=small_ring))
 
     # Messages.
 
@@ -102,7 +98,7 @@ class DrainMachine(Machine[Journal]):
 
     @move(kind=KINDS, text=BLANKS, writer=WRITERS)
     def write_nothing_and_go_on(self, kind: int, text: str, writer: int) -> None:
-        self.perform_all(Message(kind, text, writer), Message(writer=writer))
+        self.take(Message(kind, text, writer), Message(writer=writer))
 
     # References.
 
@@ -110,9 +106,7 @@ class DrainMachine(Machine[Journal]):
         share=2, provenance=in_turn(1, 2, 3, 4), score=in_turn(0.5, 0, 1, 1 / 128, 0.1, 0.999), writer=WRITERS
     )
     def find_and_rank(self, provenance: int, score: float, writer: int) -> None:
-        self.perform_all(
-            Message(FINDING, provenance=provenance), Message(RANK, writer=writer, re=1, score=score)
-        )
+        self.take(Message(FINDING, provenance=provenance), Message(RANK, writer=writer, re=1, score=score))
 
     @move(share=3, when=has_records, kind=in_turn(RANK, ANSWER), hex=TEXTS, writer=WRITERS, re=BACK)
     def refer(self, **fields: Any) -> None:
@@ -128,9 +122,7 @@ class DrainMachine(Machine[Journal]):
     )
     def refer_far_back(self, distance: int, between: int) -> None:
         """The message between them takes the target's slot in a smaller map."""
-        self.perform_all(
-            Message(), ask.Skip(between), Message(), ask.Skip(distance, back=2), Message(ANSWER, re=2)
-        )
+        self.take(Message(), ask.Skip(between), Message(), ask.Skip(distance, back=2), Message(ANSWER, re=2))
 
     # Other records.
 
@@ -164,7 +156,7 @@ class DrainMachine(Machine[Journal]):
 
     @move(when=lambda journal: journal.now and journal.records, by_ms=in_turn(0, -1, 1))
     def refer_across_midnight(self, by_ms: int) -> None:
-        self.perform_all(ask.Midnight(by_ms), Message(ANSWER, re=1))
+        self.take(ask.Midnight(by_ms), Message(ANSWER, re=1))
 
     @move(name=in_turn(*ZONES))
     def change_zone(self, name: str) -> None:
@@ -175,12 +167,12 @@ class DrainMachine(Machine[Journal]):
     @move(share=2, when=has_records, same_boot=in_turn(True, False), small_ring=st.booleans())
     def restart_and_refer_back(self, same_boot: bool, small_ring: bool) -> None:
         newest = self.state.records[-1].seq
-        self.perform_all(Start(same_boot, small_ring=small_ring), Message(ANSWER, re_seq=newest))
+        self.take(Start(same_boot, small_ring=small_ring), Message(ANSWER, re_seq=newest))
 
     @move(derive=in_turn(*scenarios.DERIVES, "bus", "console,note", "note,sequence"), same_boot=st.booleans())
     def select_some_records(self, derive: str, same_boot: bool) -> None:
-        self.perform_all(Start(same_boot, derive), *scenarios.ONE_OF_EACH, Stop())
+        self.take(Start(same_boot, derive), *scenarios.ONE_OF_EACH, Stop())
 
     @move(text=in_turn(*LEFTOVERS))
     def inherit_a_file(self, text: str) -> None:
-        self.perform_all(ask.PlantText(text), Message())
+        self.take(ask.PlantText(text), Message())

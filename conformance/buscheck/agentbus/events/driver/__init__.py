@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, get_args, get_type_hints
+from typing import Any, get_args
 
 from buscheck import schemas
 from buscheck.agentbus import leftovers
@@ -18,6 +18,7 @@ from buscheck.agentbus.events.driver.step_types import BIG_DATA, HARMS, SECRET, 
 from buscheck.agentbus.fake_agent import eventually
 from buscheck.agentbus.project import Project
 from buscheck.engine.trial import Derailed, Driver, NotApplicable, Unanswered
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import records
 from busspec.agentbus.events import history, hooks, journal, locking, reading, record, sanitizing
 from busspec.agentbus.events.state import Life, Obstacle, Secret, State, standing
@@ -48,6 +49,7 @@ def in_background(condition: Callable[[], object]) -> bool:
 
 class EventsDriver(Driver[State]):
     name = "events"
+    needs = ("queue",)
     resynchronises = True
 
     def start(self) -> None:
@@ -270,5 +272,4 @@ class EventsDriver(Driver[State]):
         ids = {"taskId": given.pop("taskId")} if "taskId" in given else {}
         self._judge(reading.read(self.state, reading.Query(ids, **given), reply))
 
-    _performers = (work, session, status, damage, unblock, forge, notes, contend, append, read)
-    steps: ClassVar = {get_type_hints(each)["step"]: each for each in _performers}
+    steps = performed_by(work, session, status, damage, unblock, forge, notes, contend, append, read)

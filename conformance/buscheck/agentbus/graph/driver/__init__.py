@@ -17,7 +17,7 @@ from buscheck.engine.trial import Derailed, Driver, NotApplicable
 from busspec.agentbus import records
 from busspec.agentbus.events.journal import JOURNAL
 from busspec.agentbus.events.record import sound_events
-from busspec.agentbus.graph import checkout, integration, operations, past, record, review
+from busspec.agentbus.graph import integration, operations, past, record
 from busspec.agentbus.graph.state import Graph, State, Stored, graph_of, states_in
 from busspec.harness import Reply
 from busspec.model import Clause
@@ -160,29 +160,8 @@ class GraphDriver(Driver[State]):
             clauses, before, self.state, lambda: "; ".join(_told(before, self.state, reply))
         )
 
-    steps = {  # noqa: RUF012
-        steps.Validate: defining.offer,
-        steps.Create: defining.create,
-        steps.Damage: defining.damage,
-        operations.Status: request,
-        operations.Plan: request,
-        steps.Dispatch: agents.start_one,
-        steps.Run: agents.start_all,
-        steps.Watch: watching.watch,
-        steps.Work: agents.work,
-        steps.Exit: agents.end,
-        steps.Scribble: agents.scribble,
-        steps.Recover: operating.recover,
-        integration.Integrate: request,
-        review.Review: operating.decide,
-        steps.Tamper: operating.tamper,
-        checkout.Release: operating.release,
-        steps.Stop: operating.stop,
-        steps.Cleanup: operating.cleanup,
-        steps.Resume: operating.resume,
-        steps.MoveOn: operating.move_on,
-        steps.Restart: operating.restart,
-    }
+    steps = defining.STEPS | agents.STEPS | watching.STEPS | operating.STEPS
+    steps |= dict.fromkeys((operations.Status, operations.Plan, integration.Integrate), request)
 
 
 def _told(before: State, after: State, reply: Reply | None) -> Iterable[str]:

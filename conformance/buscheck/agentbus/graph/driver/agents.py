@@ -1,7 +1,5 @@
 """Steps that start subtasks, and steps in which their agents act."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,11 +14,8 @@ from buscheck.agentbus.graph.driver.repository import ask_git, commit_file, cont
 from buscheck.agentbus.graph.driver.steps import GRAPH, IMPLEMENTER, PLANNER, STRANGER
 from buscheck.agentbus.workspace import git
 from buscheck.engine.trial import Derailed, NotApplicable
-from busspec.agentbus.graph import (
-    completion,
-    dispatch,
-    past,
-)
+from buscheck.engine.typed_steps import performed_by
+from busspec.agentbus.graph import completion, dispatch, past
 from busspec.agentbus.graph.lifecycle import FAILED, READY, RUNNING, SUCCEEDED, UNSTARTED
 from busspec.agentbus.graph.state import CONTESTED, SHARED_FILE, Agent
 from busspec.agentbus.queue import layout, message
@@ -46,20 +41,20 @@ REPORTS = {
 }
 
 
-def start_one(driver: GraphDriver, step: steps.Dispatch) -> None:
+def start_one(driver: "GraphDriver", step: steps.Dispatch) -> None:
     name = driver.pick(step.which, READY)
     if driver.request(dispatch.Dispatch(name)).ok:
         _meet(driver, name)
 
 
-def start_all(driver: GraphDriver, step: steps.Run) -> None:
+def start_all(driver: "GraphDriver", step: steps.Run) -> None:
     unstarted = driver.state.graph.those(*UNSTARTED)
     driver.request(dispatch.Run())
     for name in unstarted:
         _meet(driver, name)
 
 
-def _meet(driver: GraphDriver, name: str) -> None:
+def _meet(driver: "GraphDriver", name: str) -> None:
     """Find the process that was given a RUNNING subtask, and see where it was put."""
     agents, subtasks = driver.repository.agents, driver.state.graph.subtasks
     if subtasks[name].state != RUNNING:
@@ -82,7 +77,7 @@ def _meet(driver: GraphDriver, name: str) -> None:
     driver.runs[name], driver.state = found[-1], past.after_start(driver.state, name, start)
 
 
-def _start_in(driver: GraphDriver, directory: str) -> dispatch.Start:
+def _start_in(driver: "GraphDriver", directory: str) -> dispatch.Start:
     place, repository = Path(directory), driver.repository
     inbox = workspace.snapshot(place / layout.BUS / "inbox").files
     mail = (message.parse(file.data) for path, file in inbox.items() if layout.is_message(path))
@@ -95,14 +90,14 @@ def _start_in(driver: GraphDriver, directory: str) -> dispatch.Start:
     )
 
 
-def _living(driver: GraphDriver, which: steps.Which) -> str:
+def _living(driver: "GraphDriver", which: steps.Which) -> str:
     name, state = driver.pick(which, RUNNING), driver.observe_agents()
     if not state.agents[name].is_alive or name not in state.graph.those(RUNNING, FAILED):
         raise NotApplicable
     return name
 
 
-def work(driver: GraphDriver, step: steps.Work) -> None:
+def work(driver: "GraphDriver", step: steps.Work) -> None:
     name, state, say = _living(driver, step.which), driver.state, driver.trial.say
     agent, run = state.agents[name], driver.runs[name]
     if not step.edits:
@@ -177,7 +172,7 @@ def _completion(step: steps.Work, name: str, its_round: int, commit: str) -> Act
     }
 
 
-def end(driver: GraphDriver, step: steps.Exit) -> None:
+def end(driver: "GraphDriver", step: steps.Exit) -> None:
     name, before = _living(driver, step.which), driver.state
     driver.trial.say(f"the agent of {name} exits with {step.code};")
     driver.repository.agents.order(driver.runs[name], {"do": "exit", "code": step.code})
@@ -193,7 +188,7 @@ def end(driver: GraphDriver, step: steps.Exit) -> None:
     driver.judge(dispatch.agent_ends(before, name), before)
 
 
-def scribble(driver: GraphDriver, step: steps.Scribble) -> None:
+def scribble(driver: "GraphDriver", step: steps.Scribble) -> None:
     name, state = driver.pick(step.which, RUNNING, SUCCEEDED, FAILED), driver.observe_agents()
     agent = state.agents[name]
     if state.paths.get(agent.directory or "") != "worktree":
@@ -202,3 +197,6 @@ def scribble(driver: GraphDriver, step: steps.Scribble) -> None:
     path = f"{agent.directory}/notes-{len(agent.uncommitted)}.txt"
     Path(path).write_text("uncommitted\n")
     driver.state = state.with_agent(name, agent._replace(uncommitted=(*agent.uncommitted, path)))
+
+
+STEPS = performed_by(start_one, start_all, work, end, scribble)

@@ -1,7 +1,5 @@
 """Steps that give the target a definition, and one that damages what it stored."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,11 +11,9 @@ from buscheck.agentbus.graph.driver.repository import contents
 from buscheck.agentbus.graph.driver.steps import GRAPH, IMPLEMENTER
 from buscheck.agentbus.project import AGENTS
 from buscheck.engine.trial import Derailed, NotApplicable, Unanswered
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import records
-from busspec.agentbus.graph import (
-    definition,
-    record,
-)
+from busspec.agentbus.graph import definition, record
 from busspec.agentbus.graph.state import Agent
 from busspec.agentbus.queue import registry
 from busspec.agentbus.records import Record
@@ -27,9 +23,12 @@ if TYPE_CHECKING:
     from buscheck.agentbus.graph.driver import GraphDriver
 
 
-def offer(driver: GraphDriver, step: steps.Validate | steps.Create) -> None:
+def validate(driver: "GraphDriver", step: steps.Validate) -> None:
+    _offer(driver, definition.Offer(step.graph, creates=False))
+
+
+def _offer(driver: "GraphDriver", ask: definition.Offer) -> None:
     trial, agents = driver.trial, registry.agent_ids(registry.DEFAULT)
-    ask = definition.Offer(step.graph, creates=isinstance(step, steps.Create))
     verb, fault = "create" if ask.creates else "validate", definition.fault_in(ask.graph, agents)
     new_id = ask.graph["parentTask"]["id"] if ask.creates and not fault else None
     if new_id in driver.taken_ids:
@@ -49,9 +48,9 @@ def offer(driver: GraphDriver, step: steps.Validate | steps.Create) -> None:
             trial.skip("the target's refusals show no cycle", definition.CYCLE_SHOWN)
 
 
-def create(driver: GraphDriver, step: steps.Create) -> None:
+def create(driver: "GraphDriver", step: steps.Create) -> None:
     if step.graph is not None:
-        offer(driver, step)
+        _offer(driver, definition.Offer(step.graph, creates=True))
     elif definition.fault_in(steps.defined(step.needs, step.bound, IMPLEMENTER), AGENTS):
         raise NotApplicable  # a replay file's ids become file names
     elif driver.state.graph.state:
@@ -75,7 +74,7 @@ DAMAGE: dict[steps.Damaged, Callable[[Record], bytes]] = {
 }
 
 
-def damage(driver: GraphDriver, step: steps.Damage) -> None:
+def damage(driver: "GraphDriver", step: steps.Damage) -> None:
     trial, is_new = driver.trial, not driver.state.graph.state
     if is_new:
         create(driver, steps.Create(bound=1))
@@ -93,3 +92,6 @@ def damage(driver: GraphDriver, step: steps.Damage) -> None:
             raise Derailed
     file.write_bytes(original)
     trial.open(**trial.opening)  # it may remember the damage
+
+
+STEPS = performed_by(validate, create, damage)

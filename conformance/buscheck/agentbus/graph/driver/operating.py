@@ -1,22 +1,13 @@
 """The user's and the reviewer's steps."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from buscheck.agentbus.graph.driver import steps
 from buscheck.agentbus.graph.driver.repository import ask_git, commit_file
 from buscheck.engine.trial import NotApplicable
-from busspec.agentbus.graph import (
-    checkout,
-    completion,
-    operations,
-    past,
-    record,
-    recovery,
-    review,
-)
+from buscheck.engine.typed_steps import performed_by
+from busspec.agentbus.graph import checkout, completion, operations, past, record, recovery, review
 from busspec.agentbus.graph.lifecycle import FAILED, LIVE, STOPPED, SUCCEEDED
 from busspec.agentbus.task.release import CONFIRMATION
 
@@ -24,35 +15,35 @@ if TYPE_CHECKING:
     from buscheck.agentbus.graph.driver import GraphDriver
 
 
-def recover(driver: GraphDriver, step: steps.Recover) -> None:
+def recover(driver: "GraphDriver", step: steps.Recover) -> None:
     driver.request(completion.Recover())
 
 
-def stop(driver: GraphDriver, step: steps.Stop) -> None:
+def stop(driver: "GraphDriver", step: steps.Stop) -> None:
     _clean(driver, recovery.Stop(_named(driver, step.which, *LIVE)))
 
 
-def cleanup(driver: GraphDriver, step: steps.Cleanup) -> None:
+def cleanup(driver: "GraphDriver", step: steps.Cleanup) -> None:
     _clean(driver, recovery.Cleanup(_named(driver, step.which, SUCCEEDED, FAILED, STOPPED)))
 
 
-def resume(driver: GraphDriver, step: steps.Resume) -> None:
+def resume(driver: "GraphDriver", step: steps.Resume) -> None:
     usual = [FAILED, STOPPED, *[SUCCEEDED] * bool(driver.state.past.reworkable)]
     driver.request(recovery.Resume(_named(driver, step.which, *usual)))
 
 
-def _named(driver: GraphDriver, which: steps.Which | None, *usual: str) -> str | None:
+def _named(driver: "GraphDriver", which: steps.Which | None, *usual: str) -> str | None:
     return None if which is None else driver.pick(which, *usual)
 
 
-def _clean(driver: GraphDriver, ask: recovery.Stop | recovery.Cleanup) -> None:
+def _clean(driver: "GraphDriver", ask: recovery.Stop | recovery.Cleanup) -> None:
     driver.request(ask)
     if driver.state.verified:
         reachable = ask_git(driver.repository.root, "rev-list", "--glob=refs/*") or ""
         driver.trial.judge(recovery.evidence_is_kept(driver.state, reachable.split()))
 
 
-def restart(driver: GraphDriver, step: steps.Restart) -> None:
+def restart(driver: "GraphDriver", step: steps.Restart) -> None:
     before = driver.state
     driver.trial.say("restart the target;")
     driver.trial.restart()
@@ -60,12 +51,12 @@ def restart(driver: GraphDriver, step: steps.Restart) -> None:
     driver.judge(record.restart(before), before)
 
 
-def decide(driver: GraphDriver, step: review.Review) -> None:
+def decide(driver: "GraphDriver", step: review.Review) -> None:
     if driver.request(step).ok and "reviewHistory" not in (driver.state.sound_record or {}):
         driver.trial.skip("the target keeps no Task Graph v1 record", review.HISTORY)
 
 
-def release(driver: GraphDriver, step: checkout.Release) -> None:
+def release(driver: "GraphDriver", step: checkout.Release) -> None:
     trial, before = driver.trial, driver.state
     can = trial.can("release", checkout.RELEASE_REVIEWED, checkout.RELEASE_OPENS, checkout.RELEASE_ONE_COMMIT)
     if not can or before.past.released is None:
@@ -80,13 +71,13 @@ def release(driver: GraphDriver, step: checkout.Release) -> None:
     driver.state = past.after_release(driver.state, reply)
 
 
-def move_on(driver: GraphDriver, step: steps.MoveOn) -> None:
+def move_on(driver: "GraphDriver", step: steps.MoveOn) -> None:
     driver.trial.say("the user commits something else in the checkout")
     driver.repository.move_on(f"later.{len(driver.trial.steps)}")
     driver.observe_checkout()
 
 
-def tamper(driver: GraphDriver, step: steps.Tamper) -> None:
+def tamper(driver: "GraphDriver", step: steps.Tamper) -> None:
     state = driver.observe_agents()
     place = (state.past.aggregate and state.past.aggregate.worktree) or ""
     if state.paths.get(place) != "worktree" or any(each.directory == place for each in state.agents.values()):
@@ -97,3 +88,6 @@ def tamper(driver: GraphDriver, step: steps.Tamper) -> None:
     else:
         Path(place, "tampered.txt").write_text("tampered\n")
     driver.state = state._replace(past=state.past._replace(tampered=True))
+
+
+STEPS = performed_by(recover, decide, tamper, release, stop, cleanup, resume, move_on, restart)

@@ -1,7 +1,5 @@
 """The step in which a dispatch waits, and its agent fails meanwhile."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time
@@ -13,10 +11,9 @@ from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import Run, eventually
 from buscheck.agentbus.graph.driver import steps
 from buscheck.engine.trial import Derailed, NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import records
-from busspec.agentbus.graph import (
-    dispatch,
-)
+from busspec.agentbus.graph import dispatch
 from busspec.agentbus.graph.lifecycle import READY, RUNNING
 from busspec.agentbus.queue import layout
 from busspec.agentbus.session.record import ENDED
@@ -31,7 +28,7 @@ SETTLING_SECONDS = 0.3
 """Lets a target finish starting an agent. Too short a time weakens the check, and never fails it."""
 
 
-def watch(driver: GraphDriver, step: steps.Watch) -> None:
+def watch(driver: "GraphDriver", step: steps.Watch) -> None:
     trial, graph, waits = driver.trial, driver.state.graph, []
     if not graph.those(READY) or not graph.is_open or graph.those(RUNNING):
         raise NotApplicable
@@ -47,7 +44,7 @@ def watch(driver: GraphDriver, step: steps.Watch) -> None:
         raise Derailed
 
 
-def _attempt(driver: GraphDriver, ask: dispatch.Dispatch) -> dispatch.Wait:
+def _attempt(driver: "GraphDriver", ask: dispatch.Dispatch) -> dispatch.Wait:
     agents, answered = driver.repository.agents, threading.Event()
     earlier, started = len(agents.runs()), time.monotonic()
 
@@ -82,3 +79,6 @@ def _is_known_to_have_ended(run: Run) -> bool:
     return not run.alive and all(
         each.get("state") in ENDED for each in sessions if each.get("pid") == run.pid
     )
+
+
+STEPS = performed_by(watch)

@@ -10,6 +10,7 @@ from buscheck.agentbus.queue.crashes.requests import Asked, RequestDriver
 from buscheck.agentbus.queue.crashes.striking import Striking
 from buscheck.engine import typed_steps
 from buscheck.engine.trial import Derailed
+from buscheck.engine.typed_steps import performed_by
 from buscheck.stepping import linearize
 from buscheck.stepping.actor import Request
 from buscheck.stepping.calls import Call
@@ -109,13 +110,13 @@ class SteppedDriver(RequestDriver):
         }
         return racing.Operation(asked.ask, reply, done.start, done.end, asked.message)
 
-    steps = {  # noqa: RUF012 - declared as a ClassVar in the base class
-        steps.NewBus: RequestDriver.plant_new_bus,
-        steps.Message: RequestDriver.plant_message,
-        steps.Lock: RequestDriver.plant_lock,
-        steps.Strike: run_strike,
-        steps.Race: run_race,
-    }
+    steps = performed_by(
+        RequestDriver.plant_new_bus,
+        RequestDriver.plant_message,
+        RequestDriver.plant_lock,
+        run_strike,
+        run_race,
+    )
 
 
 def _is_running(pid: int) -> bool:

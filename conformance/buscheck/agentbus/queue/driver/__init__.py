@@ -7,37 +7,13 @@ from buscheck.agentbus.queue.driver import housekeeping, mail, peer, surrounding
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Unanswered
-from busspec.agentbus.queue import claiming, lifetime, names, recovery, registry, sending, states
+from busspec.agentbus.queue import names
 
 
 class QueueDriver(BusDriver):
     name = "queue"
     resynchronises = True
-    steps = {  # noqa: RUF012 - declared as a ClassVar in the base class
-        sending.Send: mail.send,
-        claiming.Wait: mail.wait,
-        mail.Complete: mail.complete,
-        mail.CompleteOther: mail.complete_other,
-        recovery.Recover: mail.recover,
-        mail.Churn: mail.churn,
-        lifetime.Init: housekeeping.init,
-        registry.AgentAdd: housekeeping.agent_add,
-        states.State: housekeeping.set_state,
-        states.Status: housekeeping.status,
-        lifetime.Restart: housekeeping.restart,
-        lifetime.Clean: housekeeping.clean,
-        peer.Save: peer.save,
-        peer.SaveState: peer.save_state,
-        peer.SaveStranger: peer.save_stranger,
-        peer.EditLease: peer.edit_lease,
-        peer.DamageDedupe: peer.damage_dedupe,
-        peer.PassTime: peer.pass_time,
-        surroundings.Contend: surroundings.contend,
-        surroundings.Interrupt: surroundings.interrupt,
-        surroundings.LoseDirectory: surroundings.lose_directory,
-        surroundings.Link: surroundings.link,
-        surroundings.EditConfig: surroundings.edit_config,
-    }
+    steps = mail.STEPS | housekeeping.STEPS | peer.STEPS | surroundings.STEPS
 
     def start(self) -> None:
         super().start()

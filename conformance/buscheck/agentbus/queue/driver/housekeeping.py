@@ -4,6 +4,7 @@ import subprocess
 
 from buscheck.agentbus import workspace
 from buscheck.agentbus.queue.driver.base import BusDriver
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus.queue import layout, lifetime, reading, registry, states
 from busspec.text import shown
 
@@ -80,3 +81,6 @@ def clean(driver: BusDriver, step: lifetime.Clean) -> None:
     driver.hold(lifetime.clean(bus, step, reply, is_there=is_there, lost=lost), driver.state)
     if not is_there:
         create(driver)
+
+
+STEPS = performed_by(init, agent_add, set_state, status, restart, clean)

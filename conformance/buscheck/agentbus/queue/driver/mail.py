@@ -7,6 +7,7 @@ import yaml
 
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import claiming, completing, layout, names, recovery, sending
 from busspec.agentbus.queue.claiming import Wait
@@ -164,3 +165,6 @@ def churn(driver: BusDriver, step: Churn) -> None:
         driver.repair()
         if driver.broken & names.STRANDING or not driver.state.inside(NEW, step.agent):
             return
+
+
+STEPS = performed_by(send, wait, complete, complete_other, recover, churn)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import claiming, layout, message, names, sending, states
 from busspec.agentbus.queue.message import Draft
@@ -203,3 +204,6 @@ def age_leases(driver: BusDriver, ms: int) -> bool:
         )
     driver.observe()
     return bool(leases)
+
+
+STEPS = performed_by(save, save_state, save_stranger, edit_lease, damage_dedupe, pass_time)

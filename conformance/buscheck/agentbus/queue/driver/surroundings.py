@@ -12,6 +12,7 @@ from buscheck.agentbus import leftovers, workspace
 from buscheck.agentbus.queue.driver import mail, peer
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import Derailed, NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import records
 from busspec.agentbus.queue import (
     bystanders,
@@ -279,3 +280,6 @@ def edit_config(driver: BusDriver, step: EditConfig) -> None:
     driver.judge(())
     _, reply, _ = driver.request("status", {})
     driver.judge(registry.status_after_edit(edited_bus, reply))
+
+
+STEPS = performed_by(contend, interrupt, lose_directory, link, edit_config)

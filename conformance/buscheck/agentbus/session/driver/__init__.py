@@ -1,6 +1,9 @@
-"""`steps` has the steps, `core` the driver and its ways of looking, and the other modules perform the steps."""
+"""`steps` has the steps, `core` the ways of acting and looking, and the other modules perform the steps."""
 
 from buscheck.agentbus.session.driver import hosts, lifecycle, planting, streams
-from buscheck.agentbus.session.driver.core import SessionDriver
+from buscheck.agentbus.session.driver.core import ProjectDriver
 
-__all__ = ["SessionDriver", "hosts", "lifecycle", "planting", "streams"]
+
+class SessionDriver(ProjectDriver):
+    name = "session"
+    steps = lifecycle.STEPS | streams.STEPS | hosts.STEPS | planting.STEPS

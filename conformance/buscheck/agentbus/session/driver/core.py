@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
 import psutil
 
@@ -37,19 +37,9 @@ PROGRAMS: dict[str, Kind] = {
 SHEBANGS = {"env": "/usr/bin/env sh", "no-interpreter": "/buscheck/no/such/interpreter"}
 
 T = TypeVar("T")
-Performer = TypeVar("Performer", bound=Callable[..., object])
 
 
-def performs(function: Performer) -> Performer:
-    """Have the driver call this for steps of the type that its `step` has."""
-    SessionDriver.steps[get_type_hints(function)["step"]] = function
-    return function
-
-
-class SessionDriver(Driver[Sessions]):
-    name = "session"
-    steps: ClassVar[dict[type, Callable[[Any, Any], object]]] = {}
-
+class ProjectDriver(Driver[Sessions]):
     def start(self) -> None:
         trial = self.trial
         self.patience = trial.connection.timeout / 3

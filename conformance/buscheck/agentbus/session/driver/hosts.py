@@ -11,8 +11,9 @@ from pathlib import Path
 import psutil
 
 from buscheck.agentbus.session.driver import steps, streams
-from buscheck.agentbus.session.driver.core import SessionDriver, performs
+from buscheck.agentbus.session.driver.core import ProjectDriver
 from buscheck.engine.trial import Derailed, NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from buscheck.errors import NoVerdict
 from busspec.agentbus.session import hosts, lifecycle, opening
 from busspec.agentbus.session.state import Session
@@ -23,8 +24,7 @@ ABANDON_SECONDS = 0.5
 NO_HOST = "the agent's parent is no Host that the suite can tell is the target's"
 
 
-@performs
-def new_caller(driver: SessionDriver, step: steps.NewCaller) -> None:
+def new_caller(driver: ProjectDriver, step: steps.NewCaller) -> None:
     if step.op == "restart":
         driver.trial.say("Kill the target and start it again.")
         driver.trial.restart()
@@ -36,14 +36,14 @@ def new_caller(driver: SessionDriver, step: steps.NewCaller) -> None:
         driver.check_up(session, hosts.after_new_caller)
 
 
-def own_host(driver: SessionDriver, session: Session) -> psutil.Process | None:
+def own_host(driver: ProjectDriver, session: Session) -> psutil.Process | None:
     """The Session's Host, if it is the suite's to signal."""
     host = driver.runs[session.number].host
     return host if host and driver.trial.connection.target.started(host) else None
 
 
 @contextmanager
-def _paused(driver: SessionDriver, session: Session, host: psutil.Process, seconds: float) -> Iterator[None]:
+def _paused(driver: ProjectDriver, session: Session, host: psutil.Process, seconds: float) -> Iterator[None]:
     def wake() -> None:
         with suppress(psutil.Error):
             host.resume()
@@ -62,8 +62,7 @@ def _paused(driver: SessionDriver, session: Session, host: psutil.Process, secon
         driver.update(session, paused=False)
 
 
-@performs
-def pause(driver: SessionDriver, step: steps.Pause) -> None:
+def pause(driver: ProjectDriver, step: steps.Pause) -> None:
     session, seconds = driver.pick(step.pick), min(step.ms / 1000, LONGEST_SECONDS)
     if step.verb == "open" and driver.state.match(session.agent) != session:
         raise NotApplicable
@@ -105,8 +104,7 @@ def _fill_backlog(path: Path, host: psutil.Process) -> None:
                 caller.connect(str(path))
 
 
-@performs
-def abandon(driver: SessionDriver, step: steps.Abandon) -> None:
+def abandon(driver: ProjectDriver, step: steps.Abandon) -> None:
     """The pause makes sure that the caller is dead by the time that the Host answers."""
     trial, session = driver.trial, driver.pick(step.pick)
     if not (host := own_host(driver, session)):
@@ -125,8 +123,7 @@ def abandon(driver: SessionDriver, step: steps.Abandon) -> None:
         raise Derailed
 
 
-@performs
-def use_copy(driver: SessionDriver, step: steps.Copy) -> None:
+def use_copy(driver: ProjectDriver, step: steps.Copy) -> None:
     session, project = driver.pick(step.pick), Path(driver.state.root)
     driver.trial.say(f"Copy the project while {session} runs, and in the copy call {', '.join(step.verbs)}.")
     driver.enter(
@@ -159,3 +156,6 @@ def use_copy(driver: SessionDriver, step: steps.Copy) -> None:
 
 def _passing(directory: str, names: list[str]) -> list[str]:
     return names if Path(directory).name in ("locks", "tmp") else []
+
+
+STEPS = performed_by(new_caller, pause, abandon, use_copy)

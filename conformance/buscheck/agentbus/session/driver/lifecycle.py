@@ -6,8 +6,9 @@ from functools import partial
 
 from buscheck.agentbus.fake_agent import Action
 from buscheck.agentbus.session.driver import steps, streams
-from buscheck.agentbus.session.driver.core import SessionDriver, performs
+from buscheck.agentbus.session.driver.core import ProjectDriver
 from buscheck.engine.trial import Derailed, NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus.session import (
     adapters,
     closing,
@@ -26,8 +27,7 @@ IGNORING = {"ignore": "ignores Ctrl-C", "resist": "ignores SIGINT, SIGHUP and SI
 HASTY_MS, GRACE_MS = 100, 300
 
 
-@performs
-def configure(driver: SessionDriver, step: steps.Configure) -> None:
+def configure(driver: ProjectDriver, step: steps.Configure) -> None:
     given = {"project": step.project or (None if step.user else "one"), "user": step.user}
     named = " and ".join(f"`{program}` in the {who}'s file" for who, program in given.items() if program)
     arguments = f", with the arguments {shown(step.args)}" if step.args else ""
@@ -36,8 +36,7 @@ def configure(driver: SessionDriver, step: steps.Configure) -> None:
     driver.plant_setups(**{step.agent: Setup(project, user, [step.agent, *step.args])})
 
 
-@performs
-def open_session(driver: SessionDriver, step: steps.Open) -> None:
+def open_session(driver: ProjectDriver, step: steps.Open) -> None:
     before, ask = driver.state, opening.Open(step.agent, step.prompt or "")
     setup, match = before.setups.get(ask.agent), before.match(ask.agent)
     prompt = f", with the prompt {shown(ask.prompt)}" if ask.prompt else ""
@@ -61,7 +60,7 @@ def open_session(driver: SessionDriver, step: steps.Open) -> None:
         _ask_status(driver, session)
 
 
-def _listen_for_prompt(driver: SessionDriver, session: Session, prompt: str, is_new: bool) -> keyboard.Heard:
+def _listen_for_prompt(driver: ProjectDriver, session: Session, prompt: str, is_new: bool) -> keyboard.Heard:
     run, words = driver.runs[session.number], keyboard.opening_words(prompt)
     heard, places = driver.listen(session), run.args if is_new else []
     if heard.text is None or any(words in each for each in (heard.text, *places)):
@@ -72,8 +71,7 @@ def _listen_for_prompt(driver: SessionDriver, session: Session, prompt: str, is_
     return more if more.text is None else more._replace(text=heard.text + more.text)
 
 
-@performs
-def open_misconfigured(driver: SessionDriver, step: steps.OpenMisconfigured) -> None:
+def open_misconfigured(driver: ProjectDriver, step: steps.OpenMisconfigured) -> None:
     """Afterwards all is as it was."""
     before, commands, path = driver.state, driver.commands, driver.home / executables.USER_FILE
     if before.sessions or (before.lost and step.op != "damage-user-file"):
@@ -99,7 +97,7 @@ def open_misconfigured(driver: SessionDriver, step: steps.OpenMisconfigured) -> 
     driver.plant_setups(**before.setups)
 
 
-def _open_no_program(driver: SessionDriver) -> None:
+def _open_no_program(driver: ProjectDriver) -> None:
     known, reply = driver.recorded(), driver.call("open", None, agent="ann")
     made = (driver.recorded() - known) | ({reply["session"]["id"]} if reply.ok else set())
     status = partial(driver.call, "status")
@@ -108,14 +106,13 @@ def _open_no_program(driver: SessionDriver) -> None:
     driver.accounted |= made
 
 
-@performs
-def status(driver: SessionDriver, step: steps.Status) -> None:
+def status(driver: ProjectDriver, step: steps.Status) -> None:
     session = driver.pick(step.pick, live=False)
     driver.trial.say(f"Ask for the status of {session}.")
     _ask_status(driver, session)
 
 
-def _ask_status(driver: SessionDriver, session: Session) -> None:
+def _ask_status(driver: ProjectDriver, session: Session) -> None:
     reply = driver.call("status", session.id)
     session = driver.observe().sessions[session.number]
     driver.judge(lifecycle.status(session, reply))
@@ -123,8 +120,7 @@ def _ask_status(driver: SessionDriver, session: Session) -> None:
         driver.give_up(session)
 
 
-@performs
-def activity(driver: SessionDriver, step: steps.Activity) -> None:
+def activity(driver: ProjectDriver, step: steps.Activity) -> None:
     session = driver.pick(step.pick)
     if step.op == "quiet":
         driver.trial.say(f"Leave {session} with no input or output.")
@@ -141,8 +137,7 @@ def activity(driver: SessionDriver, step: steps.Activity) -> None:
     driver.judge(keyboard.marked(driver.listen(session)))
 
 
-@performs
-def end(driver: SessionDriver, step: steps.End) -> None:
+def end(driver: ProjectDriver, step: steps.End) -> None:
     session = driver.pick(step.pick)
     how = "dies of SIGKILL" if step.code is None else f"exits with {step.code}"
     driver.trial.say(f"The process of {session} prints a line and {how}.")
@@ -154,8 +149,7 @@ def end(driver: SessionDriver, step: steps.End) -> None:
     driver.judge(output.just_printed(ended, streams.inspect(driver, ended)))
 
 
-@performs
-def close(driver: SessionDriver, step: steps.Close) -> None:
+def close(driver: ProjectDriver, step: steps.Close) -> None:
     session, answer = driver.pick(step.pick, live=False), step.answer
     if not session.live:
         driver.trial.say(f"Close {session}, which has ended.")
@@ -184,3 +178,6 @@ def close(driver: SessionDriver, step: steps.Close) -> None:
     )
     if not ended:
         driver.give_up(session)
+
+
+STEPS = performed_by(configure, open_session, open_misconfigured, status, activity, end, close)

@@ -9,15 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from buscheck.agentbus.session.driver import lifecycle, steps
-from buscheck.agentbus.session.driver.core import SessionDriver, performs
+from buscheck.agentbus.session.driver.core import ProjectDriver
 from buscheck.engine.trial import NotApplicable, Trial
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import records
 from busspec.agentbus.records import Record
 from busspec.agentbus.session import hosts, record
 from busspec.text import shown
 
 
-def plant_record(driver: SessionDriver, session_id: str = "", **changes: object) -> Record:
+def plant_record(driver: ProjectDriver, session_id: str = "", **changes: object) -> Record:
     session_id = session_id or f"session_{next(driver.serials):032x}"
     root, command = driver.state.root, driver.state.setups["ann"].command.text
     made = record.new(session_id, "ann", command, command, ["ann"], root, 1_790_000_000_000)
@@ -27,8 +28,7 @@ def plant_record(driver: SessionDriver, session_id: str = "", **changes: object)
     return made
 
 
-@performs
-def ask_unknown(driver: SessionDriver, step: steps.AskUnknown) -> None:
+def ask_unknown(driver: ProjectDriver, step: steps.AskUnknown) -> None:
     if step.escape:
         session_id = plant_record(driver, "../session_elsewhere", state=record.EXITED)["id"]
         driver.trial.say(
@@ -41,8 +41,7 @@ def ask_unknown(driver: SessionDriver, step: steps.AskUnknown) -> None:
     driver.judge(record.ask_unknown(session_id, reply))
 
 
-@performs
-def plant_given(driver: SessionDriver, step: steps.PlantRecord) -> None:
+def plant_given(driver: ProjectDriver, step: steps.PlantRecord) -> None:
     value, own = step.value, plant_record(driver)
     if isinstance(value, dict):
         value = value | {
@@ -64,8 +63,7 @@ def plant_given(driver: SessionDriver, step: steps.PlantRecord) -> None:
     path.unlink(missing_ok=True)
 
 
-@performs
-def plant_link(driver: SessionDriver, step: steps.PlantLink) -> None:
+def plant_link(driver: ProjectDriver, step: steps.PlantLink) -> None:
     whole = step.kind == "directory"
     if whole and (driver.state.here or driver.state.lost):
         raise NotApplicable
@@ -80,8 +78,7 @@ def plant_link(driver: SessionDriver, step: steps.PlantLink) -> None:
         link.unlink()
 
 
-@performs
-def plant_lost(driver: SessionDriver, step: steps.PlantLost) -> None:
+def plant_lost(driver: ProjectDriver, step: steps.PlantLost) -> None:
     trial, waiting = driver.trial, [sys.executable, "-IS", "-c", "input()"]
     bystander = trial.cleanup.enter_context(
         subprocess.Popen(waiting, stdin=subprocess.PIPE, start_new_session=True)
@@ -101,8 +98,7 @@ def plant_lost(driver: SessionDriver, step: steps.PlantLost) -> None:
     driver.judge(hosts.ask_lost(planted, step.verb, reply, aftermath))
 
 
-@performs
-def plant_foreign(driver: SessionDriver, step: steps.PlantForeign) -> None:
+def plant_foreign(driver: ProjectDriver, step: steps.PlantForeign) -> None:
     """The socket has another name than the Session's, and the file has the right one."""
     if step.kind == "socket":
         what, path = "another program's socket", driver.trial.root / f"{next(driver.serials)}.sock"
@@ -138,3 +134,6 @@ def _listen(trial: Trial, path: Path) -> threading.Event:
     trial.cleanup.callback(server.join)
     trial.cleanup.callback(over.set)
     return called
+
+
+STEPS = performed_by(ask_unknown, plant_given, plant_link, plant_lost, plant_foreign)

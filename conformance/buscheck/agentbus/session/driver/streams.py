@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from buscheck.agentbus.fake_agent import Action
 from buscheck.agentbus.session.driver import steps
-from buscheck.agentbus.session.driver.core import SessionDriver, performs
+from buscheck.agentbus.session.driver.core import ProjectDriver
 from buscheck.engine.trial import Derailed
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus.session import credentials, keyboard, output
 from busspec.agentbus.session.credentials import Credential
 from busspec.agentbus.session.output import NO_LIMITS, Limits
@@ -16,8 +17,7 @@ MAX_LINES = 100_000
 LIMITED_PAGES = 4
 
 
-@performs
-def write(driver: SessionDriver, step: steps.Write) -> None:
+def write(driver: ProjectDriver, step: steps.Write) -> None:
     session = driver.pick(step.pick, live=False)
     ask = keyboard.Write((step.text * min(step.times, keyboard.MAX_CHARACTERS)).strip("\n"), step.submit)
     driver.trial.say(
@@ -30,15 +30,13 @@ def write(driver: SessionDriver, step: steps.Write) -> None:
         driver.judge(keyboard.write_to_ended(ask, reply))
 
 
-@performs
-def edit_lines(driver: SessionDriver, step: steps.EditLines) -> None:
+def edit_lines(driver: ProjectDriver, step: steps.EditLines) -> None:
     session = driver.pick(step.pick)
     driver.trial.say(f"The process of {session} turns line editing on.")
     driver.order(session, {"do": "edit_lines"})
 
 
-@performs
-def resize(driver: SessionDriver, step: steps.Resize) -> None:
+def resize(driver: ProjectDriver, step: steps.Resize) -> None:
     session = driver.pick(step.pick)
     driver.trial.say(f"Resize {session} to {step.cols} columns and {step.rows} rows.")
     if not driver.trial.can("resize", keyboard.RESIZED):
@@ -56,8 +54,7 @@ def resize(driver: SessionDriver, step: steps.Resize) -> None:
     driver.judge(keyboard.resize(session, step.cols, step.rows), f"the size {shown(size)}")
 
 
-@performs
-def interrupt(driver: SessionDriver, step: steps.Interrupt) -> None:
+def interrupt(driver: ProjectDriver, step: steps.Interrupt) -> None:
     before, session = driver.state, driver.pick(step.pick)
     driver.trial.say(f"Interrupt {session}, whose process carries on.")
     if not driver.trial.can("interrupt", keyboard.INTERRUPTED):
@@ -72,14 +69,14 @@ def interrupt(driver: SessionDriver, step: steps.Interrupt) -> None:
 
 
 def print_numbered(
-    driver: SessionDriver, session: Session, lines: int = 1, then: Sequence[Action] = ()
+    driver: ProjectDriver, session: Session, lines: int = 1, then: Sequence[Action] = ()
 ) -> Session:
     first, text = driver.update(session).printed, output.line(session, "{n}") + "\n"
     driver.order(session, {"do": "print", "text": text, "times": lines, "first": first}, *then)
     return driver.update(session, printed=first + lines)
 
 
-def print_and_inspect(driver: SessionDriver, session: Session, lines: int = 1) -> str:
+def print_and_inspect(driver: ProjectDriver, session: Session, lines: int = 1) -> str:
     """Have lines printed, and give what `inspect` shows once the target has taken them in."""
     session = print_numbered(driver, session, lines)
     last = (session.number, session.printed - 1)
@@ -89,21 +86,20 @@ def print_and_inspect(driver: SessionDriver, session: Session, lines: int = 1) -
     return text
 
 
-@performs
-def print_lines(driver: SessionDriver, step: steps.Print) -> None:
+def print_lines(driver: ProjectDriver, step: steps.Print) -> None:
     session, lines = driver.pick(step.pick), min(max(step.lines, 1), MAX_LINES)
     driver.trial.say(f"The process of {session} prints {plural(lines, 'line')}.")
     print_and_inspect(driver, session, lines)
 
 
-def inspect(driver: SessionDriver, session: Session, limits: Limits = NO_LIMITS) -> str:
+def inspect(driver: ProjectDriver, session: Session, limits: Limits = NO_LIMITS) -> str:
     reply = driver.call("inspect", session.id, **limits._asdict())
     text = str(reply["output"]["output"]) if reply.ok else ""
     driver.judge(output.excerpt(session, limits, text))
     return text
 
 
-def read_on(driver: SessionDriver, session: Session, limits: Limits = NO_LIMITS) -> str:
+def read_on(driver: ProjectDriver, session: Session, limits: Limits = NO_LIMITS) -> str:
     session, pages = driver.update(session), list[output.Page]()
     cursor, more = session.cursor, True
     while more and len(pages) <= session.printed + 1001:
@@ -117,8 +113,7 @@ def read_on(driver: SessionDriver, session: Session, limits: Limits = NO_LIMITS)
     return "".join(page.reply["output"] for page in pages if page.reply.ok)
 
 
-@performs
-def read(driver: SessionDriver, step: steps.Read) -> None:
+def read(driver: ProjectDriver, step: steps.Read) -> None:
     session, limits = driver.pick(step.pick, live=False), Limits(step.max_lines, step.max_bytes)
     told = "".join(f", at most {n} {unit}" for n, unit in zip(limits, ("lines", "bytes"), strict=True) if n)
     if step.op == "inspect":
@@ -129,8 +124,7 @@ def read(driver: SessionDriver, step: steps.Read) -> None:
         read_on(driver, session, limits)
 
 
-@performs
-def secret(driver: SessionDriver, step: steps.Secret) -> None:
+def secret(driver: ProjectDriver, step: steps.Secret) -> None:
     session, (label, closer) = driver.pick(step.pick), credentials.FORMS[step.form]
     value, other = (f"kqzvjxwmQZKV{next(driver.serials):04}zqkvwxjm" for _ in range(2))
 
@@ -154,3 +148,6 @@ def secret(driver: SessionDriver, step: steps.Secret) -> None:
         # A target may rightly hold an unfinished line back, so this wait is short and blames nobody.
         driver.agents.wait(lambda: inspect(driver, session).endswith(label), 0.5)
         driver.judge(credentials.hidden(Credential(step.form, other, "split"), shown_after(other)))
+
+
+STEPS = performed_by(write, edit_lines, resize, interrupt, print_lines, read, secret)

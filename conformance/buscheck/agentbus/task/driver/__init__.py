@@ -1,7 +1,7 @@
 """The driver: `requesting` and `dispatching` ask the target, and `planting` does what others on the bus would."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from buscheck.agentbus.project import AGENTS, WORKFLOW, Project
 from buscheck.agentbus.task.driver import dispatching, looking, planting, requesting
@@ -16,11 +16,7 @@ from busspec.rules import Rule
 
 class TaskDriver(Driver[State]):
     name = "task"
-    steps: ClassVar[Mapping[type, Callable[[Any, Any], object]]] = {
-        **requesting.STEPS,
-        **dispatching.STEPS,
-        **planting.STEPS,
-    }
+    steps = requesting.STEPS | dispatching.STEPS | planting.STEPS
 
     def start(self) -> None:
         trial = self.trial

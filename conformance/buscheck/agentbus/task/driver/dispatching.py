@@ -12,6 +12,7 @@ from buscheck.agentbus.fake_agent import Run, eventually
 from buscheck.agentbus.project import AGENTS, Project
 from buscheck.agentbus.task.driver import steps
 from buscheck.engine.trial import Derailed, NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import records
 from busspec.agentbus.records import Record
 from busspec.agentbus.session.record import ENDED
@@ -180,4 +181,4 @@ def install(driver: "TaskDriver", step: steps.Install) -> None:
     driver.refresh(installed=step.present)
 
 
-STEPS = steps.table(dispatch, agent_exits, lose_session, install)
+STEPS = performed_by(dispatch, agent_exits, lose_session, install)

@@ -7,6 +7,7 @@ from buscheck import schemas
 from buscheck.agentbus.project import AGENTS, EMPTY_TREE, WORKFLOW, now
 from buscheck.agentbus.task.driver import dispatching, requesting, steps
 from buscheck.engine.trial import NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import layout
 from busspec.agentbus.queue.message import Draft
@@ -164,6 +165,6 @@ def plant_earlier_commit(driver: "TaskDriver", step: steps.CommitFirst) -> None:
     driver.refresh(earlier_commits=(driver.project.commit_ahead(), *driver.state.earlier_commits))
 
 
-STEPS = steps.table(
+STEPS = performed_by(
     plant_task, plant_file, plant_completion, plant_approvals, plant_claim, plant_commit, plant_earlier_commit
 )

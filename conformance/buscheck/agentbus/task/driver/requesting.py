@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from buscheck.agentbus.project import AGENTS, now
 from buscheck.agentbus.task.driver import steps
 from buscheck.engine.trial import Derailed, NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus.queue.message import Draft
 from busspec.agentbus.task import completion, record, release, requests, workflow
 from busspec.agentbus.task.review import Review
@@ -145,6 +146,6 @@ def try_gate(driver: "TaskDriver", task_id: str) -> None:
             driver.state = state._replace(gates={**state.gates, task_id: release.UNKNOWN})
 
 
-STEPS = steps.table(
+STEPS = performed_by(
     create, status, send_unnamed, stop, error, resume, inspect, recover, restart, review, approve, check
 )

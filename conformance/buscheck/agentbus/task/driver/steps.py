@@ -1,6 +1,6 @@
 """The steps of a trial. A request that needs nothing more from the driver is its own step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from busspec.agentbus.task.completion import Status
@@ -9,11 +9,6 @@ from busspec.agentbus.task.release import Approve
 from busspec.agentbus.task.stopping import Error, Resume, Stop
 
 __all__ = ["Approve", "Error", "Inspect", "Resume", "Status", "Stop"]
-
-
-def table(*performers: Callable[[Any, Any], None]) -> dict[type, Callable[[Any, Any], None]]:
-    """Each function performs the type of step that it is annotated with."""
-    return {each.__annotations__["step"]: each for each in performers}
 
 
 class Create(NamedTuple):

@@ -8,7 +8,7 @@ from buscheck.aotx.device.driver.steps import Append, Batch, Drain, Reboot, call
 from buscheck.aotx.drain.driver.line_schema import misfits
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Driver, NotApplicable, Trial
-from buscheck.engine.typed_steps import script
+from buscheck.engine.typed_steps import performed_by, script
 from busspec.aotx.device import admission, batch, counting, drained, record, wire
 from busspec.aotx.device.append import append, numbers_after, wrote
 from busspec.aotx.device.state import Accepted, Call, Device, Result, Written, read_record
@@ -162,4 +162,4 @@ class DeviceDriver(Driver[Device]):
             raise self.trial.connection.link.trouble(f"refused {op}, which has no reason to refuse")
         return reply
 
-    steps = {Append: append, Batch: batch, Reboot: reboot, Drain: drain}  # noqa: RUF012
+    steps = performed_by(append, batch, reboot, drain)

@@ -12,12 +12,10 @@ from buscheck.aotx.device.driver.steps import (
     step_of,
 )
 from buscheck.engine.explorer import Explorer
-from buscheck.engine.profile import Check, rules_in, scripted
-from buscheck.engine.typed_steps import Record, script
+from buscheck.engine.profile import Scenarios
+from buscheck.engine.typed_steps import script
 from busspec.aotx import device
-from busspec.aotx.device import counting, wire
-
-RULES = rules_in(device)
+from busspec.aotx.device import wire
 
 WIDE = 0xF1E2D3C4B5A69788
 SLOT_EDGES = [1024 + slots + offset for slots in (32, 64, 128, 256) for offset in (-1, 0)]
@@ -50,11 +48,6 @@ def _notes(*texts: bytes) -> list[Append]:
     return [Append(text=text.hex()) for text in texts]
 
 
-def _scenario(name: str, topics: str, *trials: list[Record]) -> Check:
-    rules = [rule for rule in RULES if rule.id.split(".")[1] in topics.split()]
-    return scripted(f"device.model.{name}", DeviceDriver, rules, *(script(*each) for each in trials))
-
-
 def _long_run(explorer: Explorer) -> None:
     """Takes a count and the record sequence past what a narrow integer holds."""
     explorer.play(script(Append(times=explorer.budget(3, 260, 65_540))))
@@ -62,56 +55,54 @@ def _long_run(explorer: Explorer) -> None:
 
 _CASES = busvectors.load("device/append")["cases"]
 
-CHECKS = [
-    scripted(
-        "device.vectors.append",
-        DeviceDriver,
-        [rule for rule in RULES if any(case["rule"] == rule.id for case in _CASES)],
-        *(script(*(step_of(wire.from_fields(each["call"])) for each in case["appends"])) for case in _CASES),
-    ),
-    _scenario(
-        "writers",
-        "writer refusal",
-        [*map(Append, (0, 1, 2, 3, 1024, 1025, *SLOT_EDGES)), Append(LAST_SLOT), Append(PAST_LAST_SLOT)],
-        [Append(writer) for writer in (*UNUSED_WRITERS, *WRAPPING_WRITERS)],
-        [Append(1026, text.hex()) for text in FORGERIES],
-    ),
-    _scenario(
-        "kinds",
-        "kind provenance refusal",
-        [*SEVEN_KINDS, *(Append(kind=1, provenance=provenance) for provenance in (2, 3, 4))],
-        [FINDING, *(Append(kind=k, provenance=p, re=-(k in (2, 4))) for k, p in BAD_KINDS_AND_PROVENANCES)],
-    ),
-    _scenario(
-        "counts",
-        "count seq refusal",
-        [*map(Append, (1024, 1024, 0, 1025, 1, 1024))] + [Append(LAST_SLOT), Append(0), Append(1025)] * 2,
-        [Append(), Append(kind=1), Append(), Append(provenance=1), Append(), Append(kind=0), Append()],
-        [Append(kind=1, provenance=5), Append(), Append(4), Append(PAST_LAST_SLOT), Append()],
-        _notes(b"a", LETTERS[:161], b"a", b"", b"a"),
-        *([step, Reboot(), step] for step in (Append(), Append(0), Append(3), Append(LAST_SLOT))),
-    ),
-    _scenario(
-        "texts",
-        "text",
-        _notes(*(LETTERS[:length] for length in (1, 159, 160, 2, 161, 192, 193, 256, 257, 320))),
-        _notes(*(LETTERS[:start] + "😀".encode() for start in range(156, 161))),
-        _notes(*AWKWARD_TEXTS),
-        [Append(kind=kind, text=(LETTERS[:80] + b"\n" + LETTERS[:79]).hex()) for kind in (5, 6)],
-    ),
-    _scenario(
-        "records",
-        "record",
-        [Append(tick=tick) for tick in (1, 2**32, WIDE, 2**64 - 1)],
-        [FINDING, FINDING._replace(corrects=-1), Append(kind=4, re=-1, corrects=-2), Append(corrects=WIDE)],
-        [Append(kind=4, re=WIDE), Append(kind=2, re=2**32), Append(re=1, score="0.5")],
-        [FINDING, *(Append(kind=2, re=-len(SCORES), score=score) for score in SCORES)],
-    ),
-    _scenario(
-        "drain",
-        "drain",
-        [*SEVEN_KINDS, FINDING._replace(corrects=-7), Drain(), Reboot(), *SEVEN_KINDS, Drain()],
-        [*_notes(*AWKWARD_TEXTS, LETTERS[:159] + "é".encode()), Drain()],
-    ),
-    Check("device.model.long-run", DeviceDriver, [counting.COUNT_NEXT, counting.SEQ_RISING], _long_run),
-]
+CHECKS = Scenarios(device, DeviceDriver)
+CHECKS.play(
+    "vectors.append",
+    " ".join(case["rule"].removeprefix("device.") for case in _CASES),
+    *([step_of(wire.from_fields(each["call"])) for each in case["appends"]] for case in _CASES),
+)
+CHECKS.play(
+    "writers",
+    "writer.* refusal.*",
+    [*map(Append, (0, 1, 2, 3, 1024, 1025, *SLOT_EDGES)), Append(LAST_SLOT), Append(PAST_LAST_SLOT)],
+    [Append(writer) for writer in (*UNUSED_WRITERS, *WRAPPING_WRITERS)],
+    [Append(1026, text.hex()) for text in FORGERIES],
+)
+CHECKS.play(
+    "kinds",
+    "kind.* provenance.* refusal.*",
+    [*SEVEN_KINDS, *(Append(kind=1, provenance=provenance) for provenance in (2, 3, 4))],
+    [FINDING, *(Append(kind=k, provenance=p, re=-(k in (2, 4))) for k, p in BAD_KINDS_AND_PROVENANCES)],
+)
+CHECKS.play(
+    "counts",
+    "count.* seq.* refusal.*",
+    [*map(Append, (1024, 1024, 0, 1025, 1, 1024))] + [Append(LAST_SLOT), Append(0), Append(1025)] * 2,
+    [Append(), Append(kind=1), Append(), Append(provenance=1), Append(), Append(kind=0), Append()],
+    [Append(kind=1, provenance=5), Append(), Append(4), Append(PAST_LAST_SLOT), Append()],
+    _notes(b"a", LETTERS[:161], b"a", b"", b"a"),
+    *([step, Reboot(), step] for step in (Append(), Append(0), Append(3), Append(LAST_SLOT))),
+)
+CHECKS.play(
+    "texts",
+    "text.*",
+    _notes(*(LETTERS[:length] for length in (1, 159, 160, 2, 161, 192, 193, 256, 257, 320))),
+    _notes(*(LETTERS[:start] + "😀".encode() for start in range(156, 161))),
+    _notes(*AWKWARD_TEXTS),
+    [Append(kind=kind, text=(LETTERS[:80] + b"\n" + LETTERS[:79]).hex()) for kind in (5, 6)],
+)
+CHECKS.play(
+    "records",
+    "record.*",
+    [Append(tick=tick) for tick in (1, 2**32, WIDE, 2**64 - 1)],
+    [FINDING, FINDING._replace(corrects=-1), Append(kind=4, re=-1, corrects=-2), Append(corrects=WIDE)],
+    [Append(kind=4, re=WIDE), Append(kind=2, re=2**32), Append(re=1, score="0.5")],
+    [FINDING, *(Append(kind=2, re=-len(SCORES), score=score) for score in SCORES)],
+)
+CHECKS.play(
+    "drain",
+    "drain.*",
+    [*SEVEN_KINDS, FINDING._replace(corrects=-7), Drain(), Reboot(), *SEVEN_KINDS, Drain()],
+    [*_notes(*AWKWARD_TEXTS, LETTERS[:159] + "é".encode()), Drain()],
+)
+CHECKS.explore("long-run", "count.next seq.rising", _long_run)

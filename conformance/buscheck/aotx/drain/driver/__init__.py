@@ -12,6 +12,7 @@ from buscheck.aotx.drain.driver.device import CORRUPTIONS, FIRST_BOOT, RING_BYTE
 from buscheck.aotx.drain.driver.line_schema import misfits
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Driver, NotApplicable
+from buscheck.engine.typed_steps import performed_by
 from buscheck.targets.process import ending
 from busspec.aotx.drain import journal, references, report, ring, selections
 from busspec.aotx.drain.envelope import Instant
@@ -293,12 +294,8 @@ class DrainDriver(Driver[Journal]):
         if runs.gave_up(before, run, left):
             raise Derailed
 
-    steps = {  # noqa: RUF012
-        ask.Message: message, ask.OtherRecord: record, ask.Raw: raw, ask.Sample: sample, ask.Flood: flood,
-        ask.Fill: fill, ask.Skip: skip, ask.Tick: tick, ask.Gap: gap, ask.Invalid: invalid, ask.Clock: clock,
-        ask.Midnight: midnight, ask.Zone: zone, ask.PlantText: plant_text, ask.Start: start_drain, ask.Stop: stop,
-        ask.Layout: layout,
-    }  # fmt: skip
+    steps = performed_by(message, record, raw, sample, flood, fill, skip, tick, gap, invalid)
+    steps |= performed_by(clock, midnight, zone, plant_text, start_drain, stop, layout)
 
 
 class RingDriver(DrainDriver):

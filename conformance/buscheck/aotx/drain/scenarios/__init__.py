@@ -1,8 +1,5 @@
 """Fixed trials, which between them give every rule its situation."""
 
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
-
 from buscheck.aotx.drain.driver import DrainDriver, RingDriver
 from buscheck.aotx.drain.driver import steps as ask
 from buscheck.aotx.drain.driver.clock import ZONES
@@ -10,13 +7,12 @@ from buscheck.aotx.drain.driver.device import CORRUPTIONS
 from buscheck.aotx.drain.driver.steps import Message, OtherRecord, Start, Stop, Tick, agent, sequence, task
 from buscheck.aotx.drain.scenarios import vectors
 from buscheck.engine.explorer import Explorer
-from buscheck.engine.profile import Check, rules_in, scripted
+from buscheck.engine.profile import Scenarios
 from buscheck.engine.typed_steps import Record, script
 from busspec.aotx import drain
 from busspec.aotx.drain.references import WINDOW
 from busspec.aotx.messages import Kind
 from busspec.aotx.records import Flag, RecordType
-from busspec.rules import Rule
 
 FINDING, RANK, QUESTION, ANSWER, HANDOFF, COST, NOTE = map(int, Kind)
 CONSOLE_RECORD, NOTE_RECORD = RecordType.CONSOLE.value, RecordType.NOTE.value
@@ -191,20 +187,6 @@ TRANSPORT: list[list[Record]] = [
 ]
 
 
-def rules(globs: str) -> list[Rule]:
-    return [
-        rule
-        for rule in rules_in(drain)
-        if any(fnmatchcase(rule.id, f"drain.{each}") for each in globs.split())
-    ]
-
-
-def _scenario(
-    name: str, globs: str, *trials: Sequence[Record], driver: type[DrainDriver] = DrainDriver
-) -> Check:
-    return scripted(f"drain.model.{name}", driver, rules(globs), *(script(*each) for each in trials))
-
-
 def _play_window(explorer: Explorer) -> None:
     explorer.play(script(*WINDOW_EDGE))
     # With their ticks' commit records, 65,400 messages come within a hair of the window.
@@ -213,18 +195,17 @@ def _play_window(explorer: Explorer) -> None:
 
 
 _OF_LINES = "line.json line.shape line.no-extras line.writer line.origin line.order line.bytes file.ended"
-_EXAMPLED = rules("line.bytes line.shape message.kind ref.resolved ref.correction")
+_EXAMPLED = "line.bytes line.shape message.kind ref.resolved ref.correction"
 
-CHECKS = [
-    _scenario("kinds", f"{_OF_LINES} message.* report.messages", KINDS, TEXTS),
-    _scenario("refusals", "refuse.* seq.refusal report.refused", REFUSALS),
-    _scenario("events", "derived.* console.* select.* segment.stored", EVENTS, SELECTIONS),
-    _scenario("references", "ref.[cgu]* ref.resolved ref.rank-target", REFERENCES),
-    Check("drain.model.window", DrainDriver, rules("ref.window"), _play_window),
-    _scenario("numbers", "seq.* file.append-only file.torn-line", NUMBERS, *DAMAGE),
-    _scenario("time", "line.time line.lag file.daily file.local-date ref.same-file", CLOCK, MIDNIGHT),
-    _scenario("ring", "ring.* segment.[fkns]* report.gaps", *TRANSPORT, driver=RingDriver),
-    _scenario("full-segment", "segment.limit", [Message(FINDING), ask.Fill(), Message(), Stop()]),
-    Check("drain.vectors.examples", DrainDriver, _EXAMPLED, vectors.play_examples),
-    Check("drain.vectors.recorded", DrainDriver, _EXAMPLED, vectors.play_recorded),
-]
+CHECKS = Scenarios(drain, DrainDriver)
+CHECKS.play("kinds", f"{_OF_LINES} message.* report.messages", KINDS, TEXTS)
+CHECKS.play("refusals", "refuse.* seq.refusal report.refused", REFUSALS)
+CHECKS.play("events", "derived.* console.* select.* segment.stored", EVENTS, SELECTIONS)
+CHECKS.play("references", "ref.[cgu]* ref.resolved ref.rank-target", REFERENCES)
+CHECKS.explore("window", "ref.window", _play_window)
+CHECKS.play("numbers", "seq.* file.append-only file.torn-line", NUMBERS, *DAMAGE)
+CHECKS.play("time", "line.time line.lag file.daily file.local-date ref.same-file", CLOCK, MIDNIGHT)
+CHECKS.play("ring", "ring.* segment.[fkns]* report.gaps", *TRANSPORT, driver=RingDriver)
+CHECKS.play("full-segment", "segment.limit", [Message(FINDING), ask.Fill(), Message(), Stop()])
+CHECKS.explore("vectors.examples", _EXAMPLED, vectors.play_examples)
+CHECKS.explore("vectors.recorded", _EXAMPLED, vectors.play_recorded)
