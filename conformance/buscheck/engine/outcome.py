@@ -40,6 +40,11 @@ class Outcome:
     """Why there is no verdict."""
     figures: dict[str, int] = field(default_factory=dict)
     """Tallies of work done, such as steps."""
+    situations: list[str] = field(default_factory=list)
+    """Those that were met, each once."""
+
+    def meet(self, situations: list[str]) -> None:
+        self.situations = list(dict.fromkeys([*self.situations, *situations]))
 
     def add_failure(self, failure: Failure) -> None:
         known = self.failures.get(failure.rule)
@@ -53,6 +58,7 @@ class Outcome:
         for failure in other.failures.values():
             self.add_failure(failure)
         self.skips |= other.skips
+        self.meet(other.situations)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:

@@ -55,6 +55,7 @@ class Dealer:
         self._playable: set[int] | None = None
         self._trial = Trial(explorer.connection, explorer.driver)
         self._steps = 0
+        self._tried: Counter[str] = Counter()
         cards = {f"card_{index}": self._card(index) for index in self._left}
         self._machine = type(machine.__name__, (self._host(machine),), dict.fromkeys(moves) | cards)
         self._settings = settings(ONE_TRIAL, stateful_step_count=machine.length + 1)
@@ -63,7 +64,7 @@ class Dealer:
         """One trial, which takes no further move once it has this many steps."""
         explorer = self._explorer
         trial = self._trial = Trial(explorer.connection, explorer.driver)
-        self._steps, self._playable = steps, None
+        self._steps, self._playable, trial.situations.tried = steps, None, self._tried
         try:
             with closing(trial):
                 trial.start()

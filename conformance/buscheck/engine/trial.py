@@ -7,7 +7,7 @@ import os
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from buscheck.engine import typed_steps
 from buscheck.engine.outcome import Failure, Outcome, Step
+from buscheck.engine.situations import Situations
 from buscheck.errors import NoVerdict, TargetDied
 from buscheck.targets.base import Link
 from buscheck.targets.connection import Connection
@@ -68,7 +69,23 @@ class Driver(Generic[State]):
 
     def apply(self, step: Step) -> None:
         record = typed_steps.parse(step, self.steps)
+        met = self.situation(record)
+        self.trial.situations.tried[met] += 1
         self.steps[type(record)](self, record)
+        self.trial.outcome.meet([met] if met else [])
+        self.trial.situations.follow(self.phases())
+
+    def phases(self) -> Mapping[Hashable, str]:
+        """The parts that verbs touch, such as messages, each with a word for how it stands."""
+        return {}
+
+    def touches(self, step: typed_steps.Record) -> tuple[str, Hashable] | None:
+        """The step's verb, with whatever in its fields makes it another kind of request, and its part."""
+        return None
+
+    def situation(self, step: typed_steps.Record) -> str:
+        touched = self.touches(step)
+        return f"{self.name.partition('.')[0]} {self.trial.situations.of(*touched)}" if touched else ""
 
     def finish(self) -> None:
         """Look at what can only be judged at the end."""
@@ -109,6 +126,7 @@ class Trial:
         """Unwound when the trial ends, however it ends, and before its directory is deleted."""
         self.over = False
         """Whether it has ended, or has lost track of the target."""
+        self.situations = Situations()
         self.driver = driver(self)
         self._answers = harness.answers(driver.name.partition(".")[0])
         self._story: list[str] = []

@@ -68,7 +68,7 @@ def make_report(plan: Plan, hello: Hello | None, outcomes: Sequence[Outcome], su
         "strict": plan.strict,
         "verdict": verdict,
         "problems": [*problems, *filter(None, [summed.trouble])],
-        "figures": summed.figures,
+        "figures": summed.figures | ({"situations": len(summed.situations)} if summed.situations else {}),
         "rules": rules,
     }
 

@@ -1,7 +1,9 @@
 """The queue's state machine. Most moves go to one inbox, so that its messages meet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from hypothesis import strategies as st
 
 from buscheck.agentbus.queue.driver import QueueDriver
 from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther
@@ -22,10 +24,12 @@ from buscheck.agentbus.queue.driver.surroundings import (
     Interrupt,
     Link,
     LoseDirectory,
+    Overtake,
     Then,
     is_plain,
 )
-from buscheck.engine.machine import Machine, in_turn, in_turn_of, move
+from buscheck.engine.machine import Machine, in_turn, in_turn_of, least_met, move
+from buscheck.engine.typed_steps import Record
 from busspec.agentbus.queue import layout, message, states
 from busspec.agentbus.queue.claiming import Wait
 from busspec.agentbus.queue.layout import NEW, PROCESSING
@@ -66,6 +70,21 @@ def is_calm(bus: Bus) -> bool:
     return all(states.ends_wait(bus, agent) is False for agent in bus.agents)
 
 
+def around_the_newest(bus: Bus) -> Iterator[Record]:
+    """Whatever can be done to the newest message, and a send that makes a newer one."""
+    number = bus.next_number - 1
+    message, draft = bus.messages.get(number), bus.pasts[number].draft if number in bus.pasts else None
+    if not (message and draft and draft.dedupe_key) or message.stage not in (NEW, PROCESSING):
+        yield Send(to="codex", dedupe_key=f"walk.{number}")
+    if message and draft and draft.dedupe_key:
+        yield from (Send(*draft), Recover(), Status(), Init())
+        yield from (Wait(message.agent, seconds) for seconds in (BRIEF, 3600) if message.stage == NEW)
+        yield from [EditLease(), EditLease(None, -1)] * (message.stage == PROCESSING)
+        yield from (
+            Complete(pick) for pick, each in enumerate(reversed(bus.claims)) if each.message == number
+        )
+
+
 class QueueMachine(Machine[Bus]):
     driver = QueueDriver
     length = 20
@@ -95,6 +114,11 @@ class QueueMachine(Machine[Bus]):
         for agent in self.state.agents:
             self.perform(Wait(agent))
         self.take(SaveState("STOPPED", failed), Wait("codex"))
+
+    @move(share=3, data=st.data())
+    def meet_new_situations(self, data: st.DataObject) -> None:
+        for _ in range(12):
+            self.perform(data.draw(least_met(around_the_newest)))
 
     # Sending.
 
@@ -208,9 +232,9 @@ class QueueMachine(Machine[Bus]):
     def edit_a_lease(self, edit: EditLease) -> None:
         self.take(edit, Recover(None, 14_400), Recover())
 
-    @move(when=lambda bus: len(bus.pasts) > 8 and is_calm(bus), times=in_turn(25, 6))
-    def keep_dying(self, times: int) -> None:
-        self.take(Send(to="codex"), Churn(times, "codex"))
+    @move(when=lambda bus: len(bus.pasts) > 8 and is_calm(bus))
+    def keep_dying(self) -> None:
+        self.take(Send(to="codex"), Churn(3, "codex", growing=True))
 
     # States and the registry.
 
@@ -288,7 +312,12 @@ class QueueMachine(Machine[Bus]):
         self._give_work(then)
         self.perform(Contend(owner, then, age))
 
-    @move(share=2, when=is_calm, event=in_turn("message", "error", "late message", "damage"))
+    @move(when=is_plain, then=in_turn(*LOCKING), same=in_turn(True, False, True))
+    def be_overtaken(self, then: Any, same: bool) -> None:
+        self._give_work(then)
+        self.take(Send() if then == "wait" else None, Overtake(then, same))
+
+    @move(share=2, when=is_calm, event=in_turn("message", "error", "late message", "damage", "new sender"))
     def interrupt_a_wait(self, event: Any) -> None:
         self._claim(next(reversed(self.state.inside(NEW, "codex")), 0))
         self.perform(Interrupt(event, "codex"))

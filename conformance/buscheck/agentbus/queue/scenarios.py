@@ -5,19 +5,29 @@ from collections.abc import Callable
 from typing import Any
 
 import busvectors
+from buscheck.agentbus import texts
 from buscheck.agentbus.queue.driver import QueueDriver
-from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther
+from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther, SendLong
 from buscheck.agentbus.queue.driver.peer import (
-    FORMS,
+    BAD_FORMS,
+    GOOD_FORMS,
     LINKS,
     DamageDedupe,
     EditLease,
+    Flood,
     PassTime,
     Save,
     SaveState,
     SaveStranger,
 )
-from buscheck.agentbus.queue.driver.surroundings import Contend, EditConfig, Interrupt, Link, LoseDirectory
+from buscheck.agentbus.queue.driver.surroundings import (
+    Contend,
+    EditConfig,
+    Interrupt,
+    Link,
+    LoseDirectory,
+    Overtake,
+)
 from buscheck.engine.profile import Scenarios
 from buscheck.engine.typed_steps import Record, parse
 from busspec.agentbus import queue
@@ -38,7 +48,6 @@ SEND, WAIT, COMPLETE, RECOVER, STATUS = Send(), Wait(), Complete(), Recover(), S
 KEYED, BRIEFLY, PATIENTLY = Send(dedupe_key="task:1:round:1"), Wait(lease_seconds=0.001), Recover(None, 3600)
 ERROR, IDLE, ADD_THIRD = State("ERROR"), State("IDLE"), AgentAdd("third", "third")
 AS_PLANNER, TO_PLANNER = Wait("codex"), Send("antigravity", "codex")
-GOOD_FORMS, BAD_FORMS = list(FORMS)[:5], list(FORMS)[5:]
 FORGERY = "x\nforged: yes"
 WORK = [SEND, SEND, SEND, SEND, BRIEFLY]
 """Leaves something to claim and something to recover."""
@@ -165,7 +174,7 @@ CHECKS.play(
     "recover.patient recover.unleased",
     [SEND, WAIT, EditLease(), PATIENTLY, RECOVER, WAIT, EditLease(""), PATIENTLY, RECOVER],
 )
-CHECKS.play("repeated-recovery", "recover.repeatable", [SEND, Churn(30), WAIT, COMPLETE])
+CHECKS.play("repeated-recovery", "recover.repeatable", [SEND, Churn(11, growing=True), WAIT, COMPLETE])
 CHECKS.play(
     "live-locks",
     "lock.live",
@@ -262,6 +271,68 @@ CHECKS.play(
         *map(Clean, ("", "yes", "delete_agent_bus", "DELETE_AGENT_BUS2")),
         *[Clean(layout.CONFIRMATION), KEYED, Clean(layout.CONFIRMATION, damaged=True)],
     ],
+)
+
+# The ways in which programs go wrong: by count, by size, on a later round, near a deadline, and in mid-request.
+
+CHECKS.play(
+    "counts",
+    "claim.oldest status.counts state.current dedupe.once recover.expired agent.added",
+    [Flood(1001), STATUS, SEND, WAIT, WAIT],
+    [KEYED, WAIT, COMPLETE, Flood(1001, "processed"), KEYED, STATUS],
+    [Flood(101, "processing"), STATUS, RECOVER, WAIT],
+    [Flood(1001, "states"), STATUS, ERROR, AS_PLANNER, STATUS],
+    [Flood(101, "agents"), ADD_THIRD, Send(to="peer-100"), Wait("peer-100", 0.001), RECOVER, STATUS],
+)
+CHECKS.play(
+    "sizes",
+    "message.body message.header state.appended dedupe.scope",
+    [
+        *(SendLong(70_000), WAIT, SendLong(1_100_000), WAIT, COMPLETE),
+        *(Send(subject="😀" * 200), State("IDLE", details=texts.wide(9000)), STATUS),
+        *(Send(dedupe_key=f"{'k' * 300}{end}", related_commit="a" * 64) for end in "010"),
+    ],
+)
+CHECKS.play(
+    "rounds",
+    "dedupe.once complete.* recover.live recover.expired",
+    [
+        *(KEYED, BRIEFLY, RECOVER, BRIEFLY, RECOVER, KEYED, BRIEFLY, KEYED, RECOVER, KEYED),
+        *(COMPLETE, WAIT, RECOVER, KEYED, COMPLETE, COMPLETE, KEYED, STATUS),
+    ],
+)
+CHECKS.play(
+    "like-names",
+    "recover.scope wait.unaffected agent.unique agent.known",
+    [
+        *(AgentAdd(agent, "run") for agent in ("anti", "antigravity-2")),
+        *(step for agent in ("antigravity-2", "anti") for step in (Send(to=agent), Wait(agent, 0.001))),
+        *(
+            Recover("antigravity"),
+            State("ERROR", "antigravity-2"),
+            AS_PLANNER,
+            Send(to="antigravity-"),
+            STATUS,
+        ),
+    ],
+)
+CHECKS.play(
+    "deadlines",
+    "recover.live recover.expired recover.unleased claim.lease lock.young lock.stale",
+    [
+        *(SEND, Wait(lease_seconds=30 * 86_400), RECOVER),
+        *(step for left in (59, 0.9, 0.3, -0.3) for step in (EditLease(ends_in_seconds=left), RECOVER)),
+        *(Wait(lease_seconds=2.5), PassTime(-3600), RECOVER, PassTime(3603), RECOVER),
+    ],
+    [SEND, WAIT, EditLease(), PassTime(59), Recover(None, 60), PassTime(1), Recover(None, 60)],
+    [SEND, SEND, Contend("remote", "wait", 27), Contend("remote", "wait", 31)],
+)
+CHECKS.play(
+    "overtaken",
+    "dedupe.once claim.moves recover.live agent.added agent.unique wait.wakes",
+    [*WORK, Overtake("recover"), Overtake("wait"), Overtake("keyed send")],
+    [Overtake("agent-add"), Overtake("agent-add", same=False)],
+    [Interrupt("new sender")],
 )
 
 # The vectors.

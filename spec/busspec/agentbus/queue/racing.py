@@ -3,8 +3,9 @@
 So for any run there is an order of its *actions* that the verbs allow. Inboxes are independent, and a file that
 is not fit to be delivered plays no part.
 
-A `recover` is one action for each message. An operation that failed may or may not have acted. A `wait` that times
-out and a refused `complete` are no action at all, since a lock can use up a timeout, and neither is `status`.
+A `recover` is one action for each message. An operation that failed may or may not have acted. A `complete` that is
+refused needs an instant at which it could be. A `wait` that times out is no action at all, since a lock can use up a
+timeout, and neither is `status`.
 """
 
 from collections import Counter
@@ -39,6 +40,8 @@ ONCE_IN_RACE = must(
     "Sends with one key leave exactly one message, whatever runs at the same time.",
     OVERVIEW,
 )
+
+NO_CLAIM = "not-a-claim"
 
 
 class Operation(NamedTuple):
@@ -99,7 +102,8 @@ class Action(NamedTuple):
                 "" if named in (None, self.message) else f", answered with {named}"
             )
         verb = "claim" if isinstance(ask, Wait) else "recover" if isinstance(ask, Recover) else "complete"
-        return f"{verb} {self.message or 'a message that was never there'}"
+        refused = ", refused" * (self.operation.reply.error == NO_CLAIM)
+        return f"{verb} {self.message or 'a message that was never there'}{refused}"
 
 
 class Inbox:
@@ -125,10 +129,8 @@ class Inbox:
                 beside = frozenset(o.message for o in operations if o.start < each.end and each.start < o.end)
                 for number in [reply.get("message") or 0] if reply.ok else self._mine:
                     yield Action(each, number, reply.ok, beside)
-            elif (
-                isinstance(ask, Claim) and ask.message in self._mine and not reply.refused_with("not-a-claim")
-            ):
-                yield Action(each, ask.message, reply.ok)
+            elif isinstance(ask, Claim) and ask.message in self._mine:
+                yield Action(each, ask.message, reply.ok or reply.error == NO_CLAIM)
             elif isinstance(ask, Recover):  # it need not say what it recovered
                 for number in self._mine:
                     named = number in reply.get("recovered", ())
@@ -143,6 +145,10 @@ class Inbox:
             if kept not in self._mine or action.operation.reply.get("message") not in (None, kept):
                 return
         elif number not in bus.messages:
+            return
+        elif isinstance(ask, Claim) and action.operation.reply.error == NO_CLAIM:
+            allowed = judging.successors(self._clauses(bus, action), bus)
+            yield from [bus] if bus.pasts[number].recoveries or bus in allowed else []
             return
         for after in judging.successors(self._clauses(bus, action), bus):
             if after.messages.get(number) != bus.messages.get(number):
@@ -163,7 +169,8 @@ class Inbox:
             return recovery.recover(bus._replace(messages={number: message}), ask, reply, now)
         # No *must* tells a message's claims apart, so it may as well be the latest.
         latest = Claim("", number, None if message.stage == PROCESSING else message.stage)
-        return completing.complete(bus, latest, reply, now)
+        is_refused = action.operation.reply.error == NO_CLAIM
+        return completing.complete(bus, latest, action.operation.reply if is_refused else reply, now)
 
     def _settled(self, bus: Bus, number: int, *, recovered: bool) -> Bus:
         """A verb leaves names and bytes open. They are filled in as they were seen."""

@@ -20,9 +20,12 @@ INNOCENT = should(
     "A good message is not quarantined because the registry is damaged.",
 )
 
-Event = Literal["message", "late message", "error", "damage"]
-"""A message arrives; one arrives after the last poll; the watched implementer records ERROR; or the registry is
-damaged and then a message arrives, after which the `wait` may break."""
+Event = Literal["message", "late message", "error", "damage", "new sender"]
+"""A message arrives; one arrives after the last poll; the watched implementer records ERROR; the registry is damaged
+and then a message arrives, after which the `wait` may break; or an agent is registered and sends a message.
+
+The documents do not say whether a `wait` notices that the roles have changed since it began.
+"""
 
 DAMAGE = b"{"
 
@@ -33,7 +36,7 @@ def blocked_wait(bus: Bus, event: Event, reply: Reply, spare_ms: float) -> Claus
     claimed = reply.get("message") == bus.next_number
     if event == "damage":
         yield Becomes(registry.KEPT, ("files", layout.CONFIG), [DAMAGE], "config.json as its editor left it")
-    else:
+    elif event != "new sender":
         yield Stays(registry.KEPT, ("config",), "config.json as it was")
     if event == "damage":
         spared = Like("the message delivered, or left waiting", lambda stage: stage != QUARANTINE)

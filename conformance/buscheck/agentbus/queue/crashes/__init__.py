@@ -143,6 +143,32 @@ def _pairs(pairs: Sequence[Pair], explorer: Explorer) -> None:
         )
 
 
+LOOKS: list[tuple[Sequence[Step], Step, Step]] = [
+    ([BUS, EXPIRED], RECOVER, COMPLETE),
+    ([BUS, CLAIMED], COMPLETE, COMPLETE),
+    ([BUS, CLAIMED | UNRECORDED], KEYED, COMPLETE),
+    ([BUS, WAITING | {"key": "k"}], KEYED, WAIT),
+    ([BUS, EXPIRED | {"key": "k"}], KEYED, RECOVER),
+    ([BUS, WAITING], RECOVER, WAIT),
+    ([BUS, WAITING], WAIT, WAIT),
+    ([BUS], ADD, ADD_ANOTHER),
+]
+
+
+def _looks(explorer: Explorer) -> None:
+    """Looks at locks and at the layout are many, and the pauses before steps stand in for them."""
+
+    def is_at_a_file(look: Call) -> bool:
+        return look.path.endswith((".md", ".json")) and "/locks/" not in look.path
+
+    at = explorer.budget(
+        lambda look: look.kind == "list" or is_at_a_file(look), lambda _: True, lambda _: True
+    )
+    for before, one, other in LOOKS:
+        step = {"op": "race", "processes": [[one], [other]]}
+        race.before_each_look(explorer, before, step, at=at, alike=one["verb"] == other["verb"])
+
+
 def _sets_up(call: Call) -> bool:
     """A new bus has some twenty directories, and pausing at each pair of them is for the deep budget."""
     return call.kind == "mkdir" and "/locks/" not in call.path
@@ -194,5 +220,6 @@ CHECKS = [
         _check(f"race.{name}", [*IN_ANY_RACE, *rules], partial(_pairs, pairs))
         for name, (rules, pairs) in PAIRS.items()
     ),
+    _check("race.looks", [*IN_ANY_RACE, racing.ONCE_IN_RACE, registry.LASTS], _looks),
     _check("race.groups", [*IN_ANY_RACE, racing.ONCE_IN_RACE, racing.EXCLUSIVE], _groups),
 ]

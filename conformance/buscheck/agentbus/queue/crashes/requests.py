@@ -11,10 +11,8 @@ from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import NotApplicable
 from buscheck.stepping.actor import Request
 from buscheck.stepping.race import Racing
-from busspec.agentbus import records
 from busspec.agentbus.queue import (
     claiming,
-    completing,
     invariants,
     layout,
     lifetime,
@@ -111,8 +109,7 @@ class RequestDriver(BusDriver, Racing):
         path, then = peer.plant_message(self, save, stage, _body(number)), self.now() - age * 1000
         if stage == PROCESSING:
             lease_ms = 1000 if step.is_ == "expired" else LONG_LEASE_SECONDS * 1000
-            lease = claiming.lease(then, lease_ms, leftovers.NO_SUCH_PID, "peer", f"token-{number}")
-            self.plant_file(path + claiming.LEASE_SUFFIX, records.pretty(lease), then)
+            peer.plant_lease(self, path, then, lease_ms)
         if step.key:
             record = self.path(sending.record_path(_key_hash(step.agent, step.key)))
             leftovers.age(record) if step.recorded else record.unlink()
@@ -181,25 +178,8 @@ class RequestDriver(BusDriver, Racing):
 
     def clauses(self, asked: Asked, bus: Bus, reply: Reply) -> Iterable[Clause]:
         """The spec's verb for a request that was made at some time since the trial began."""
-        now = Span(self.began, self.now())
-        match ask := asked.ask:
-            case sending.Send():
-                return sending.send(bus._replace(next_number=asked.message), ask, reply, now, mail.read_yaml)
-            case claiming.Wait():
-                return claiming.wait(bus, ask, reply, now)
-            case Claim():
-                return completing.complete(
-                    bus, next(each for each in bus.claims if each[:2] == ask[:2]), reply, now
-                )
-            case recovery.Recover():
-                return recovery.recover(bus, ask, reply, now)
-            case states.State():
-                return states.set_state(bus, ask, reply, now)
-            case registry.AgentAdd():
-                return registry.agent_add(bus, ask, reply)
-            case lifetime.Clean():
-                return lifetime.clean(bus, ask, reply)
-        return ()
+        numbered = bus._replace(next_number=asked.message or bus.next_number)
+        return mail.clauses(numbered, asked.ask, reply, Span(self.began, self.now()))
 
 
 def _key_hash(agent: str, key: str) -> str:

@@ -1,21 +1,36 @@
 """The requests that move a message: `send`, `wait`, `complete` and `recover`."""
 
+import itertools
 import os
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import yaml
 
+from buscheck.agentbus import texts
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import NotApplicable
 from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import instants, records
-from busspec.agentbus.queue import claiming, completing, layout, names, recovery, sending
+from busspec.agentbus.queue import (
+    claiming,
+    completing,
+    layout,
+    lifetime,
+    message,
+    names,
+    recovery,
+    registry,
+    sending,
+    states,
+)
 from busspec.agentbus.queue.claiming import Wait
 from busspec.agentbus.queue.layout import NEW, PROCESSED, PROCESSING
 from busspec.agentbus.queue.recovery import Recover
 from busspec.agentbus.queue.sending import Send
-from busspec.agentbus.queue.state import Message
-from busspec.model import Span
+from busspec.agentbus.queue.state import Bus, Claim, Message
+from busspec.harness import Reply
+from busspec.model import Clause, Span
 from busspec.text import shown
 
 
@@ -48,6 +63,16 @@ def send(driver: BusDriver, step: Send) -> None:
         record = sending.record_path(sending.key_hash(step.draft))
         driver.state = driver.state._replace(damaged=bus.damaged - {record})
     driver.judge(sending.send(bus, step, reply, now, read_yaml))
+
+
+class SendLong(NamedTuple):
+    """Send a body of about `size` bytes, in which a wide character lies across every round offset."""
+
+    size: int
+
+
+def send_long(driver: BusDriver, step: SendLong) -> None:
+    send(driver, Send(body=texts.wide(min(step.size, message.MAX_BODY_BYTES))))
 
 
 def wait(driver: BusDriver, step: Wait, *, quietly: bool = False) -> None:
@@ -148,23 +173,52 @@ def _claimed_at(driver: BusDriver, claim: Message) -> Span:
 
 
 class Churn(NamedTuple):
-    """Claim with the shortest of leases and recover, so many times over, as if an agent kept dying."""
+    """Claim with the shortest of leases and recover, so many `times`, and on while the name is `growing`."""
 
     times: int
     agent: str = "antigravity"
+    growing: bool = False
 
 
 def churn(driver: BusDriver, step: Churn) -> None:
+    def name_length() -> int:
+        return sum(len(each.name) for each in driver.state.inside(NEW, step.agent).values())
+
     if not driver.state.inside(NEW, driver.registered(step.agent)):
         raise NotApplicable
-    driver.trial.say(f"{step.times} times over: wait as {step.agent}, with a lease of 0.001 s, and recover")
-    for _ in range(step.times):
+    times = f"{step.times} times over" + ", and on while the name grows" * step.growing
+    driver.trial.say(f"{times}: wait as {step.agent}, with a lease of 0.001 s, and recover")
+    for done in itertools.count(1):
+        length = name_length()
         wait(driver, Wait(step.agent, 0.001), quietly=True)
         driver.repair()
         recover(driver, Recover(step.agent), quietly=True)
         driver.repair()
-        if driver.broken & names.STRANDING or not driver.state.inside(NEW, step.agent):
+        goes_on = done < step.times or (step.growing and name_length() > length)
+        if driver.broken & names.STRANDING or not (name_length() and goes_on):
             return
 
 
-STEPS = performed_by(send, wait, complete, complete_other, recover, churn)
+def clauses(bus: Bus, ask: object, reply: Reply, now: Span) -> Iterable[Clause]:
+    """The spec's verb for a request of any kind. For `complete`, `ask` is the claim."""
+    match ask:
+        case Send():
+            return sending.send(bus, ask, reply, now, read_yaml)
+        case Wait():
+            return claiming.wait(bus, ask, reply, now)
+        case Claim():
+            return completing.complete(
+                bus, next(each for each in bus.claims if each[:2] == ask[:2]), reply, now
+            )
+        case Recover():
+            return recovery.recover(bus, ask, reply, now)
+        case states.State():
+            return states.set_state(bus, ask, reply, now)
+        case registry.AgentAdd():
+            return registry.agent_add(bus, ask, reply)
+        case lifetime.Clean():
+            return lifetime.clean(bus, ask, reply)
+    return ()
+
+
+STEPS = performed_by(send, send_long, wait, complete, complete_other, recover, churn)

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from buscheck.agentbus import leftovers, texts
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import NotApplicable
 from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import instants, records
-from busspec.agentbus.queue import claiming, layout, message, names, sending, states
+from busspec.agentbus.queue import claiming, layout, message, names, registry, sending, states
 from busspec.agentbus.queue.message import Draft
 from busspec.text import shown
 
@@ -20,6 +21,11 @@ FORMS: dict[str, Callable[[str], str]] = {
         "\n---", "\nfrom: codex\n---"
     ),
     "a message with --- in its body": lambda text: f"{text}---\nto: nobody\n---\n",
+    "a message with a long field": lambda text: text.replace("\ntype:", f"\nnote: {'é' * 35_000}\ntype:"),
+    "a message with a long body": lambda text: text + texts.wide(70_000),
+    "a message with fields like its own": lambda text: text.replace(
+        "\n---", "\nreply_to: nobody\nto-do: a: b\nX-Sent-From2: ---\nempty:\n---"
+    ).replace("---\n", "---\nin_reply_to: nobody\nvalid: no\n", 1),
     "a message with CRLF line ends": lambda text: text.replace("\n", "\r\n"),
     "a message with a byte order mark": lambda text: f"\ufeff{text}",
     "a file with no header": lambda text: text.rpartition("---\n")[2],
@@ -29,7 +35,10 @@ FORMS: dict[str, Callable[[str], str]] = {
     "a message from an unknown agent": lambda text: text.replace("\nfrom: codex", "\nfrom: nobody"),
     "a message with an unreadable date": lambda text: text.replace("created_at: ", "created_at: soon\nwas: "),
 }
+GOOD_FORMS, BAD_FORMS = list(FORMS)[:8], list(FORMS)[8:]
 LINKS: dict[str, Callable[[str, str], None]] = {"a symbolic link": os.symlink, "a hard link": os.link}
+
+MAX_FLOOD = 2000
 
 
 class Save(NamedTuple):
@@ -43,11 +52,12 @@ class Save(NamedTuple):
     name: str = ""
     namesake: bool = False
     """Whether it takes the name of a message in a later stage."""
+    from_: str = "codex"
 
 
 def plant_message(driver: BusDriver, step: Save, stage: str = layout.NEW, body: str = "") -> str:
     serial, then = driver.serial(), driver.now() - round(step.age_seconds * 1000)
-    draft = Draft("codex", step.to, "QUESTION", "Saved", body or f"Note {serial}.", step.dedupe_key)
+    draft = Draft(step.from_, step.to, "QUESTION", "Saved", body or f"Note {serial}.", step.dedupe_key)
     message_id = sending.key_hash(draft) if draft.dedupe_key else f"{serial:012x}{'a' * 20}"
     name = step.name or sending.name(instants.stamp(then), draft.type, message_id)
     path, text = f"{layout.folder(step.to, stage)}/{name}", message.render(draft, message_id, then).decode()
@@ -71,7 +81,7 @@ def plant_message(driver: BusDriver, step: Save, stage: str = layout.NEW, body: 
 
 def save(driver: BusDriver, step: Save) -> None:
     bus, age = driver.state, step.age_seconds
-    if (driver.registered("codex"), driver.registered(step.to), step.dedupe_key) in bus.keys:
+    if (driver.registered(step.from_), driver.registered(step.to), step.dedupe_key) in bus.keys:
         raise NotApplicable
     words = step.form if step.text is None else f"the file {shown(step.text, 300)}"
     words += f" with the key {shown(step.dedupe_key)} and its record" if step.dedupe_key else ""
@@ -112,6 +122,50 @@ def save_state(driver: BusDriver, step: SaveState) -> None:
     driver.trial.say(f"a peer{clock} saves {what} for {driver.registered(step.agent)}")
     plant_state(driver, step)
     driver.observe()
+
+
+class Flood(NamedTuple):
+    """A peer leaves so many messages in a stage, each with a key, or so many states or agents. Any lease has ended."""
+
+    count_: int
+    of: Literal["new", "processing", "processed", "states", "agents"] = "new"
+
+
+def flood(driver: BusDriver, step: Flood) -> None:
+    count, agent, bus = min(step.count_, MAX_FLOOD), driver.registered(Save().to), driver.state
+    is_mail = step.of in layout.STAGES
+    driver.trial.say(f"a peer leaves {count:,} {f'messages in {step.of}/' if is_mail else step.of}")
+    # Neither the order of writing nor its reverse is that of the names.
+    for age in sorted(range(count, 0, -1), key=lambda age: age % 2):
+        then = driver.now() - (60 + age) * 1000
+        if is_mail:
+            save = Save(age_seconds=60 + age, dedupe_key=f"flood.{driver.serial()}")
+            path = plant_message(driver, save, step.of)
+            if step.of == layout.PROCESSING:
+                plant_lease(driver, path, then, 1000)
+        elif step.of == "states":
+            record = states.record(
+                agent, states.STATES[age % 2], f"state {age}", "", then, 1, "another-machine"
+            )
+            name = states.name(instants.stamp(then), "0000abcd")
+            driver.plant_file(f"{layout.state_folder(agent)}/{name}", records.pretty(record), then)
+        else:
+            bus = bus._replace(registry=plant_agent(driver, bus.registry, f"peer-{len(bus.agents)}"))
+    driver.observe()
+
+
+def plant_lease(driver: BusDriver, path: str, since: int, length_ms: int) -> None:
+    lease = claiming.lease(since, length_ms, leftovers.NO_SUCH_PID, "peer", f"token-{driver.serial()}")
+    driver.plant_file(path + claiming.LEASE_SUFFIX, records.pretty(lease), since - driver.offset_ms)
+
+
+def plant_agent(driver: BusDriver, config: records.Record, agent: str) -> records.Record:
+    if agent not in registry.agent_ids(config):
+        config = registry.with_agent(config, registry.entry(agent, "generic-cli", "run"))
+    for directory in layout.agent_directories(agent):
+        driver.path(directory).mkdir(parents=True, exist_ok=True)
+    driver.plant_file(layout.CONFIG, records.pretty(config))
+    return config
 
 
 class SaveStranger(NamedTuple):
@@ -206,4 +260,4 @@ def age_leases(driver: BusDriver, ms: int) -> bool:
     return bool(leases)
 
 
-STEPS = performed_by(save, save_state, save_stranger, edit_lease, damage_dedupe, pass_time)
+STEPS = performed_by(save, flood, save_state, save_stranger, edit_lease, damage_dedupe, pass_time)

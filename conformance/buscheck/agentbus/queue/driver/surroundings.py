@@ -21,13 +21,14 @@ from busspec.agentbus.queue import (
     lifetime,
     locks,
     names,
+    recovery,
     registry,
     sending,
     states,
     waiting,
 )
 from busspec.agentbus.queue.locks import Owner
-from busspec.agentbus.queue.state import Bus
+from busspec.agentbus.queue.state import Bus, lasting
 from busspec.text import shown
 
 AGENT = "antigravity"
@@ -45,6 +46,7 @@ class PlainRequest(NamedTuple):
     fields: Mapping[str, object] = {}
     lock: str | None = None
     """The lock that guards its work."""
+    ask: Any = None
 
 
 def is_plain(bus: Bus) -> bool:
@@ -64,23 +66,25 @@ def _plain_request(driver: BusDriver, then: Then) -> PlainRequest:
         case "keyed send":
             ask = sending.Send(dedupe_key=f"fresh-{driver.serial()}")
             lock = locks.dedupe_lock(sending.key_hash(ask.draft))
-            return PlainRequest(f"send with the key {ask.dedupe_key}", "send", mail.send_fields(ask), lock)
+            return PlainRequest(
+                f"send with the key {ask.dedupe_key}", "send", mail.send_fields(ask), lock, ask
+            )
         case "wait" if rules and rules <= set(claiming.ORDINARY) and states.ends_wait(bus, AGENT) is False:
-            fields = {"agent": AGENT, "timeout_seconds": 3, "poll_seconds": 0.05}
-            return PlainRequest(f"wait as {AGENT}", "wait", fields, locks.queue_lock(AGENT))
+            fields = {**claiming.Wait()._asdict(), "timeout_seconds": 3, "poll_seconds": 0.05}
+            return PlainRequest(f"wait as {AGENT}", "wait", fields, locks.queue_lock(AGENT), claiming.Wait())
         case "complete" if claims and ends[0] > driver.now() + 60_000:
             return PlainRequest("complete the claim", "complete", {"path": str(driver.path(claims[0].path))})
         case "recover" if any(0 < each < driver.now() - 1 for each in ends):
-            fields = {"agent": AGENT, "stale_after_seconds": 0.001}
-            return PlainRequest(
-                f"recover for {AGENT}, stale after 0.001 s", "recover", fields, locks.queue_lock(AGENT)
-            )
+            recover, words = recovery.Recover(AGENT), f"recover for {AGENT}, stale after 0.001 s"
+            return PlainRequest(words, "recover", recover._asdict(), locks.queue_lock(AGENT), recover)
         case "state":
             return PlainRequest(f"set the state of {AGENT}", "state", {"agent": AGENT, "state": "IDLE"})
         case "agent-add":
             agent = f"extra-{driver.serial()}"
             fields = {"agent": agent, "adapter": "generic-cli", "command": agent}
-            return PlainRequest(f"agent-add {agent}", "agent-add", fields, locks.CONFIG)
+            return PlainRequest(
+                f"agent-add {agent}", "agent-add", fields, locks.CONFIG, registry.AgentAdd(agent, agent)
+            )
         case "init" | "status":
             return PlainRequest(then, then)
         case "clean":
@@ -138,6 +142,55 @@ def contend(driver: BusDriver, step: Contend) -> None:
     driver.judge((), is_all=False)
 
 
+class Overtake(NamedTuple):
+    """While a request waits for its lock, the holder does the `same` work, or other work of that kind."""
+
+    then: Literal["keyed send", "wait", "recover", "agent-add"]
+    same: bool = True
+
+
+def overtake(driver: BusDriver, step: Overtake) -> None:
+    """The request has to act on the bus as the holder leaves it, and not on what it read before."""
+    plain = _plain_request(driver, step.then)
+    if step.then == "wait" and len(driver.state.inside(layout.NEW, AGENT)) < 2:
+        raise NotApplicable
+    lock, released = locks.Lock(plain.lock or "", Owner.ALIVE, 0), list[Bus]()
+    driver.trial.say(f"a running process holds the lock {lock.name}; {plain.words};")
+    _plant_lock(driver, lock, Contend("alive", step.then))
+
+    def work_then_release(answered: threading.Event) -> None:
+        if not answered.wait(driver.reaction_seconds) and lasting(driver.glance().files) == lasting(
+            driver.state.files
+        ):
+            driver.trial.say(f"meanwhile the holder {_work_of_a_holder(driver, plain.ask, step.same)}")
+            released.append(driver.glance())
+            driver.state = released[0]
+        shutil.rmtree(driver.path(f"locks/{lock.name}"), ignore_errors=True)
+
+    driver.sending = plain.ask.draft if step.then == "keyed send" else None
+    _, reply, now = driver.request(plain.op, plain.fields, meanwhile=work_then_release)
+    # One that did not wait has a rule of its own, and one that gave up waiting has broken none.
+    if released and reply.ok and (step.then != "wait" or reply["path"]):
+        driver.before = released[0]
+        driver.judge(mail.clauses(released[0], plain.ask, reply, now))
+
+
+def _work_of_a_holder(driver: BusDriver, ask: object, same: bool) -> str:
+    bus = driver.state
+    if isinstance(ask, sending.Send):
+        peer.plant_message(driver, peer.Save(dedupe_key=ask.dedupe_key + "0" * (not same)))
+        return f"sends with {'that' if same else 'another'} key"
+    if isinstance(ask, registry.AgentAdd):
+        peer.plant_agent(driver, bus.registry, agent := ask.agent + "0" * (not same))
+        return f"registers {agent}"
+    claims = bus.inside(layout.NEW if isinstance(ask, claiming.Wait) else layout.PROCESSING, AGENT)
+    number, message = next(iter(claims.items()))
+    path = message._replace(stage=layout.PROCESSING).path
+    driver.path(message.path).rename(driver.path(path))
+    peer.plant_lease(driver, path, driver.now(), 3_600_000)
+    return f"claims message {number} for an hour"
+
+
 def _plant_lock(driver: BusDriver, lock: locks.Lock, step: Contend) -> None:
     directory, since, pid = driver.path(f"locks/{lock.name}"), driver.now() - lock.age_ms, os.getpid()
     directory.mkdir(parents=True)
@@ -172,7 +225,12 @@ def interrupt(driver: BusDriver, step: Interrupt) -> None:
     delay, happened = driver.reaction_seconds, list[int]()
     # A late message comes well inside the timeout, but the next poll does not.
     timeout, poll = (delay + 0.4, delay + 1.0) if event == "late message" else (delay + 2.0, 0.05)
-    what = {"error": f"{implementer} records ERROR", "damage": "config.json is damaged and a message arrives"}
+    newcomer = f"newcomer-{driver.serial()}"
+    what = {
+        "error": f"{implementer} records ERROR",
+        "damage": "config.json is damaged and a message arrives",
+        "new sender": f"{newcomer} is registered and sends a message",
+    }
     driver.trial.say(f"wait as {agent} for {timeout:.1f} s, polling every {poll:.2g} s;")
     driver.trial.say(f"meanwhile {what.get(event, 'a message arrives')}")
 
@@ -180,7 +238,10 @@ def interrupt(driver: BusDriver, step: Interrupt) -> None:
         answered.wait(delay)
         if event == "damage":
             driver.plant_file(layout.CONFIG, waiting.DAMAGE)
-        if event == "error":
+        if event == "new sender":
+            peer.plant_agent(driver, bus.registry, newcomer)
+            peer.plant_message(driver, peer.Save(agent, from_=newcomer))
+        elif event == "error":
             peer.plant_state(driver, peer.SaveState("ERROR", implementer))
         else:
             peer.plant_message(driver, peer.Save(agent))
@@ -282,4 +343,4 @@ def edit_config(driver: BusDriver, step: EditConfig) -> None:
     driver.judge(registry.status_after_edit(edited_bus, reply))
 
 
-STEPS = performed_by(contend, interrupt, lose_directory, link, edit_config)
+STEPS = performed_by(contend, overtake, interrupt, lose_directory, link, edit_config)
