@@ -231,6 +231,7 @@ replaced(
     "endpoint",
     lambda root, session: f"{os.environ['SOCKETS']}/{record.socket_name(root, session)}",
 )
+replaced("close.children", terminal.os, "killpg", os.kill)
 changed("close.again", manager, "close", lambda session: session | {"state": "exited"})
 
 

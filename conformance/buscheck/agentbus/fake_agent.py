@@ -9,6 +9,7 @@
     {"do": "exit", "code": 3}    {"do": "die"}               the second kills itself with SIGKILL
     {"do": "on_interrupt", "actions": [...]}                 for this run, in place of the script's
     {"do": "resist"}                                         ignore every signal that can be ignored
+    {"do": "fork"}                                           leave a child that does the same
     {"do": "no_echo"}    {"do": "measure"}                   the second logs the terminal's size
 
 The occasions are `start`, `interrupt`, and `handover`: `Task ID:` and `Round:` in its input or arguments. In
@@ -82,6 +83,13 @@ class Run:
     @property
     def alive(self) -> bool:
         return _is_alive(self.process)
+
+    @property
+    def has_a_child(self) -> bool:
+        with suppress(psutil.Error):
+            children = (psutil.Process(each["child"]) for each in self.events("child"))
+            return any(_is_alive(each) and str(PROGRAM) in each.cmdline() for each in children)
+        return False
 
 
 class FakeAgents:

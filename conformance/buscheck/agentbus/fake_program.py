@@ -132,6 +132,19 @@ class Program:
         for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGQUIT):
             signal.signal(number, signal.SIG_IGN)
 
+    def do_fork(self) -> None:
+        """The child stays until the trial ends."""
+        resisting, told = os.pipe()
+        if child := os.fork():
+            os.read(resisting, 1)
+            self.log("child", child=child)
+            return
+        self.do_resist()
+        os.write(told, b".")
+        while os.path.exists(f"{self.home}/script"):
+            time.sleep(0.02)
+        os._exit(0)
+
     def do_no_echo(self) -> None:
         if os.isatty(0):
             modes = termios.tcgetattr(0)

@@ -53,7 +53,7 @@ def mail_in(inboxes: Mapping[str, bytes]) -> dict[str, Mail]:
     return found
 
 
-_parse = lru_cache(256)(message.parse)
+_parse = lru_cache(4096)(message.parse)
 
 
 @cache
@@ -193,13 +193,17 @@ class Project:
             raise NotApplicable
         # Times are in whole milliseconds, and this has to sort after what came before and before the rest.
         time.sleep(0.002)
-        message_id, instant = os.urandom(16).hex(), now()
+        message_id = self.put_message(draft, stage, now())
+        time.sleep(0.002)
+        return message_id
+
+    def put_message(self, draft: Draft, stage: str, instant: int) -> str:
+        message_id = os.urandom(16).hex()
         name = sending.name(instants.stamp(instant), message.tidy_type(draft.type), message_id)
         path = f"{layout.folder(draft.recipient, stage)}/{name}"
         if stage == layout.PROCESSING:
             self.lease(path, instant, 3_600_000)
         self.put(path, message.render(draft, message_id, instant))
-        time.sleep(0.002)
         return message_id
 
     def lease(self, path: str, since: int, length_ms: int) -> None:

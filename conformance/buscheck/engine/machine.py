@@ -51,6 +51,19 @@ class Machine(RuleBasedStateMachine, Generic[State]):
             if step is not None:
                 self.perform(step)
 
+    def wander(
+        self, data: st.DataObject, options: Callable[[State], Iterable[typed_steps.Record]], steps: int
+    ) -> None:
+        """Take so many steps, each the one of the `options` whose situation has been tried least.
+
+        A part that comes round to a phase again is in new situations, so this also leads to the second and third time.
+        """
+        for _ in range(steps):
+            offered, trial = list(options(self.state)), self.trial
+            tries = [trial.situations.tried[trial.driver.situation(each)] for each in offered]
+            rarest = [each for each, count in zip(offered, tries, strict=True) if count == min(tries)]
+            self.perform(data.draw(st.sampled_from(rarest)))
+
 
 class Move(NamedTuple):
     act: Callable[..., None]
@@ -105,21 +118,3 @@ def in_turn_of(options: Callable[[Any], Iterable[T]]) -> st.SearchStrategy[T]:
         return values[index]
 
     return least_drawn()
-
-
-def least_met(
-    options: Callable[[Any], Iterable[typed_steps.Record]],
-) -> st.SearchStrategy[typed_steps.Record]:
-    """One of the steps that a function finds in the state, and one whose situation has been tried least.
-
-    A part that comes round to a phase again is in new situations, so this also leads to the second and third time.
-    """
-
-    @st.composite
-    def least_tried(draw: st.DrawFn) -> typed_steps.Record:
-        machine = draw(st.runner())
-        steps, trial = list(options(machine.state)), machine.trial
-        tries = [trial.situations.tried[trial.driver.situation(each)] for each in steps]
-        return draw(st.sampled_from([each for each, n in zip(steps, tries, strict=True) if n == min(tries)]))
-
-    return least_tried()

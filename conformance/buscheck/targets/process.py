@@ -128,6 +128,12 @@ class Process:
             time.sleep(0.0005)
         return self.kill()
 
+    def terminate(self) -> None:
+        """SIGTERM for its process group, since a wrapper may not pass that on."""
+        if self._child.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGTERM)
+
     def close(self, grace: float = 2.0) -> int:
         if self._child.returncode is None:
             with suppress(TimeoutError, Flooded):

@@ -1,12 +1,15 @@
 """The search: a life on a sound journal, and then work that goes on while others harm it."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, get_args
 
+from hypothesis import strategies as st
 from hypothesis.stateful import initialize
 
 from buscheck.agentbus.events.driver import TASK_STANDING, EventsDriver, step_types
 from buscheck.agentbus.events.driver.step_types import TASK, Append, Damage, Forge, Notes, Read, Text, Work
 from buscheck.engine.machine import Machine, in_turn, in_turn_of, move
+from buscheck.engine.typed_steps import Record
 from busspec.agentbus.events.record import MAX_LINE_BYTES
 from busspec.agentbus.events.state import State
 from busspec.agentbus.queue.layout import NEW, PROCESSING
@@ -45,6 +48,13 @@ def has_events(state: State) -> bool:
     return is_open(state) and bool(state.journal.events)
 
 
+def around_the_journal(state: State) -> Iterator[Record]:
+    yield from (Work(op) for op in get_args(Work.__annotations__["op"]) if op in ready(state))
+    yield from (
+        (step_types.Unblock(),) if state.is_blocked else (Append("NOTE"), Damage("tear"), Damage("delete"))
+    )
+
+
 class EventsMachine(Machine[State]):
     driver = EventsDriver
     length = 12
@@ -53,6 +63,10 @@ class EventsMachine(Machine[State]):
     def begin(self, opening: list[Any], text: Text) -> None:
         for step in opening:
             self.perform(step._replace(text=text) if isinstance(step, Work) else step)
+
+    @move(share=1, data=st.data())
+    def meet_new_situations(self, data: st.DataObject) -> None:
+        self.wander(data, around_the_journal, 12)
 
     @move(share=4, op=in_turn_of(ready), text=TEXT)
     def work(self, op: str, text: Text) -> None:

@@ -29,6 +29,21 @@ HISTORY = [
     [Damage("tear"), SEND, SEND, Forge(2**32), SEND, Notes(1, MAX_LINE_BYTES), SEND],
     [CREATE, SEND, Forge(), Status("restart"), CLAIM, Damage("delete"), Status("restart"), COMPLETE],
 ]
+# The last sound event lies across, or further back than, any piece of the journal's end that a writer might read.
+SIZES: list[list[Record]] = [
+    [step for count in (8, 89, 899) for step in (Notes(count), SEND, SEND)],
+    [step for size in (600, 1025, 4095, 4096, 4097, 8193, 16_385, 32_769) for step in (Notes(1, size), SEND)],
+    [
+        Notes(1, MAX_LINE_BYTES),
+        Damage("tear"),
+        SEND,
+        Damage("long-junk"),
+        Damage("junk"),
+        Damage("tear"),
+        SEND,
+    ],
+    [SEND, Forge(2**31), SEND, Forge(2**53 - 2**32), SEND, SEND],
+]
 DATA = [
     Append("NOTE", {"text": 'é€😀 "x"\n', "list": [1, None, True, {"a": 1.5}]}),
     *(Append("NOTE", key=key) for key in ("password", "apiKey", "X-Auth-Token")),
@@ -59,3 +74,4 @@ CHECKS.play(
 )
 CHECKS.play("data", "sanitize.keys sanitize.plain record.bounded read.*", DATA, READS, LONG_AND_LINKED_READS)
 CHECKS.play("contention", "lock.orphaned lock.awaited", *CONTENTION)
+CHECKS.play("sizes", "journal.sequence journal.append-only", *SIZES)

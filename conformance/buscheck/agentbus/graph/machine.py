@@ -1,7 +1,8 @@
 """The state machine of a graph's life. Starting an agent is costly, so most moves take the graph towards review."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize
@@ -73,6 +74,19 @@ def needs_an_aggregate(state: State) -> bool:
     return state.graph.state == REVIEWING and not (state.past.aggregate or state.past.reworkable)
 
 
+def around_the_graph(state: State) -> Iterator[Record]:
+    yield from (
+        RECOVER,
+        INTEGRATE,
+        APPROVE,
+        REQUEST_CHANGES,
+        Release(),
+        CLEANUP,
+        steps.Resume(),
+        steps.Restart(),
+    )
+
+
 class GraphMachine(Machine[State]):
     driver = GraphDriver
     length = 16
@@ -93,7 +107,7 @@ class GraphMachine(Machine[State]):
         10,
         at_work,
         name=one_of(at_work),
-        edits=in_turn(["own"], ["own", "own"], ["own", "same"]),
+        edits=in_turn(["own"], ["own", "odd"], ["own", "same"], ["delete", "own", "empty"]),
         later=in_turn([], [], ["own"]),
         naming=in_turn("both", "key", "body"),
         then=in_turn(RECOVER, RECOVER, Status(), INTEGRATE, None),
@@ -176,10 +190,10 @@ class GraphMachine(Machine[State]):
         lambda state: any(agent.directory for agent in state.agents.values()),
         name=one_of(lambda state: [None, *state.agents]),
         op=in_turn("stop", "cleanup"),
-        scribbles=in_turn(False, True),
+        work=in_turn(None, "untracked", "staged", None, "unstaged"),
     )
-    def clear_up(self, name: str | None, op: str, scribbles: bool) -> None:
-        self.take(steps.Scribble(name or 0) if scribbles else None)
+    def clear_up(self, name: str | None, op: str, work: Any) -> None:
+        self.take(work and steps.Scribble(name or 0, work))
         self.perform(op, which=name)
 
     @move(1, review.awaits_decision, commit=in_turn(False, True))
@@ -203,6 +217,10 @@ class GraphMachine(Machine[State]):
     )
     def after_approval(self, step: Record) -> None:
         self.perform(step)
+
+    @move(share=2, data=st.data())
+    def meet_new_situations(self, data: st.DataObject) -> None:
+        self.wander(data, around_the_graph, 5)
 
     # Definitions and damage.
 

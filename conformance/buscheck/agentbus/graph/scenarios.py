@@ -5,9 +5,11 @@ from buscheck.agentbus.graph.driver import GraphDriver
 from buscheck.agentbus.graph.driver.defining import DAMAGE
 from buscheck.agentbus.graph.driver.steps import (
     Cleanup,
+    Configure,
     Create,
     Damage,
     Dispatch,
+    Edit,
     Exit,
     MoveOn,
     Recover,
@@ -107,6 +109,21 @@ STOPPING = [
     *(Stop(), RUN, Resume(), RUN, Work("b"), RECOVER, Stop("c"), Resume("c")),
 ]
 
+TEN_COMMITS: list[Edit] = ["own"] * 10
+
+# Work of every kind that git knows, under settings that a user may have. One id is the start of the other.
+USERS_OWN = [
+    *(Create({"s1": [], "s10": []}), Configure(), MoveOn(), RUN),
+    *(
+        Work("s10", ["odd", "empty", "own"]),
+        RECOVER,
+        Work("s1", ["delete", *TEN_COMMITS]),
+        RECOVER,
+        INTEGRATE,
+    ),
+    *(Scribble("s1", "unstaged"), Scribble("s10"), CLEANUP, INTEGRATE, APPROVE),
+]
+
 DAMAGED = [step for how in DAMAGE for step in (Damage(how, "status"), Damage(how, "stop"))]
 
 
@@ -181,3 +198,4 @@ CHECKS.play(
 )
 CHECKS.play("decisions", "review.history", TWO_DECISIONS)
 CHECKS.play("stopping", "stop.* resume.dispatchable cleanup.* checkout.others", STOPPING)
+CHECKS.play("git", "integrate.whole checkout.* cleanup.work", USERS_OWN)

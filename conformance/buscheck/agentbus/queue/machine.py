@@ -28,7 +28,7 @@ from buscheck.agentbus.queue.driver.surroundings import (
     Then,
     is_plain,
 )
-from buscheck.engine.machine import Machine, in_turn, in_turn_of, least_met, move
+from buscheck.engine.machine import Machine, in_turn, in_turn_of, move
 from buscheck.engine.typed_steps import Record
 from busspec.agentbus.queue import layout, message, states
 from busspec.agentbus.queue.claiming import Wait
@@ -117,8 +117,7 @@ class QueueMachine(Machine[Bus]):
 
     @move(share=3, data=st.data())
     def meet_new_situations(self, data: st.DataObject) -> None:
-        for _ in range(12):
-            self.perform(data.draw(least_met(around_the_newest)))
+        self.wander(data, around_the_newest, 12)
 
     # Sending.
 

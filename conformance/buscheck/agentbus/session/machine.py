@@ -1,5 +1,8 @@
 """The Session machine. A process is costly to start, so a move starts one only if it finds none to use."""
 
+from collections.abc import Iterator
+
+from hypothesis import strategies as st
 from hypothesis.stateful import initialize
 
 from buscheck.agentbus.session.driver import SessionDriver
@@ -17,6 +20,15 @@ LIVE = in_turn_of(lambda state: range(len(state.live_here) or 1))
 
 def ended(state: Sessions) -> list[int]:
     return [pick for pick, session in enumerate(state.here) if not session.live]
+
+
+def around_the_newest(state: Sessions) -> Iterator[Record]:
+    """Whatever can be done to the project's newest Session, or to its agent."""
+    yield do.Open(state.here[0].agent if state.here else "ann")
+    if state.here:
+        yield from (do.Status(), do.Write(), do.Read(), do.Close(), do.NewCaller("restart"))
+    if state.here and state.here[0].live:
+        yield from (do.End(code=0), do.End(code=3), do.End(), do.Print())
 
 
 class SessionMachine(Machine[Sessions]):
@@ -37,6 +49,10 @@ class SessionMachine(Machine[Sessions]):
                 )
                 if (session := self.state.sessions[number]).live:
                     self.perform(step._replace(pick=among.index(session)))
+
+    @move(share=2, data=st.data())
+    def meet_new_situations(self, data: st.DataObject) -> None:
+        self.wander(data, around_the_newest, 10)
 
     # Opening.
 
@@ -103,9 +119,9 @@ class SessionMachine(Machine[Sessions]):
     def fail(self, pick: int, code: int) -> None:
         self.on_live(pick, do.End(code=code))
 
-    @move(pick=LIVE, code=in_turn(130, 1, 255))
-    def close(self, pick: int, code: int) -> None:
-        self.on_live(pick, do.Close(answer=code))
+    @move(pick=LIVE, code=in_turn(130, 1, 255), child=in_turn(False, True))
+    def close(self, pick: int, code: int, child: bool) -> None:
+        self.on_live(pick, do.Close(answer=code, child=child))
 
     @move(share=2, pick=LIVE, answer=in_turn("resist", "ignore"), graceful=in_turn(True, False))
     def close_by_force(self, pick: int, answer: Answer, graceful: bool) -> None:

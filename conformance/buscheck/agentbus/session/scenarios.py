@@ -1,6 +1,7 @@
 """The fixed scripts, which reach every rule that needs no crash or race."""
 
 import busvectors
+from buscheck.agentbus import texts
 from buscheck.agentbus.session.driver import SessionDriver
 from buscheck.agentbus.session.driver import steps as do
 from buscheck.engine import typed_steps
@@ -153,3 +154,29 @@ CHECKS.play(
 )
 CHECKS.explore("pause", "host.paused", _pauses)
 CHECKS.play("abandon", "host.abandoned", [OPEN, do.Abandon()])
+
+# The ways in which programs go wrong: by count, by size, on a later round, and with more processes than one.
+
+CHECKS.play(
+    "counts", "open.reuses open.replaces", [do.PlantMany(1001), OPEN, OPEN, do.End(code=0), OPEN, OPEN]
+)
+CHECKS.play(
+    "sizes",
+    "redact.output redact.cut redact.split open.prompt write.delivered",
+    [
+        *(do.Open(prompt=texts.styled("odd", "Begin.")), do.Write(text=texts.wide(20_000))),
+        *(do.Secret(how="split", split_at=at) for at in (-3, -1, 5)),
+        *(do.Secret(form="bearer", how="split", split_at=at) for at in (-1, -7)),
+        *(do.Secret(how="cut", length=length) for length in (300, 5000, 70_000)),
+        do.Secret(padding=40),
+        do.Secret(padding=2060),
+    ],
+)
+CHECKS.play(
+    "rounds",
+    "open.scoped open.replaces open.reuses executable.precedence",
+    [OPEN, do.Configure(project="namesake"), OPEN, do.Configure(project="one", user="namesake"), OPEN],
+)
+CHECKS.play(
+    "children", "close.children", [OPEN, do.Close(child=True), OPEN, do.Close(graceful=False, child=True)]
+)

@@ -1,13 +1,16 @@
 """The search. Most moves draw a status in turn and act on a Task that has it, so every row of the table is met."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from hypothesis import strategies as st
 from hypothesis.stateful import initialize
 
 from buscheck.agentbus.task.driver import TaskDriver
 from buscheck.agentbus.task.driver import steps as do
 from buscheck.agentbus.task.scenarios import BAD_IDS, WRONG_WORDS
 from buscheck.engine.machine import Machine, in_turn, move
+from buscheck.engine.typed_steps import Record
 from busspec.agentbus.task.state import State
 from busspec.agentbus.task.workflow import ENDED, RUNNING, TRANSITIONS, allows
 
@@ -28,6 +31,16 @@ def _handed_out(state: State) -> list[str]:
     return [
         key for key, task in state.tasks.items() if state.past(key).process and task["status"] != "APPROVED"
     ]
+
+
+def around_the_newest(state: State) -> Iterator[Record]:
+    """Whatever can be done to the newest Task, and a new one once that is approved."""
+    task = max((key for key in state.tasks if key.startswith("task-a1")), default="")
+    if not task or state.tasks[task]["status"] == "APPROVED" or state.tasks[task]["planner"] != "codex":
+        yield do.Create(f"{task or 'task-a1'}1")
+    yield from (request(task) for request in (*REQUESTS, do.Send, do.Approve))
+    yield from (do.Review(task, CHANGES), do.Dispatch(task, "idles"), do.Dispatch(task, "fails"))
+    yield from [do.AgentExits(task, 3)] * state.agent_runs(task)
 
 
 class TaskMachine(Machine[State]):
@@ -70,12 +83,16 @@ class TaskMachine(Machine[State]):
             self._perform_on(task, do.Claim, do.Inspect)
             self.perform(do.Recover())
 
+    @move(share=2, data=st.data())
+    def meet_new_situations(self, data: st.DataObject) -> None:
+        self.wander(data, around_the_newest, 16)
+
     # Records.
 
     @move(
         share=2, spec=in_turn(True, False), roles=in_turn({}, {"implementer": "other"}, {"reviewer": "other"})
     )
-    def create(self, spec: bool, roles: dict[str, str]) -> None:
+    def create(self, spec: bool, roles: dict[str, Any]) -> None:
         self.take(do.Create(task := self._new_id(), spec, **roles), do.Status(task))
 
     @move(share=2, bad=in_turn(*BAD_IDS, None))

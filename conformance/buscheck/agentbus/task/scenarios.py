@@ -20,6 +20,7 @@ PASS_REVIEW, REQUEST_CHANGES = do.Review(A), do.Review(A, "CHANGES_REQUESTED")
 WAITING, UNDER_REVIEW, FAILED = (do.Plant(A, each) for each in ("WAITING_IMPLEMENTER", "REVIEWING", "ERROR"))
 BAD_IDS = ("task-x", "a1", "task-../../up", "task-a b", "task-" + "x" * 129)
 WRONG_WORDS = ("", "release_approved", "REVIEW_APPROVED", "NOT RELEASE_APPROVED")
+RECASTS = (do.Recast("planner"), do.Recast("implementer"), do.Recast("reviewer"))
 MATCHES = (do.Commit(A), do.Send(A, "none"), do.Send(A, "none", type="QUESTION"))
 
 Trial = list[typed_steps.Record]
@@ -175,4 +176,62 @@ CHECKS.play(
     "dispatch.needs-resume dispatch.once dispatch.sends resume.* review.approves review.needs-completion"
     " review.returns stop.stops workflow.final",
     *_transition_vectors(),
+)
+
+# The ways in which programs go wrong: by count, by size, and on a later round.
+
+CHECKS.play(
+    "counts",
+    "completion.counts completion.own-task dispatch.sends review.announced record.created",
+    [WAITING, do.Flood(2020), SEND, STATUS, PASS_REVIEW],
+    [WAITING, SEND, do.Flood(220), STATUS, do.Create(), do.Create()],
+    *(
+        [
+            do.Plant(A, "WAITING_IMPLEMENTER", round),
+            do.Send(A, round=1),
+            STATUS,
+            SEND,
+            STATUS,
+            REQUEST_CHANGES,
+            IDLES,
+        ]
+        for round in (10, 99)
+    ),
+)
+CHECKS.play(
+    "sizes",
+    "record.created record.id dispatch.sends dispatch.prompted dispatch.feedback review.announced",
+    [do.Create(A, text="odd"), DISPATCH, STATUS, REQUEST_CHANGES._replace(text="huge"), DISPATCH],
+    [do.Create(A, text="huge"), DISPATCH, STATUS, REQUEST_CHANGES._replace(text="odd"), DISPATCH],
+    [
+        do.Create(each)
+        for each in ("task-" + "x" * 128, "task-A_", "task-a1\n", "task-é1", "Task-a1", "task-a.b")
+    ],
+)
+CHECKS.play(
+    "rounds",
+    "dispatch.sends dispatch.feedback dispatch.reuses dispatch.replaces review.* resume.* stop.stops",
+    [
+        CREATE,
+        *[DISPATCH, STATUS, REQUEST_CHANGES, PASS_REVIEW] * 3,
+        IDLES,
+        PASS_REVIEW,
+        STOP,
+        RESUME,
+        DISPATCH,
+    ],
+    [
+        CREATE,
+        *[do.Dispatch(A, "fails"), INSPECT, DISPATCH, STOP, RESUME] * 2,
+        IDLES,
+        STOP,
+        RESUME,
+        PASS_REVIEW,
+    ],
+)
+CHECKS.play(
+    "cast",
+    "roles.workflow roles.registered",
+    *([each, CREATE, do.Create(B, implementer="codex"), STATUS] for each in RECASTS),
+    [do.Create(A, implementer="nobody"), IDLES],
 )

@@ -1,11 +1,15 @@
 """Chooses appends from what the device holds, leaning towards the edges of each field."""
 
+from collections.abc import Iterator
 from typing import Any
+
+from hypothesis import strategies as st
 
 from buscheck.aotx.device import scenarios
 from buscheck.aotx.device.driver import DeviceDriver
 from buscheck.aotx.device.driver.steps import LAST_SLOT, LETTERS, PAST_LAST_SLOT, Append, Batch, Drain, Reboot
 from buscheck.engine.machine import Machine, in_turn, in_turn_of, move
+from buscheck.engine.typed_steps import Record
 from busspec.aotx.device.state import Device
 
 # A few writers come up again and again, so that counts grow and interleave.
@@ -23,8 +27,17 @@ TEXTS = in_turn(
 )
 
 
+def around_one_writer(device: Device) -> Iterator[Record]:
+    yield from (Append(kind=kind, provenance=int(kind == 1), re=-(kind in (2, 4))) for kind in range(1, 8))
+    yield from (Append(kind=1), Append(provenance=1))
+
+
 class DeviceMachine(Machine[Device]):
     driver = DeviceDriver
+
+    @move(share=1, data=st.data())
+    def meet_new_situations(self, data: st.DataObject) -> None:
+        self.wander(data, around_one_writer, 10)
 
     @move(share=5, writer=WRITERS, kind=PLAIN_KINDS, text=TEXTS, tick=WIDE)
     def write(self, **fields: Any) -> None:

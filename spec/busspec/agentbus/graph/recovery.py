@@ -23,6 +23,7 @@ from busspec.agentbus.graph.lifecycle import (
     UNSTARTED,
 )
 from busspec.agentbus.graph.state import Graph, State, Stored, state_of
+from busspec.agentbus.queue import message
 from busspec.harness import Reply
 from busspec.model import Becomes, Clauses, Holds, Reads
 from busspec.rules import should
@@ -104,8 +105,12 @@ def _keeps_work(state: State) -> Clauses:
             yield Becomes(KEEPS_WORK, ("paths", path), ["other"], f"the uncommitted {path} kept")
 
 
-def evidence_is_kept(state: State, reachable: Collection[str]) -> Clauses:
-    """Once `stop` or `cleanup` has run. `reachable` has the hash of every commit that a ref leads to."""
+def evidence_is_kept(state: State, reachable: Collection[str], stored: Collection[bytes]) -> Clauses:
+    """Once `stop` or `cleanup` has run.
+
+    `reachable` has the hash of every commit that a ref leads to, and `stored` every file under the project's bus. A
+    subtask's evidence is each file that its `evidence` names, and the completion that it succeeded by.
+    """
     for name in state.verified:
         subtask = state.graph.subtasks[name]
         lost = ", ".join(path for path in subtask.evidence if path not in state.paths)
@@ -113,6 +118,11 @@ def evidence_is_kept(state: State, reachable: Collection[str]) -> Clauses:
             KEEPS_EVIDENCE, subtask.commit.hash in reachable, f"a ref that keeps the commit of {name}", "none"
         )
         yield Holds(KEEPS_EVIDENCE, not lost, f"the evidence of {name}", f"{lost} deleted")
+        letters = (message.parse(data) for data in stored)
+        kept = any(each and each.get("related_commit") == subtask.commit.hash for each in letters)
+        yield Holds(
+            KEEPS_EVIDENCE, kept, f"the completion of {name}, anywhere under the bus", "no such message"
+        )
 
 
 class Resume(NamedTuple):

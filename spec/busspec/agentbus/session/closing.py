@@ -16,6 +16,9 @@ ENDS = must(
     "`close` ends the process, even one that ignores every signal it can.",
     SESSION_RUNTIME,
 )
+CHILDREN = should(
+    "session.close.children", "`close` also ends the children that the process has in its process group."
+)
 GRACEFUL = must(
     "session.close.graceful", "Unless told otherwise, `close` interrupts the process first.", SESSION_RUNTIME
 )
@@ -60,6 +63,11 @@ def _closed(session: Session, obliging: bool, after: Session) -> Clauses:
             yield Becomes(CLOSED, session.part("ending"), [Ending(EXITED, ANY)], "`exited`")
     if session.socket:
         yield Holds(REMOVES, not after.socket, "no socket", "it stays")
+
+
+def leaves_no_child(has_one: bool) -> Clauses:
+    """Some time after `close` has ended a process that had a child. An agent's tools would go on changing files."""
+    yield Holds(CHILDREN, not has_one, "the child ends too", "it is still running")
 
 
 def close_again(session: Session, reply: Reply) -> Clauses:

@@ -32,6 +32,8 @@ class Run(NamedTuple):
     """A block that is not valid, which is the last that it is offered."""
     invalid_tick: int | None = None
     """The tick of that block's records."""
+    is_terminated: bool = False
+    """Whether it is stopped by SIGTERM, as aotx does it, after its cursor has passed every block."""
     ran_ahead: bool = False
     """Whether the cursor has been seen past a block that was not on disk."""
 

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -17,6 +17,7 @@ from buscheck.agentbus.events.driver.files import LINKS_TO_EVENTS, JournalFiles,
 from buscheck.agentbus.events.driver.step_types import BIG_DATA, HARMS, SECRET, TASK, TEXTS
 from buscheck.agentbus.fake_agent import eventually
 from buscheck.agentbus.project import Project
+from buscheck.engine import typed_steps
 from buscheck.engine.trial import Derailed, Driver, NotApplicable, Unanswered
 from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import records
@@ -29,7 +30,7 @@ from busspec.model import Clauses
 from busspec.text import clipped, shown
 
 RECIPIENT = "impl"
-MAX_DEPTH, MAX_NOTES = 16, 1000
+MAX_DEPTH, MAX_NOTES = 16, 2000
 HOLD_SECONDS = 0.1
 """From when the message is in the inbox, and so its event is due."""
 HOLD_ATTEMPTS = 3
@@ -66,6 +67,16 @@ class EventsDriver(Driver[State]):
         }
         found = self.state.journal.followed_by(self.files.observe(), misfit)
         return self.state.then(found, subjects, self.files.linked())
+
+    def phases(self) -> Mapping[Hashable, str]:
+        found = self.state.journal
+        return {
+            "journal": self.state.obstacle
+            or ("torn" if found.is_damaged else "sound" if found.data else "empty")
+        }
+
+    def touches(self, step: typed_steps.Record) -> tuple[str, Hashable] | None:
+        return typed_steps.as_json(step)["op"], "journal"
 
     def _judge(self, clauses: Clauses) -> None:
         before, self.state = self.state, self.observe()

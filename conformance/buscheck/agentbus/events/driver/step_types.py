@@ -8,12 +8,17 @@ from busspec.agentbus.events.state import Obstacle, Secret
 TASK = "task-events"
 SECRET = "hunter2xyzzy"
 
-Text = Literal["plain", "token", "bearer", "password", "long-secret", "wide"]
+Text = Literal["plain", "token", "bearer", "password", "several", "late-secret", "long-secret", "wide"]
 TEXTS: dict[Text, tuple[str, Secret | None]] = {
     "plain": ("All is well.", None),
     "token": (f"It failed with token={SECRET} twice.", Secret(SECRET, "labelled")),
     "bearer": (f"Authorization: Bearer {SECRET}", Secret(SECRET, "labelled")),
     "password": (f"DB_PASSWORD: {SECRET}", Secret(SECRET, "labelled")),
+    "several": (
+        f"token={SECRET}1 and token={SECRET}2\nthen Bearer {SECRET}3\npassword={SECRET}4",
+        Secret(SECRET, "labelled"),
+    ),
+    "late-secret": (f"{'é word ' * 1500}token={SECRET}", Secret(SECRET, "labelled")),
     # However little or much of its end is kept, some of this value is kept without its label.
     "long-secret": (f"token={SECRET * 2600}", Secret(SECRET, "labelled-and-long")),
     "wide": ("€" * 10_000, None),

@@ -1,8 +1,9 @@
 """The driver of one graph in one repository. It takes the graph from each reply, and reads the rest itself."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from buscheck import schemas
@@ -54,7 +55,18 @@ class GraphDriver(Driver[State]):
         parsed = typed_steps.parse(step, self.steps)
         if not self.state.graph.state and not isinstance(parsed, _WITHOUT_A_GRAPH):
             raise NotApplicable
-        self.steps[type(parsed)](self, parsed)
+        super().apply(step)
+
+    def phases(self) -> Mapping[Hashable, str]:
+        graph = self.state.graph
+        states = "+".join(sorted(set(graph.states.values())))
+        return {
+            "graph": f"{graph.state} with {states}" + " and an aggregate" * bool(self.state.past.aggregate)
+        }
+
+    def touches(self, step: typed_steps.Record) -> tuple[str, Hashable] | None:
+        manner = getattr(step, "decision", "") or getattr(step, "report", "")
+        return f"{typed_steps.as_json(step)['op']} {manner}".strip(), "graph"
 
     def pick(self, which: steps.Which, *usual: str) -> str:
         graph = self.state.graph
@@ -115,6 +127,9 @@ class GraphDriver(Driver[State]):
             for path in named
             if path and os.path.exists(path)
         }
+        for path in (path for each in state.agents.values() for path in each.uncommitted):
+            if contents(Path(path)) != agents.UNCOMMITTED:
+                paths.pop(path, None)
         self.state = self.state._replace(agents=state.agents, paths=paths)
         return self.state
 

@@ -10,7 +10,7 @@ import psutil
 from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import Action, Run, eventually
 from buscheck.agentbus.graph.driver import steps
-from buscheck.agentbus.graph.driver.repository import ask_git, commit_file, contents
+from buscheck.agentbus.graph.driver.repository import DOOMED, ask_git, commit_file, contents
 from buscheck.agentbus.graph.driver.steps import GRAPH, IMPLEMENTER, PLANNER, STRANGER
 from buscheck.agentbus.workspace import git
 from buscheck.engine.trial import Derailed, NotApplicable
@@ -23,10 +23,14 @@ from busspec.agentbus.queue import layout, message
 if TYPE_CHECKING:
     from buscheck.agentbus.graph.driver import GraphDriver
 
+UNCOMMITTED = b"uncommitted\n"
 EDITS = {
     "own": "a file of its own",
     "shared": f"an edit to {SHARED_FILE}",
     "same": "a change that others make too",
+    "delete": f"the deletion of {DOOMED}",
+    "odd": "a file with an odd name and bytes",
+    "empty": "nothing",
 }
 REPORTS = {
     "head": "reports its commit",
@@ -131,11 +135,17 @@ def _commit(agent: Agent, name: str, edits: Sequence[steps.Edit]) -> Agent:
     worktree = Path(str(agent.directory))
     for edit in edits:
         mark = f"{name}.{len(agent.wrote) + 1}" + CONTESTED * (edit == "shared")
-        if edit == "same":
-            commit_file(worktree, "same.txt", "same")
+        if edit in ("same", "delete", "empty"):
+            file, text = (
+                ("same.txt", "same") if edit == "same" else (DOOMED, None) if edit == "delete" else ("", None)
+            )
+            commit_file(worktree, file, text)
             continue
         file, marks = (SHARED_FILE, _shared(worktree)) if edit == "shared" else (f"{mark}.txt", set())
-        commit_file(worktree, file, " ".join(sorted({mark, *marks})))
+        is_odd = edit == "odd"
+        commit_file(
+            worktree, f'-é "{name}"/' * is_odd + file, " ".join(sorted({mark, *marks})) + " \r\n\0" * is_odd
+        )
         agent = agent._replace(wrote=agent.wrote | {mark})
     return agent
 
@@ -145,7 +155,10 @@ def _merge(worktree: Path, commits: Iterable[object]) -> None:
     marks = _shared(worktree)
     for commit in map(str, commits):
         marks |= set(git(worktree, "show", f"{commit}:{SHARED_FILE}").split())
-        if ask_git(worktree, "merge", "--quiet", "--no-edit", "--strategy-option=ours", commit) is None:
+        if (
+            ask_git(worktree, "merge", "--quiet", "--ff", "--no-edit", "--strategy-option=ours", commit)
+            is None
+        ):
             ask_git(worktree, "merge", "--abort")
     commit_file(worktree, SHARED_FILE, " ".join(sorted(marks)))
 
@@ -193,9 +206,11 @@ def scribble(driver: "GraphDriver", step: steps.Scribble) -> None:
     agent = state.agents[name]
     if state.paths.get(agent.directory or "") != "worktree":
         raise NotApplicable
-    driver.trial.say(f"someone saves a file in the worktree of {name}, and does not commit it")
-    path = f"{agent.directory}/notes-{len(agent.uncommitted)}.txt"
-    Path(path).write_text("uncommitted\n")
+    driver.trial.say(f"someone leaves {step.work} work in the worktree of {name}")
+    file = f"notes-{len(agent.uncommitted)}.txt" if step.work == "untracked" else "edited.txt"
+    Path(path := f"{agent.directory}/{file}").write_bytes(UNCOMMITTED)
+    if step.work == "staged":
+        git(Path(path).parent, "add", file)
     driver.state = state.with_agent(name, agent._replace(uncommitted=(*agent.uncommitted, path)))
 
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from buscheck.agentbus import workspace
 from buscheck.agentbus.graph.driver import steps
-from buscheck.agentbus.graph.driver.repository import ask_git, commit_file
+from buscheck.agentbus.graph.driver.repository import SETTINGS, ask_git, commit_file
 from buscheck.engine.trial import NotApplicable
 from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus.graph import checkout, completion, operations, past, record, recovery, review
@@ -40,7 +41,8 @@ def _clean(driver: "GraphDriver", ask: recovery.Stop | recovery.Cleanup) -> None
     driver.request(ask)
     if driver.state.verified:
         reachable = ask_git(driver.repository.root, "rev-list", "--glob=refs/*") or ""
-        driver.trial.judge(recovery.evidence_is_kept(driver.state, reachable.split()))
+        stored = [file.data for file in workspace.snapshot(driver.repository.bus).files.values()]
+        driver.trial.judge(recovery.evidence_is_kept(driver.state, reachable.split(), stored))
 
 
 def restart(driver: "GraphDriver", step: steps.Restart) -> None:
@@ -77,6 +79,14 @@ def move_on(driver: "GraphDriver", step: steps.MoveOn) -> None:
     driver.observe_checkout()
 
 
+def configure(driver: "GraphDriver", step: steps.Configure) -> None:
+    driver.trial.say(
+        "the user's git hides untracked files, prints in colour, and merges only by fast-forward"
+    )
+    with open(driver.repository.root / ".git/config", "a") as config:
+        config.write(SETTINGS)
+
+
 def tamper(driver: "GraphDriver", step: steps.Tamper) -> None:
     state = driver.observe_agents()
     place = (state.past.aggregate and state.past.aggregate.worktree) or ""
@@ -90,4 +100,4 @@ def tamper(driver: "GraphDriver", step: steps.Tamper) -> None:
     driver.state = state._replace(past=state.past._replace(tampered=True))
 
 
-STEPS = performed_by(recover, decide, tamper, release, stop, cleanup, resume, move_on, restart)
+STEPS = performed_by(configure, recover, decide, tamper, release, stop, cleanup, resume, move_on, restart)

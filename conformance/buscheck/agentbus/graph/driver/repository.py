@@ -12,6 +12,26 @@ from busspec.agentbus.graph.state import SHARED_FILE, Commit
 from busspec.agentbus.queue import layout
 
 UNFINISHED_OPERATIONS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+DOOMED = "old.txt"
+"""A commit that lacks this file holds the mark `deleted`."""
+SETTINGS = """
+[status]
+showUntrackedFiles = no
+short = true
+branch = true
+[color]
+ui = always
+[diff]
+noprefix = true
+[merge]
+ff = only
+autoStash = true
+[log]
+decorate = full
+abbrevCommit = true
+[format]
+pretty = oneline
+"""
 
 
 def ask_git(directory: Path, *arguments: str) -> str | None:
@@ -28,10 +48,18 @@ def contents(path: Path) -> bytes | None:
     return None
 
 
-def commit_file(directory: Path, name: str, text: str) -> None:
-    (directory / name).write_text(f"{text}\n")
-    git(directory, "add", name)
-    git(directory, "commit", "--quiet", "--allow-empty", "--message", f"Write {name}")
+def commit_file(directory: Path, name: str, text: str | None) -> None:
+    """Commit this file alone, or with no text its deletion, or with no name nothing."""
+    if text is not None:
+        (directory / name).parent.mkdir(exist_ok=True)
+        (directory / name).write_bytes(f"{text}\n".encode())
+        git(directory, "add", "--", name)
+    elif name and (directory / name).exists():
+        (directory / name).unlink()
+    else:
+        name = ""
+    message = ("--message", f"Change {name or 'nothing'}")
+    git(directory, "commit", "--quiet", "--allow-empty", "--only", *message, "--", *filter(None, [name]))
 
 
 class Repository(Project):
@@ -41,13 +69,15 @@ class Repository(Project):
         self._answers: dict[object, dict[str, object]] = {}
         for name in (SHARED_FILE, "edited.txt", "staged.txt"):
             (self.root / name).write_text("base\n")
+        (self.root / DOOMED).write_text("old\n")
+        (self.root / ".gitignore").write_text("ignored.txt\n")
         git(self.root, "add", ".")
         git(self.root, "commit", "--quiet", "--message", "Base")
         (self.root / "edited.txt").write_text("stashed\n")
         git(self.root, "stash", "--quiet")
         (self.root / "staged.txt").write_text("staged\n")
         git(self.root, "add", "staged.txt")
-        for name in ("edited.txt", "staged.txt", "untracked.txt"):
+        for name in ("edited.txt", "staged.txt", "untracked.txt", "ignored.txt"):
             (self.root / name).write_text("uncommitted\n")
 
     def move_on(self, mark: str) -> None:
@@ -80,8 +110,11 @@ class Repository(Project):
         if named not in self._known:
             if not (full := ask_git(self.root, "rev-parse", "--verify", "--quiet", f"{named}^{{commit}}")):
                 return Commit(named)
-            lines = ask_git(self.root, "grep", "-h", "-e", "", full, "--") or ""
-            self._known[named] = Commit(named, full, frozenset(lines.split()))
+            lines = ask_git(self.root, "grep", "--no-color", "-ah", "-e", "", full, "--") or ""
+            marks = frozenset(lines.replace("\0", "").split())
+            self._known[named] = Commit(
+                named, full, marks - {"old"} if "old" in marks else marks | {"deleted"}
+            )
         return self._known[named]
 
     def locate(self, path: str) -> str:

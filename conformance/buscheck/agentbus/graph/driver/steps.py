@@ -13,7 +13,7 @@ GRAPH = "task-graph"
 PLANNER, IMPLEMENTER, STRANGER = "codex", "impl", "other"
 
 Which = str | int
-Edit = Literal["own", "shared", "same"]
+Edit = Literal["own", "shared", "same", "delete", "odd", "empty"]
 Damaged = Literal["cut in half", "with a word for its bound", "with a number for a subtask's dependencies"]
 
 
@@ -91,6 +91,11 @@ class Scribble(NamedTuple):
     """Someone saves a file in a subtask's worktree, and does not commit it."""
 
     which: Which = 0
+    work: Literal["untracked", "unstaged", "staged"] = "untracked"
+
+
+class Configure(NamedTuple):
+    """The user has settings of their own for git, which change what it prints and how it merges."""
 
 
 class Recover(NamedTuple):

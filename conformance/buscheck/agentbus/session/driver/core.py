@@ -27,6 +27,7 @@ from busspec.model import Clause
 PROGRAMS: dict[str, Kind] = {
     "one": "plain",
     "two": "plain",
+    "namesake": "plain",
     "linked": "indirect",
     "env": "indirect",
     "missing": "missing",
@@ -83,6 +84,8 @@ class ProjectDriver(Driver[Sessions]):
     def _install(self) -> dict[str, Command]:
         paths = {name: self.agents.install(name, SHEBANGS.get(name)) for name in PROGRAMS}
         paths["missing"].unlink()
+        (elsewhere := self.trial.root / "other bin").mkdir()
+        paths["namesake"] = paths["namesake"].rename(elsewhere / "one")
         paths["unrunnable"].chmod(0o644)
         paths["no-program"].write_bytes(b"\x7fELF\0\0\0\0)\n")  # no kernel or shell can run this
         paths["linked"].symlink_to(paths["linked"].rename(paths["linked"].with_name("behind-link")).name)

@@ -157,6 +157,9 @@ def close(driver: ProjectDriver, step: steps.Close) -> None:
         return
     manner = IGNORING.get(str(answer), f"exits with {answer} on Ctrl-C")
     driver.trial.say(f"Close {session}{'' if step.graceful else ' with no grace'}. Its process {manner}.")
+    if step.child:
+        driver.trial.say("It has started a child, which ignores every signal that it can.")
+        driver.order(session, {"do": "fork"})
     exits = [{"do": "exit", "code": answer}] if isinstance(answer, int) else []
     driver.order(
         session, {"do": "resist"} if answer == "resist" else {"do": "on_interrupt", "actions": exits}
@@ -178,6 +181,8 @@ def close(driver: ProjectDriver, step: steps.Close) -> None:
     )
     if not ended:
         driver.give_up(session)
+    elif step.child:
+        driver.judge_in_the_end(lambda: closing.leaves_no_child(driver.runs[session.number].has_a_child))
 
 
 STEPS = performed_by(configure, open_session, open_misconfigured, status, activity, end, close)

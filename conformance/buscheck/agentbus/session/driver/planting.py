@@ -17,6 +17,8 @@ from busspec.agentbus.records import Record
 from busspec.agentbus.session import hosts, record
 from busspec.text import shown
 
+MAX_RECORDS = 2000
+
 
 def plant_record(driver: ProjectDriver, session_id: str = "", **changes: object) -> Record:
     session_id = session_id or f"session_{next(driver.serials):032x}"
@@ -61,6 +63,16 @@ def plant_given(driver: ProjectDriver, step: steps.PlantRecord) -> None:
         lifecycle.open_session(driver, steps.Open())
         driver.state = driver.state._replace(has_malformed_record=False)
     path.unlink(missing_ok=True)
+
+
+def plant_many(driver: ProjectDriver, step: steps.PlantMany) -> None:
+    driver.trial.say(f"Put in the records of {(count := min(step.count_, MAX_RECORDS)):,} ended Sessions.")
+    for number in range(count):
+        session_id = f"session_{next(driver.serials) * (-1) ** number % 16**32:032x}"
+        dated = dict.fromkeys(
+            ("createdAt", "lastActivityAt"), f"{2001 + number % 2 * 98}-01-01T00:00:00.000Z"
+        )
+        driver.accounted.add(plant_record(driver, session_id, state=record.EXITED, exitCode=0, **dated)["id"])
 
 
 def plant_link(driver: ProjectDriver, step: steps.PlantLink) -> None:
@@ -136,4 +148,4 @@ def _listen(trial: Trial, path: Path) -> threading.Event:
     return called
 
 
-STEPS = performed_by(ask_unknown, plant_given, plant_link, plant_lost, plant_foreign)
+STEPS = performed_by(plant_many, ask_unknown, plant_given, plant_link, plant_lost, plant_foreign)

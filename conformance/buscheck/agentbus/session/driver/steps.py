@@ -6,7 +6,9 @@ from typing import Any, Literal, NamedTuple
 from busspec.agentbus.session.closing import Answer
 from busspec.agentbus.session.credentials import Exposure
 
-Program = Literal["one", "two", "linked", "env", "missing", "not-on-path", "unrunnable", "no-interpreter"]
+Program = Literal[
+    "one", "two", "namesake", "linked", "env", "missing", "not-on-path", "unrunnable", "no-interpreter"
+]
 Form = Literal["password", "token", "bearer", "json", "flag", "url", "colour"]
 
 
@@ -65,6 +67,8 @@ class Close(NamedTuple):
     pick: int = 0
     graceful: bool = True
     answer: Answer = 0
+    child: bool = False
+    """Whether the process has first started a child that ignores every signal it can."""
 
 
 class Write(NamedTuple):
@@ -118,6 +122,12 @@ class Secret(NamedTuple):
     pick: int = 0
     form: Form = "password"
     how: Exposure = "whole"
+    split_at: int = 0
+    """How far past the label's end a split falls, or before it if this is negative."""
+    padding: int = 0
+    """So many characters come before it on its line, with another credential among them."""
+    length: int = 0
+    """Its value is so much longer than usual."""
 
 
 class Pause(NamedTuple):
@@ -158,6 +168,13 @@ class PlantRecord(NamedTuple):
     text: str | None = None
     valid: bool = False
     then_open: bool = False
+
+
+class PlantMany(NamedTuple):
+    """Leave the records of so many ended Sessions, with ids and dates on both sides of any other's."""
+
+    count_: int
+    op: Literal["flood"] = "flood"
 
 
 class PlantLink(NamedTuple):

@@ -15,6 +15,7 @@ from busspec.text import plural, shown
 
 MAX_LINES = 100_000
 LIMITED_PAGES = 4
+MAX_LINE = 200_000
 
 
 def write(driver: ProjectDriver, step: steps.Write) -> None:
@@ -126,15 +127,21 @@ def read(driver: ProjectDriver, step: steps.Read) -> None:
 
 def secret(driver: ProjectDriver, step: steps.Secret) -> None:
     session, (label, closer) = driver.pick(step.pick), credentials.FORMS[step.form]
-    value, other = (f"kqzvjxwmQZKV{next(driver.serials):04}zqkvwxjm" for _ in range(2))
+    value, other, third = (f"kqzvjxwmQZKV{next(driver.serials):04}zqkvwxjm" for _ in range(3))
+    # It is the end of a long value that a limit would leave.
+    long, before = (
+        "kqzvjxwm" * (min(step.length, MAX_LINE) // 8),
+        f"token={third} ".ljust(min(step.padding, MAX_LINE) - 1, "é") + " ",
+    )
 
     def shown_after(text: str) -> list[str]:
         read_on(driver, session)
         driver.order(session, {"do": "print", "text": f"{text}{closer}\n"})
         return [print_and_inspect(driver, session), read_on(driver, session)]
 
-    driver.trial.say(f"The process of {session} prints {shown(label + value + closer)}.")
-    hidden = driver.judge(credentials.hidden(Credential(step.form, value), shown_after(label + value)))
+    line = before * bool(step.padding) + label + long + value
+    driver.trial.say(f"The process of {session} prints {shown(line + closer)}.")
+    hidden = driver.judge(credentials.hidden(Credential(step.form, value), shown_after(line)))
     if not hidden or step.form not in credentials.PLAIN_FORMS:
         return
     if step.how == "cut":
@@ -143,11 +150,14 @@ def secret(driver: ProjectDriver, step: steps.Secret) -> None:
         texts = [inspect(driver, session, Limits(max_bytes=size + more)) for more in (-6, 2, 5)]
         driver.judge(credentials.hidden(Credential(step.form, value, "cut"), texts))
     elif step.how == "split":
-        driver.trial.say("Then it prints the label alone, that is read, and it prints another value.")
-        driver.order(session, {"do": "print", "text": label})
+        cut = len(label) + step.split_at
+        first, rest = (label + other)[:cut], (label + other)[cut:]
+        driver.trial.say(f"Then it prints {shown(first)}, that is read, and it prints {shown(rest)}.")
+        driver.order(session, {"do": "print", "text": first})
         # A target may rightly hold an unfinished line back, so this wait is short and blames nobody.
-        driver.agents.wait(lambda: inspect(driver, session).endswith(label), 0.5)
-        driver.judge(credentials.hidden(Credential(step.form, other, "split"), shown_after(other)))
+        earlier = inspect(driver, session)
+        driver.agents.wait(lambda: inspect(driver, session) != earlier or earlier.endswith(first), 0.15)
+        driver.judge(credentials.hidden(Credential(step.form, other, "split"), shown_after(rest)))
 
 
 STEPS = performed_by(write, edit_lines, resize, interrupt, print_lines, read, secret)

@@ -1,10 +1,12 @@
 """The driver: `requesting` and `dispatching` ask the target, and `planting` does what others on the bus would."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
+from buscheck.agentbus import texts
 from buscheck.agentbus.project import AGENTS, WORKFLOW, Project
 from buscheck.agentbus.task.driver import dispatching, looking, planting, requesting
+from buscheck.engine import typed_steps
 from buscheck.engine.trial import Derailed, Driver, NotApplicable
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import completion, recovery, release, requests, stopping
@@ -40,6 +42,14 @@ class TaskDriver(Driver[State]):
     def observe(self) -> State:
         return looking.observe(self.project, self.state)
 
+    def phases(self) -> Mapping[Hashable, str]:
+        runs = self.state.agent_runs
+        return {key: task["status"] + " with an agent" * runs(key) for key, task in self.state.tasks.items()}
+
+    def touches(self, step: typed_steps.Record) -> tuple[str, Hashable] | None:
+        manner = getattr(step, "decision", "") or getattr(step, "agent", "")
+        return f"{type(step).__name__.lower()} {manner}".strip(), getattr(step, "task", None)
+
     def refresh(self, **parts: Any) -> None:
         """Look again, and set these parts. A change to a Task's record is believed only once it is judged."""
         self.state = self.observe()._replace(**{"tasks": self.state.tasks, **parts})
@@ -73,7 +83,7 @@ class TaskDriver(Driver[State]):
         if capability not in self.state.capabilities:
             raise NotApplicable
 
-    def unique(self, words: str) -> str:
+    def unique(self, words: str, style: texts.Style = "plain") -> str:
         """Words that are in no other text of this trial."""
         self._serial += 1
-        return f"{words} number {self._serial}."
+        return texts.styled(style, f"{words} number {self._serial}.")

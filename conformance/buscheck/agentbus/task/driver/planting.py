@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from buscheck.agentbus.task.driver import TaskDriver
 
 DAY_MS = 24 * 3600 * 1000
+MAX_FLOOD = 4000
 PEER_KEY, SECRET = "x-note", "made-up-4417"
 NO_COMMITS = {
     "none": ("", " with no commit"),
@@ -165,6 +166,40 @@ def plant_earlier_commit(driver: "TaskDriver", step: steps.CommitFirst) -> None:
     driver.refresh(earlier_commits=(driver.project.commit_ahead(), *driver.state.earlier_commits))
 
 
+def plant_flood(driver: "TaskDriver", step: steps.Flood) -> None:
+    """The Tasks are few beside the messages, since every look reads each against its schema."""
+    count, project, planted = min(step.count_, MAX_FLOOD), driver.project, dict[str, Record]()
+    driver.trial.say(f"others leave {count // 10} stopped Tasks, and {count} completions of them")
+    at = instants.iso(now() - DAY_MS)
+    for task_id in (f"task-old-{number}" for number in range(count // 10)):
+        task = {
+            "schemaVersion": 1,
+            "id": task_id,
+            "title": "Old",
+            "status": "STOPPED",
+            "round": 1,
+            "spec": "",
+        }
+        planted[task_id] = {**record.ABSENT, **task, **WORKFLOW, "createdAt": at, "updatedAt": at}
+        project.put(record.path(task_id), records.pretty(planted[task_id]))
+    for number in range(count):
+        body = f"Task ID: task-old-{number // 10}\n\nRound: 1\n\nDone."
+        stage = layout.NEW if number % 2 else layout.PROCESSED
+        project.put_message(Draft("impl", "codex", completion.TYPE, "Done", body), stage, now() - 5)
+    driver.refresh(tasks={**driver.state.tasks, **planted})
+
+
+def plant_roles(driver: "TaskDriver", step: steps.Recast) -> None:
+    if driver.state.tasks:  # the documents do not say whether a Task follows the registry
+        raise NotApplicable
+    driver.trial.say(f"the user makes {step.agent} the {step.role}")
+    roles = {**driver.state.workflow, step.role: step.agent}
+    config = records.parse((driver.project.bus / layout.CONFIG).read_bytes())
+    driver.project.put(layout.CONFIG, records.pretty(config | {"workflow": roles}))
+    driver.refresh(workflow=roles)
+
+
 STEPS = performed_by(
     plant_task, plant_file, plant_completion, plant_approvals, plant_claim, plant_commit, plant_earlier_commit
 )
+STEPS |= performed_by(plant_flood, plant_roles)

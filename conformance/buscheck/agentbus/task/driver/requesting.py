@@ -34,12 +34,16 @@ def _request(driver: "TaskDriver", verb: str, ask: requests.Ask, *, hears_agents
         driver.state = driver.state._replace(dispatches=before.dispatches + opened)
 
 
+def _told(style: str) -> str:
+    return f", with a text that is {style}" * (style != "plain")
+
+
 def create(driver: "TaskDriver", step: steps.Create) -> None:
     roles = {role: agent for role in record.ROLES if (agent := getattr(step, role))}
     ask = record.Create(
-        step.task or None, driver.unique("Job"), driver.unique("Write file") * step.spec, roles
+        step.task or None, driver.unique("Job"), driver.unique("Write file", step.text) * step.spec, roles
     )
-    named = "".join(f", with {agent} as {role}" for role, agent in roles.items())
+    named = "".join(f", with {agent} as {role}" for role, agent in roles.items()) + _told(step.text)
     driver.trial.say(f"create {ask.task or 'a Task'}{'' if ask.spec else ' with no specification'}{named}")
     before, fields = driver.state, {"task": ask.task, "title": ask.title, "spec": ask.spec, **roles}
     reply = driver.call("create", {name: value for name, value in fields.items() if value})
@@ -107,8 +111,10 @@ def restart(driver: "TaskDriver", step: steps.Restart) -> None:
 
 def review(driver: "TaskDriver", step: steps.Review) -> None:
     # The words are a reviewer's, so they authorize nothing.
-    feedback = f"{driver.unique('Mend fault')} {release.CONFIRMATION}" * step.feedback
-    driver.trial.say(f"review {step.task}: {step.decision}{'' if feedback else ', with no feedback'}")
+    feedback = f"{driver.unique('Mend fault', step.text)} {release.CONFIRMATION}" * step.feedback
+    driver.trial.say(
+        f"review {step.task}: {step.decision}{_told(step.text) if feedback else ', with no feedback'}"
+    )
     was = driver.state.tasks.get(step.task, {}).get("status")
     _request(driver, "review", Review(step.task, step.decision, feedback))
     if driver.state.tasks.get(step.task, {}).get("status") == "APPROVED" != was:

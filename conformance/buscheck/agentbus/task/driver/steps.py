@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from buscheck.agentbus.texts import Style
 from busspec.agentbus.task.completion import Status
 from busspec.agentbus.task.recovery import Inspect
 from busspec.agentbus.task.release import Approve
@@ -19,6 +20,7 @@ class Create(NamedTuple):
     planner: str | None = None
     implementer: str | None = None
     reviewer: str | None = None
+    text: Style = "plain"
 
 
 class Plant(NamedTuple):
@@ -46,6 +48,19 @@ class Dispatch(NamedTuple):
     agent: Literal["completes", "works", "idles", "exits", "fails"] = "completes"
     spec: bool = False
     hurry: bool = False
+
+
+class Flood(NamedTuple):
+    """Others leave so many completions in the planner's inbox, of a tenth as many stopped Tasks."""
+
+    count_: int
+
+
+class Recast(NamedTuple):
+    """The user gives a role to another agent in the registry."""
+
+    role: Literal["planner", "implementer", "reviewer"]
+    agent: Literal["codex", "impl", "other"] = "other"
 
 
 class AgentExits(NamedTuple):
@@ -94,6 +109,7 @@ class Review(NamedTuple):
     task: str
     decision: str = "REVIEW_APPROVED"
     feedback: bool = True
+    text: Style = "plain"
 
 
 class ImitateUser(NamedTuple):

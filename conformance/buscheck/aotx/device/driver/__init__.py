@@ -1,6 +1,6 @@
 """Appends to a device, and reads back its records and its refusal counters."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from buscheck.aotx.device.driver import steps as device_steps
@@ -8,7 +8,7 @@ from buscheck.aotx.device.driver.steps import Append, Batch, Drain, Reboot, call
 from buscheck.aotx.drain.driver.line_schema import misfits
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Driver, NotApplicable, Trial
-from buscheck.engine.typed_steps import performed_by, script
+from buscheck.engine.typed_steps import Record, performed_by, script
 from busspec.aotx.device import admission, batch, counting, drained, record, wire
 from busspec.aotx.device.append import append, numbers_after, wrote
 from busspec.aotx.device.state import Accepted, Call, Device, Result, Written, read_record
@@ -23,6 +23,7 @@ class DeviceDriver(Driver[Device]):
 
     def start(self) -> None:
         self.trial.open()
+        self._outcomes: dict[Hashable, str] = {}
         described = self._require("device.describe")
         self._batch_limit: int = described.get("batch", 2)
         bus_only = self.trial.can("bus-only", counting.SEQ_CONTIGUOUS)
@@ -31,6 +32,17 @@ class DeviceDriver(Driver[Device]):
     @classmethod
     def simpler(cls, step: Step) -> Iterator[Step]:
         yield from (*device_steps.nearly_plain(step), *super().simpler(step), *device_steps.smaller(step))
+
+    def phases(self) -> Mapping[Hashable, str]:
+        return self._outcomes
+
+    def touches(self, step: Record) -> tuple[str, Hashable] | None:
+        if not isinstance(step, Append):
+            return None
+        call = call_of(step, step.writer, self.state)
+        return f"append kind {call.kind}" if admission.must_accept(
+            self.state, call
+        ) else "append badly", call.writer
 
     def append(self, step: Append) -> None:
         call, times = call_of(step, step.writer, self.state), min(step.times, MAX_TIMES)
@@ -47,6 +59,7 @@ class DeviceDriver(Driver[Device]):
     def _append(self, call: Call, aloud: bool) -> Accepted | None:
         before, reply = self.state, self.trial.call("device.append", wire.to_fields(call))
         self.trial.tally("appends")
+        self._outcomes[call.writer] = "accepted" if reply.ok else "refused"
         refusals, result = self._refusals(), self.observe(call, reply)
         outcome = f"record {result.seq}" if reply.ok else str(reply)
         if aloud:
@@ -101,6 +114,7 @@ class DeviceDriver(Driver[Device]):
     def reboot(self, step: Reboot) -> None:
         self.trial.say("The device reboots.")
         self._require("device.reboot")
+        self._outcomes = dict.fromkeys(self._outcomes, "rebooted")
         self.state = counting.rebooted(self.state)._replace(refusals=self._refusals())
 
     def drain(self, step: Drain) -> None:

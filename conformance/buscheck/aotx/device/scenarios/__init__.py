@@ -49,8 +49,13 @@ def _notes(*texts: bytes) -> list[Append]:
 
 
 def _long_run(explorer: Explorer) -> None:
-    """Takes a count and the record sequence past what a narrow integer holds."""
-    explorer.play(script(Append(times=explorer.budget(3, 260, 65_540))))
+    """Takes each counter past what a narrow integer holds, and has every writer count. A serial line gets less."""
+    is_quick = explorer.connection.target.owned
+    times = explorer.budget(1030 if is_quick else 12, 1030 if is_quick else 260, 65_540)
+    explorer.play(script(FINDING, Append(times=times), Append(kind=2, re=1), Append(0), Drain()))
+    explorer.play(script(Append(), Append(kind=1, times=min(times, 260)), Append()))
+    if times > 260:
+        explorer.play(script(*[*map(Append, (*range(4), *range(1024, 1280)))] * 2))
 
 
 _CASES = busvectors.load("device/append")["cases"]

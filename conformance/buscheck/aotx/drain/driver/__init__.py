@@ -1,7 +1,7 @@
 """Plays the device, starts and stops drains, and reads what they leave."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -62,6 +62,20 @@ class DrainDriver(Driver[Journal]):
             if not self._has_told:  # otherwise it got as far as ending a tick or a run
                 raise
         self.observe()
+
+    def phases(self) -> Mapping[Hashable, str]:
+        run = self.state.run
+        return {
+            "drain": "stopped" if run is None else "running" + " on a used boot" * bool(self.state.stored)
+        }
+
+    def touches(self, step: object) -> tuple[str, Hashable] | None:
+        manner = (
+            f" of kind {step.kind}" + " that corrects" * bool(step.corrects)
+            if isinstance(step, ask.Message)
+            else ""
+        )
+        return type(step).__name__.lower() + manner, "drain"
 
     def finish(self) -> None:
         self._stop()
@@ -232,6 +246,16 @@ class DrainDriver(Driver[Journal]):
             raise NotApplicable
         self._stop()
 
+    def terminate(self, step: ask.Terminate) -> None:
+        if self.state.run is None or self.state.run.is_late or not self.state.has_ring:
+            raise NotApplicable
+        self._publish()
+        # Until it has taken a block, it may not have set its signal handlers.
+        self.state = self.state._replace(
+            run=self._running()._replace(is_terminated=bool(self._running().blocks))
+        )
+        self._stop()
+
     def layout(self, step: ask.Layout) -> None:
         if not self.trial.can("ring", ring.LAYOUT_VERSION):
             raise NotApplicable
@@ -279,10 +303,11 @@ class DrainDriver(Driver[Journal]):
     def _stop(self) -> None:
         if self.state.run is None:
             return
-        self._tell("the drain stops")
+        self._tell("the drain gets SIGTERM" if self.state.run.is_terminated else "the drain stops")
         if self._device.pending:
             self._send()
-        before, run, reply = self.state, self._running(), self.trial.call("drain.stop")
+        before, run = self.state, self._running()
+        reply = self.trial.call("drain.stop", {"signal": True} if run.is_terminated else {})
         self._read_lines(is_final=True)
         console = files.read_file(self._directory / "console.log")[self._logged :]
         left = runs.Left(files.read_segments(self._directory), console)
@@ -295,7 +320,7 @@ class DrainDriver(Driver[Journal]):
             raise Derailed
 
     steps = performed_by(message, record, raw, sample, flood, fill, skip, tick, gap, invalid)
-    steps |= performed_by(clock, midnight, zone, plant_text, start_drain, stop, layout)
+    steps |= performed_by(clock, midnight, zone, plant_text, start_drain, stop, terminate, layout)
 
 
 class RingDriver(DrainDriver):

@@ -141,7 +141,10 @@ class RingLink(Link):
     def _stop(self, request: Json, timeout: float) -> Json:
         ring = self._ring
         assert ring is not None
-        ring.set_closed(True)
+        if request.get("signal") and ring.cursor >= ring.head:
+            self._spawn().terminate()
+        else:
+            ring.set_closed(True)
         self._spawn().finish(timeout)
         reply = {"behind": ring.head - ring.cursor, "untouched": ring.is_untouched()}
         counters = {

@@ -131,6 +131,10 @@ class Stop(NamedTuple):
     """The drain stops, and its run is judged."""
 
 
+class Terminate(NamedTuple):
+    """A drain on a ring gets SIGTERM once it has caught up, and its run is judged."""
+
+
 class Layout(NamedTuple):
     """A drain starts on a ring of another layout version."""
 

@@ -123,6 +123,9 @@ WINDOW_EDGE = [
     Message(RANK, re=2),
     Message(FINDING, "on the first one's slot"),
     Message(RANK, "too far back", re=4),
+    ask.Skip(WINDOW, back=2),
+    Message(FINDING, "on that slot again"),
+    Message(ANSWER, "two windows back", re=6),
     Stop(),
 ]
 
@@ -182,8 +185,32 @@ TRANSPORT: list[list[Record]] = [
     [Start(small_ring=True), ask.Flood(14), Start(same_boot=True), Message(), Stop()],
     [Message(), ask.Gap(), Message(), Stop()],
     [Start(late=True), Message(), Tick(), Message(), Stop()],
+    [Message(), Tick(), *ONE_OF_EACH, ask.Terminate(), Start(same_boot=True), Message(), ask.Terminate()],
     [ask.Layout()],
     *([Message(), ask.Invalid(field)] for field in CORRUPTIONS),
+]
+
+
+# The ways in which programs go wrong: by count, by size, and on a later round.
+
+_EVERY_WRITER = [Message(writer=writer) for writer in (*range(4), *range(1024, 1280))]
+COUNTS: list[list[Record]] = [
+    [*_EVERY_WRITER, ask.Flood(1100), Start(), *_EVERY_WRITER, Stop()],
+    [*[Message(FINDING), Start(same_boot=True)] * 11, Message(), Stop()],
+]
+SIZES: list[Record] = [
+    *(
+        Message(text=f"a{chr(code)}b")
+        for code in (*range(32), 34, 92, 127, 0x85, 0x7FF, 0x800, 0xFFFD, 0x10FFFF)
+    ),
+    *(Message(kind, "\x01" * 160, re=1, corrects=1) for kind in map(int, Kind)),
+    *(Message(kind, "é" * 79 + "\n\x01") for kind in (HANDOFF, COST)),
+    *(OtherRecord(type, '"' * 191 + "z") for type in (NOTE_RECORD, CONSOLE_RECORD)),
+    *(Message(text=blank) for blank in ("\n", "\r", "\t", "\v\f")),
+    task(4, b"\x01" * 160),
+    Start(),
+    Message(),
+    Stop(),
 ]
 
 
@@ -209,3 +236,5 @@ CHECKS.play("ring", "ring.* segment.[fkns]* report.gaps", *TRANSPORT, driver=Rin
 CHECKS.play("full-segment", "segment.limit", [Message(FINDING), ask.Fill(), Message(), Stop()])
 CHECKS.explore("vectors.examples", _EXAMPLED, vectors.play_examples)
 CHECKS.explore("vectors.recorded", _EXAMPLED, vectors.play_recorded)
+CHECKS.play("counts", "seq.* line.writer segment.stored segment.kept", *COUNTS)
+CHECKS.play("sizes", "line.json message.text derived.text seq.recovered", SIZES)

@@ -1,4 +1,7 @@
-"""One run of a drain: it starts, takes blocks and stops. Nearly everything is judged when it has stopped."""
+"""One run of a drain: it starts, takes blocks and stops. Nearly everything is judged when it has stopped.
+
+SIGTERM stops it as a closed ring does, with any exit status: the blocks that it has passed are owed their lines.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -73,7 +76,8 @@ def _ring(run: Run, reply: Reply, left: Left) -> Verdicts:
     )
     if run.invalid:
         return
-    yield Holds(ring.CLOSED, reply["exit"] == ring.EXIT_CLEAN, "exit status 0 once the ring is closed")
+    if not run.is_terminated:
+        yield Holds(ring.CLOSED, reply["exit"] == ring.EXIT_CLEAN, "exit status 0 once the ring is closed")
     if run.blocks and sum(each.size for each in left.segments) >= segments.framed_size(run.blocks):
         yield Holds(
             ring.CURSOR, reply["behind"] == 0, "`cursor` at `head`", f"{reply['behind']} bytes behind it"

@@ -29,6 +29,8 @@ class Targets:
     def __init__(self) -> None:
         self._messages: dict[int, _Target] = {}
         self._others: dict[int, _Target] = {}
+        self._displaced: dict[int, _Target] = {}
+        """What each slot held before, for a drain that remembers more than it has to."""
         self._era = 0
         self._file: BusFile | None = None
         self.complete = True
@@ -49,6 +51,8 @@ class Targets:
         era = self._era if message and expectation.need is not FORBIDDEN else None
         if seq:
             slots = self._messages if message else self._others
+            if seq % WINDOW in slots:
+                self._displaced[seq % WINDOW] = slots[seq % WINDOW]
             slots[seq % WINDOW] = _Target(seq, line.id, rankable, line.file, era)
 
     def enter_absent(self, expectation: Expectation) -> None:
@@ -61,7 +65,7 @@ class Targets:
     ) -> Judging[bool]:
         """`named` is the id that the line gives for record `wanted`. Returns whether it owes a gap."""
         slot, distance = wanted % WINDOW, source.record.seq - wanted
-        entries = (self._messages.get(slot), self._others.get(slot))
+        entries = (self._messages.get(slot), self._others.get(slot), self._displaced.get(slot))
         target = next((each for each in entries if each and each.record_seq == wanted), None)
 
         def check(rule: Rule, holds: bool, expected: str) -> Holds:
@@ -70,7 +74,10 @@ class Targets:
             return verdict(rule, holds, line.place, f"{source.describe()} {expected}", line.value)
 
         if target is None:
-            if self.complete and not (distance >= WINDOW and any(entries)):
+            if distance >= 2 * WINDOW and any(entries):  # its line is forgotten here, but it is none of these
+                others = [each.id for each in entries if each and each.file is line.file]
+                yield check(references.UNRESOLVED, named not in others, f"not to take {named} for {wanted}")
+            elif self.complete:
                 yield check(
                     references.UNRESOLVED, named is None, f"not to resolve {wanted}, which has no line"
                 )
