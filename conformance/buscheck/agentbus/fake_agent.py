@@ -6,7 +6,7 @@
     {"do": "print", "text": "line {n}\\n", "times": 3, "first": 0}
     {"do": "commit", "path": "work.txt", "text": "..."}      append, and commit in the working directory
     {"do": "send", "sender": "impl", "to": "codex"}          a completion; `body` or any header field overrides
-    {"do": "exit", "code": 3}    {"do": "die"}               the second kills itself with SIGKILL
+    {"do": "exit", "code": 3}    {"do": "die"}               the second kills itself, with SIGKILL or the signal `of`
     {"do": "on_interrupt", "actions": [...]}                 for this run, in place of the script's
     {"do": "resist"}                                         ignore every signal that can be ignored
     {"do": "fork"}                                           leave a child that does the same
@@ -82,13 +82,13 @@ class Run:
 
     @property
     def alive(self) -> bool:
-        return _is_alive(self.process)
+        return is_alive(self.process)
 
     @property
     def has_a_child(self) -> bool:
         with suppress(psutil.Error):
             children = (psutil.Process(each["child"]) for each in self.events("child"))
-            return any(_is_alive(each) and str(PROGRAM) in each.cmdline() for each in children)
+            return any(is_alive(each) and str(PROGRAM) in each.cmdline() for each in children)
         return False
 
 
@@ -162,14 +162,14 @@ class FakeAgents:
             with suppress(psutil.Error):
                 if run.process:
                     run.process.kill()
-        eventually(lambda: not any(_is_alive(run.host) for run in runs), 2)
+        eventually(lambda: not any(is_alive(run.host) for run in runs), 2)
 
 
 def _marshalled(value: object) -> bytes:
     return marshal.dumps(json.loads(json.dumps(value)))  # `marshal` takes no subclass of a plain type
 
 
-def _is_alive(process: psutil.Process | None) -> bool:
+def is_alive(process: psutil.Process | None) -> bool:
     with suppress(psutil.Error):
         return process is not None and process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -118,11 +118,16 @@ class Program:
         sys.stdout.buffer.write("".join(text.replace("{n}", str(first + n)) for n in range(times)).encode())
         sys.stdout.buffer.flush()
 
+    def do_print_bytes(self, hex: str) -> None:
+        os.write(1, bytes.fromhex(hex))
+
     def do_exit(self, code: int = 0) -> None:
         os._exit(code)
 
-    def do_die(self) -> None:
-        os.kill(os.getpid(), signal.SIGKILL)
+    def do_die(self, of: str = "SIGKILL") -> None:
+        if of != "SIGKILL":
+            signal.signal(getattr(signal, of), signal.SIG_DFL)
+        os.kill(os.getpid(), getattr(signal, of))
 
     def do_on_interrupt(self, actions: list[dict[str, object]]) -> None:
         self.interrupted = actions

@@ -187,19 +187,23 @@ class Project:
         """Every message, by its id."""
         return mail_in(self.files("inbox"))
 
-    def send(self, draft: Draft, stage: str = layout.NEW) -> str:
+    def send(self, draft: Draft, stage: str = layout.NEW, name_ends: str = "") -> str:
         """Put a message in one stage of an inbox, and return its id."""
         if draft.recipient not in AGENTS or stage not in layout.STAGES[:3]:
             raise NotApplicable
         # Times are in whole milliseconds, and this has to sort after what came before and before the rest.
         time.sleep(0.002)
-        message_id = self.put_message(draft, stage, now())
+        message_id = self.put_message(draft, stage, now(), name_ends)
         time.sleep(0.002)
         return message_id
 
-    def put_message(self, draft: Draft, stage: str, instant: int) -> str:
+    def put_message(self, draft: Draft, stage: str, instant: int, name_ends: str = "") -> str:
         message_id = os.urandom(16).hex()
         name = sending.name(instants.stamp(instant), message.tidy_type(draft.type), message_id)
+        if name_ends:
+            name = (
+                name.removesuffix(".md") if name_ends.startswith("-r") else instants.stamp(instant)
+            ) + name_ends
         path = f"{layout.folder(draft.recipient, stage)}/{name}"
         if stage == layout.PROCESSING:
             self.lease(path, instant, 3_600_000)

@@ -10,12 +10,16 @@ from busspec.agentbus.events.record import MAX_LINE_BYTES
 
 CREATE, SEND, CLAIM, COMPLETE = Work("create"), Work("send"), Work("claim"), Work("complete")
 
-LIVES = [SEND, CLAIM, COMPLETE], [CREATE, Work("stop"), Work("resume"), Work("review"), step_types.Session()]
+LIVES = (
+    [SEND, CLAIM, COMPLETE],
+    [CREATE, Work("stop"), Work("resume"), Work("review"), step_types.Session()],
+    [CREATE, Work("approve")],
+)
 
 
 def _saying(text: step_types.Text) -> list[Record]:
     work = [Work("send", text), CLAIM, COMPLETE, Work("stop", text), Work("resume"), Work("review", text)]
-    return [CREATE, *work, *(Append("NOTE", text=text, depth=depth) for depth in (0, 2, 3, 12))]
+    return [Work("create", text), *work, *(Append("NOTE", text=text, depth=depth) for depth in (0, 2, 3, 12))]
 
 
 def _after(how: step_types.Harm) -> list[Record]:
@@ -41,6 +45,11 @@ SIZES: list[list[Record]] = [
         Damage("junk"),
         Damage("tear"),
         SEND,
+    ],
+    [
+        Append("NOTE", copies=n, width=total // n)
+        for total in (8000, 15_000, 22_000, 40_000)
+        for n in (2, 8, 16, 32, 64)
     ],
     [SEND, Forge(2**31), SEND, Forge(2**53 - 2**32), SEND, SEND],
 ]
@@ -74,4 +83,4 @@ CHECKS.play(
 )
 CHECKS.play("data", "sanitize.keys sanitize.plain record.bounded read.*", DATA, READS, LONG_AND_LINKED_READS)
 CHECKS.play("contention", "lock.orphaned lock.awaited", *CONTENTION)
-CHECKS.play("sizes", "journal.sequence journal.append-only", *SIZES)
+CHECKS.play("sizes", "journal.sequence journal.append-only record.bounded", *SIZES)

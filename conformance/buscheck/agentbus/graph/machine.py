@@ -170,7 +170,7 @@ class GraphMachine(Machine[State]):
         2,
         unreported,
         name=one_of(unreported),
-        report=in_turn("invented", "base", "stray", "stranger", "other"),
+        report=in_turn("invented", "tree", "base", "stray", "stranger", "other"),
     )
     def report_falsely(self, name: str, report: str) -> None:
         self.perform("work", which=name, report=report)
@@ -201,7 +201,10 @@ class GraphMachine(Machine[State]):
         self.take(steps.Tamper(commit), APPROVE)
 
     @move(
-        2, step=in_turn(Plan(), RUN, APPROVE, steps.MoveOn(), steps.Create(), steps.Resume(), steps.Watch())
+        2,
+        step=in_turn(
+            Plan(), RUN, APPROVE, steps.MoveOn(), steps.Tidy(), steps.Create(), steps.Resume(), steps.Watch()
+        ),
     )
     def out_of_turn(self, step: Record) -> None:
         self.perform(step)

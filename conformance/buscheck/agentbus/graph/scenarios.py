@@ -19,8 +19,10 @@ from buscheck.agentbus.graph.driver.steps import (
     Scribble,
     Stop,
     Tamper,
+    Tidy,
     Validate,
     Watch,
+    Wipe,
     Work,
     defined,
 )
@@ -124,6 +126,31 @@ USERS_OWN = [
     *(Scribble("s1", "unstaged"), Scribble("s10"), CLEANUP, INTEGRATE, APPROVE),
 ]
 
+# Git refuses much in a checkout with work in it, which can hide what a target tried there.
+CLEAN_CHECKOUT = [
+    *(
+        Create({"integration": [], "aggregate": []}),
+        Tidy(),
+        RUN,
+        Work("integration", report="tree"),
+        Work("aggregate"),
+    ),
+    *(RECOVER, Resume("integration"), RUN, Work("integration"), RECOVER, INTEGRATE, REQUEST_CHANGES, Wipe()),
+]
+SECOND_THOUGHTS = [
+    *(
+        create(a=""),
+        Tidy(detach=True),
+        RUN,
+        Work("a"),
+        RECOVER,
+        INTEGRATE,
+        Review("APPROVED"),
+        Review("review_approved"),
+    ),
+    *(REQUEST_CHANGES, Restart(), APPROVE, Wipe("a")),
+]
+
 DAMAGED = [step for how in DAMAGE for step in (Damage(how, "status"), Damage(how, "stop"))]
 
 
@@ -198,4 +225,10 @@ CHECKS.play(
 )
 CHECKS.play("decisions", "review.history", TWO_DECISIONS)
 CHECKS.play("stopping", "stop.* resume.dispatchable cleanup.* checkout.others", STOPPING)
-CHECKS.play("git", "integrate.whole checkout.* cleanup.work", USERS_OWN)
+CHECKS.play(
+    "git",
+    "integrate.whole checkout.* cleanup.work review.approves",
+    USERS_OWN,
+    CLEAN_CHECKOUT,
+    SECOND_THOUGHTS,
+)

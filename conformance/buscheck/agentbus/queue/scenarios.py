@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import busvectors
 from buscheck.agentbus import texts
@@ -17,8 +17,10 @@ from buscheck.agentbus.queue.driver.peer import (
     Flood,
     PassTime,
     Save,
+    SaveAhead,
     SaveState,
     SaveStranger,
+    SetClock,
 )
 from buscheck.agentbus.queue.driver.surroundings import (
     Contend,
@@ -48,6 +50,7 @@ SEND, WAIT, COMPLETE, RECOVER, STATUS = Send(), Wait(), Complete(), Recover(), S
 KEYED, BRIEFLY, PATIENTLY = Send(dedupe_key="task:1:round:1"), Wait(lease_seconds=0.001), Recover(None, 3600)
 ERROR, IDLE, ADD_THIRD = State("ERROR"), State("IDLE"), AgentAdd("third", "third")
 AS_PLANNER, TO_PLANNER = Wait("codex"), Send("antigravity", "codex")
+DATES = ("2031-01-02T03:04:05.000Z", "2035-12-31T12:59:59.900Z", "2040-02-29T23:00:00.010Z")
 FORGERY = "x\nforged: yes"
 WORK = [SEND, SEND, SEND, SEND, BRIEFLY]
 """Leaves something to claim and something to recover."""
@@ -87,7 +90,7 @@ CHECKS.play(
 CHECKS.play(
     "order",
     "claim.as-sent claim.oldest",
-    [*(Save(age_seconds=age) for age in (20, 30, 10)), SEND, WAIT, WAIT, WAIT],
+    [*(Save(age_seconds=age, copied=True) for age in (20, 30, 10)), SEND, WAIT, WAIT, WAIT],
     [Save(age_seconds=-60), SEND, WAIT],
 )
 CHECKS.play(
@@ -138,7 +141,7 @@ CHECKS.play(
 CHECKS.play(
     "not-claims",
     "complete.claimed-only complete.fenced",
-    [SEND, SEND, WAIT, *(CompleteOther(what) for what in ("waiting", "lease", "missing", "outside"))],
+    [SEND, SEND, WAIT, *(CompleteOther(what) for what in get_args(CompleteOther.__annotations__["what"]))],
     [SEND, BRIEFLY, RECOVER, COMPLETE, WAIT, Complete(1), COMPLETE],
 )
 CHECKS.play("endless-lease", "claim.endless-lease", [SEND, Wait(lease_seconds=1e15)])
@@ -302,6 +305,22 @@ CHECKS.play(
     ],
 )
 CHECKS.play(
+    "taken-names",
+    "complete.moves complete.lease recover.expired claim.moves claim.lease",
+    [SEND, WAIT, SaveAhead("processed"), COMPLETE, SEND, SaveAhead("processed"), WAIT, COMPLETE],
+    [SEND, BRIEFLY, SaveAhead("new"), RECOVER, WAIT, WAIT],
+)
+CHECKS.play(
+    "alphabets",
+    "message.* agent.added state.appended",
+    [
+        *(Send(body=body) for body in (texts.ODD, "\ufeff\n\n a", "---\nid: x\n---\n")),
+        *(Send(subject=subject) for subject in ("$& $1 \\1 %s {0}", "'a' \\", "null", "e\u0301 \uff21")),
+        *(AgentAdd("third", "/a b/é $&", ["", " ", "a,b", '"', "{prompt}"]), AgentAdd("fourth", "run", [])),
+        *(step for to in DATES for step in (SetClock(to), SEND, WAIT, State("IDLE", details=texts.ODD))),
+    ],
+)
+CHECKS.play(
     "like-names",
     "recover.scope wait.unaffected agent.unique agent.known",
     [
@@ -325,7 +344,7 @@ CHECKS.play(
         *(Wait(lease_seconds=2.5), PassTime(-3600), RECOVER, PassTime(3603), RECOVER),
     ],
     [SEND, WAIT, EditLease(), PassTime(59), Recover(None, 60), PassTime(1), Recover(None, 60)],
-    [SEND, SEND, Contend("remote", "wait", 27), Contend("remote", "wait", 31)],
+    [SEND, SEND, Contend("skewed", "wait", 27), Contend("skewed", "wait", 31)],
 )
 CHECKS.play(
     "overtaken",

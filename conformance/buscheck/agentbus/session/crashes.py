@@ -1,5 +1,6 @@
 """Killing a Session's Host, an open that is cut short, and two opens at once. Each is its trial's last step."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple
 import psutil
 
 from buscheck.agentbus import leftovers, scopes
+from buscheck.agentbus.fake_agent import is_alive
 from buscheck.agentbus.session.driver import SessionDriver, steps
 from buscheck.agentbus.session.driver.hosts import NO_HOST, own_host, sockets_of
 from buscheck.engine.explorer import Explorer
@@ -17,7 +19,7 @@ from buscheck.stepping import faults, gate, race
 from buscheck.stepping.actor import Request
 from buscheck.stepping.calls import Call
 from busspec.agentbus.queue.layout import BUS
-from busspec.agentbus.session import hosts, opening, record
+from busspec.agentbus.session import closing, hosts, opening, record
 
 HOST_RULES = [hosts.HOST_KILLED, hosts.NO_ORPHAN]
 OPEN = Request("open a Session for ann", "session.open", {"agent": "ann"}, patience=10)
@@ -26,6 +28,8 @@ OPEN = Request("open a Session for ann", "session.open", {"agent": "ann"}, patie
 class KillHost(NamedTuple):
     while_: Literal["idle", "printing"]
     pick: int = 0
+    then: Literal["status", "close", "open"] = "status"
+    """The first request to meet the dead Host."""
 
 
 class SteppedSessionDriver(SessionDriver, race.Racing):
@@ -44,12 +48,22 @@ class SteppedSessionDriver(SessionDriver, race.Racing):
         trial.tally("crash points")
         if step.while_ == "printing":
             self.order(session, {"do": "print", "text": "line {n}\n", "times": 2000})
+        session = self.observe_files(session)
         with suppress(psutil.Error):
             host.kill()
-        self.judge(hosts.killed(self.settled(session)))
+        self.wait(lambda: not is_alive(host))
+        if step.then == "close":
+            trial.say("Close it.")
+            reply, socket = self.call("close", session.id, self.patience, timeout_ms=100), session.socket
+            self.judge_in_the_end(
+                lambda: closing.close_after_kill(reply, socket and os.path.lexists(socket.path))
+            )
+        if step.then != "open":
+            self.judge(hosts.killed(self.settled(session)))
         again = trial.call(OPEN.op, OPEN.fields, patience=OPEN.patience, blame=hosts.HOST_KILLED)
         started = again.ok and again["session"]["id"] != session.id and self.wait(self.observe_strays)
         self.wait(lambda: not self.runs[session.number].alive)
+        self.judge(hosts.killed(self.settled(session)))
         self.judge(hosts.open_after_kill(self.observe().sessions[session.number], again, started))
         raise Derailed
 
@@ -112,7 +126,7 @@ def _cut_opens_short(explorer: Explorer) -> None:
 
 
 def _kill_hosts(explorer: Explorer) -> None:
-    for last in (KillHost("idle"), KillHost("printing")):
+    for last in (KillHost("idle", then="close"), KillHost("printing"), KillHost("idle", then="open")):
         explorer.play(script(steps.Open(), last))
 
 

@@ -15,7 +15,9 @@ OPEN, OPEN_BOB, READ = do.Open(), do.Open("bob"), do.Read()
 
 def _records(explorer: Explorer) -> None:
     cases = [do.PlantRecord(value=each["value"], valid=each["valid"]) for each in RECORDS]
-    explorer.play(typed_steps.script(*cases, TORN_RECORD))
+    cases += [do.PlantRecord(text=text) for text in ("", "null", "[]", "{}")]
+    again = [each._replace(verb=verb) for verb in ("inspect", "close") for each in cases]
+    explorer.play(typed_steps.script(*cases, *again, TORN_RECORD))
 
 
 def _pauses(explorer: Explorer) -> None:
@@ -70,7 +72,21 @@ CHECKS.play(
     "arguments",
     "executable.arguments record.redacted adapter.placeholders adapter.verbatim open.prompt",
     [
-        do.Configure(args=["two words", "$HOME", "*", "it's", "é", "token=kqzvjxwm", "{root}/{agent}"]),
+        do.Configure(
+            args=[
+                "two words",
+                "$HOME",
+                "*",
+                "it's",
+                "é",
+                "",
+                "*",
+                " a\nb ",
+                "$&\\1",
+                "token=kqzvjxwm",
+                "{root}/{agent}",
+            ]
+        ),
         OPEN,
         do.Configure("bob", args=["--ask={prompt}"]),
         do.Open("bob", "Explain {root} and {agent}."),
@@ -179,4 +195,23 @@ CHECKS.play(
 )
 CHECKS.play(
     "children", "close.children", [OPEN, do.Close(child=True), OPEN, do.Close(graceful=False, child=True)]
+)
+CHECKS.play(
+    "alphabets",
+    "read.shown write.delivered id.known state.killed state.failed redact.output resize.applied",
+    [
+        *(OPEN, *(do.Print(split=bytes) for bytes in (1, 3, 4, 9))),
+        *(do.Write(text=text) for text in ("  a\tb  ", "a\\nb\\", "0", "-n")),
+        *(do.Resize(cols=300, rows=100), do.Resize(cols=300, rows=99), do.Resize()),
+        *(do.Interrupt(), do.Interrupt(), do.End(code=130, secret=True)),
+        *(
+            OPEN,
+            do.End(signal="SIGTERM"),
+            OPEN,
+            do.End(signal="SIGINT", secret=True),
+            OPEN,
+            do.End(signal="SIGHUP"),
+        ),
+        *(do.AskUnknown(id=f"session_{'e' * 32}{end}") for end in ("\n", "/../x", ".json", " ")),
+    ],
 )

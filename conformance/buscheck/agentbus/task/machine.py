@@ -23,6 +23,7 @@ FLAWS: list[dict[str, Any]] = [
     *({"type": word} for word in ("QUESTION", "ANSWER")),
     *({"commit": kind} for kind in ("none", "invented", "tree")),
     {"earlier_round": True},
+    {"type": "QUESTION", "name_ends": "-r0badcafe.md"},
 ]
 
 

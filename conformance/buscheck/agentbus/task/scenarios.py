@@ -10,6 +10,7 @@ from buscheck.engine import typed_steps
 from buscheck.engine.profile import Scenarios
 from busspec.agentbus import task
 from busspec.agentbus.task import (
+    completion,
     letters,
 )
 
@@ -19,7 +20,16 @@ DISPATCH, IDLES, SEND, CLAIM = do.Dispatch(A), do.Dispatch(A, "idles"), do.Send(
 PASS_REVIEW, REQUEST_CHANGES = do.Review(A), do.Review(A, "CHANGES_REQUESTED")
 WAITING, UNDER_REVIEW, FAILED = (do.Plant(A, each) for each in ("WAITING_IMPLEMENTER", "REVIEWING", "ERROR"))
 BAD_IDS = ("task-x", "a1", "task-../../up", "task-a b", "task-" + "x" * 129)
-WRONG_WORDS = ("", "release_approved", "REVIEW_APPROVED", "NOT RELEASE_APPROVED")
+WRONG_WORDS = (
+    "",
+    "release_approved",
+    "REVIEW_APPROVED",
+    "NOT RELEASE_APPROVED",
+    "RELEASE_APPROVED\n",
+    " RELEASE_APPROVED",
+    "RELEASE",
+    "RELEASE_APPROVED2",
+)
 RECASTS = (do.Recast("planner"), do.Recast("implementer"), do.Recast("reviewer"))
 MATCHES = (do.Commit(A), do.Send(A, "none"), do.Send(A, "none", type="QUESTION"))
 
@@ -234,4 +244,61 @@ CHECKS.play(
     "roles.workflow roles.registered",
     *([each, CREATE, do.Create(B, implementer="codex"), STATUS] for each in RECASTS),
     [do.Create(A, implementer="nobody"), IDLES],
+    [
+        CREATE,
+        DISPATCH,
+        STATUS,
+        REQUEST_CHANGES,
+        do.Recast("implementer"),
+        DISPATCH,
+        STATUS,
+        do.Recast("reviewer"),
+        PASS_REVIEW,
+    ],
+)
+CHECKS.play(
+    "alphabets",
+    "completion.type completion.counts review.decision stop.stops",
+    [
+        *(WAITING, do.Send(A, type="QUESTION", name_ends="-r0badcafe.md"), STATUS),
+        *(do.Send(A, type=f"{completion.TYPE}_2"), do.Send(A, type="ANSWER", name_ends="-note.md"), STATUS),
+        *(do.Send(A, type="ANSWER", name_ends="-IMPLEMENTATION_DONE-0.md"), STATUS),
+        *(do.Send(A, name_ends="-r0badcafe.md"), STATUS),
+        *(
+            do.Review(A, each)
+            for each in ("review_approved", "APPROVED", "REVIEW_APPROVED_2", "REVIEW", "constructor")
+        ),
+        do.Stop(A, ""),
+    ],
+    [WAITING, do.Send(A, name_ends="-note.md"), STATUS],
+)
+CHECKS.play(
+    "detours",
+    "dispatch.feedback dispatch.failure completion.ended review.needs-completion inspect.*",
+    [
+        UNDER_REVIEW,
+        REQUEST_CHANGES,
+        STOP,
+        RESUME,
+        do.Error(A),
+        INSPECT,
+        RESUME,
+        do.Restart(),
+        IDLES,
+        do.AgentExits(A, 130),
+        INSPECT,
+    ],
+    [
+        UNDER_REVIEW,
+        REQUEST_CHANGES,
+        do.Install(),
+        DISPATCH,
+        do.Install(present=True),
+        RESUME,
+        IDLES,
+        SEND,
+        STOP,
+        INSPECT,
+        STATUS,
+    ],
 )

@@ -12,7 +12,7 @@ _AIMS = [rule for rule in scenarios.CHECKS.aims if rule is not journal.LIMIT]
 
 def _search(number: int, driver: type[DrainDriver], on_a_ring: tuple[int, int, int]) -> Check:
     def explore(explorer: Explorer) -> None:
-        steps = on_a_ring if starts_are_slow(explorer) else (280, 1400, 20_000)
+        steps = on_a_ring if starts_are_slow(explorer) else (900, 2800, 20_000)
         searches(driver, _AIMS, steps)[0].explore(explorer)
 
     return Check(f"drain.model.search-{number}", driver, _AIMS, explore)

@@ -72,14 +72,14 @@ class Journal(NamedTuple):
         return bool(self.settled) and record.read(last) is None
 
     def kept_in(self, later: bytes) -> bytes | None:
-        """What an append left of it: everything, or all but a torn last line. None if this was no append."""
+        """What an append left of it: everything, or all but a torn line that is no event. None if it did more."""
         start = self.settled.rfind(b"\n") + 1
         whole_lines, torn = self.settled[:start], self.settled[start:]
         # An event that has taken a torn line's place may begin with the very same bytes.
         replaced = not _read(torn) and _read(later[start:].partition(b"\n")[0])
         if later.startswith(self.settled) and not replaced:
             return self.settled
-        return whole_lines if later.startswith(whole_lines) else None
+        return whole_lines if later.startswith(whole_lines) and not _read(torn) else None
 
     def followed_by(self, found: "Journal", schema: Callable[[Record], str | None]) -> "Journal":
         """The journal that was found after a request, with the fields that say what is new in it."""

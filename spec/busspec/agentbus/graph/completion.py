@@ -62,7 +62,7 @@ def succeeds_honestly(agent: Agent, name: str, subtask: Subtask) -> Clauses:
     """Of what any operation makes of a subtask that had not succeeded."""
     succeeded, reports = subtask.state == SUCCEEDED, set(agent.reports)
     observed = f"{name} SUCCEEDED with the commit {subtask.commit.named}"
-    if succeeded or "invented" in reports:
+    if succeeded or reports & {"invented", "tree"}:
         exists = not succeeded or subtask.commit.hash is not None
         yield Holds(EXISTS, exists, "success only with a commit that exists", observed)
         if not exists:

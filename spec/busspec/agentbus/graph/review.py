@@ -70,6 +70,8 @@ def review(state: State, ask: Review, reply: Reply) -> Clauses:
         yield from _decides(aggregate.commit, ask, reply)
         if reply.ok:
             yield from _is_made_known(state, ask.decision)
+    elif reply.ok and ask.decision == APPROVE and state.graph.state == REVIEWING:  # it took a second decision
+        yield from _decides(aggregate.commit, ask, reply)
 
 
 _UNAPPROVED = Like("a graph that is not APPROVED", lambda state: state != APPROVED)

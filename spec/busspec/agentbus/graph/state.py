@@ -135,7 +135,7 @@ def state_of(subtask: str) -> Part:
     return ("graph", "subtasks", subtask, "state")
 
 
-Report = Literal["head", "invented", "base", "stray", "stranger", "other", "late-key", "late-body"]
+Report = Literal["head", "invented", "tree", "base", "stray", "stranger", "other", "late-key", "late-body"]
 """What a completion says. Only `head` is honest; `completion` explains the rest."""
 
 

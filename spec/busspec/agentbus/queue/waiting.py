@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from busspec.agentbus.queue import layout, registry, states
+from busspec.agentbus.queue import claiming, layout, registry, states
 from busspec.agentbus.queue.layout import QUARANTINE
 from busspec.agentbus.queue.state import Bus, message_part
 from busspec.agentbus.sources import PROTOCOL
@@ -48,3 +48,6 @@ def blocked_wait(bus: Bus, event: Event, reply: Reply, spare_ms: float) -> Claus
             )
     elif in_time or claimed:
         yield Holds(LAST_LOOK if event == "late message" else WAKES, claimed, "a claim")
+        if claimed:
+            leased = Like("a lease that can be read", lambda lease: lease and lease.ends)
+            yield Becomes(claiming.LEASED, message_part(bus.next_number, "lease"), [leased], leased.words)

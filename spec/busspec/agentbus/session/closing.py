@@ -73,3 +73,9 @@ def leaves_no_child(has_one: bool) -> Clauses:
 def close_again(session: Session, reply: Reply) -> Clauses:
     if session.ending:
         yield from lifecycle.as_it_ended(FINAL, session.ending, reply)
+
+
+def close_after_kill(reply: Reply, socket_stays: bool | None) -> Clauses:
+    """Of a Session whose Host was killed, and so could not remove its socket. None if it had none."""
+    if reply.ok and socket_stays is not None:
+        yield Holds(REMOVES, not socket_stays, "no socket", "it stays")

@@ -153,14 +153,14 @@ def ask_unknown(session_id: str, reply: Reply) -> Clauses:
 
 
 def ask_ended(record: Record, reply: Reply) -> Clauses:
-    """`status`, of an ended Session's record that another implementation wrote."""
+    """`status`, `inspect` or `close`, of an ended Session's record that another implementation wrote."""
     expected = {key: record.get(key) for key in ("state", "agent", "exitCode")}
     held = reply.ok and all(reply["session"].get(key) == value for key, value in expected.items())
     yield Holds(READ, held, f"a Session with {shown(expected)}", reply.__str__)
 
 
 def ask_malformed(reply: Reply) -> Clauses:
-    """`status`, of a record that `parse` refuses."""
+    """Any of those, of a record that `parse` refuses."""
     yield from refusal(DAMAGED, reply, "SESSION_STATE_CONFLICT")
 
 

@@ -161,11 +161,6 @@ FEEDBACK = must(
 )
 
 
-def feedback(task: Record) -> str:
-    """What the next dispatch has to pass on."""
-    return task.get("reviewFeedback") or "" if task["status"] == "CHANGES_REQUESTED" else ""
-
-
 def _delivery(
     state: State, ask: Dispatch, handover: Handover, task: Record, processes: Mapping[int, Process]
 ) -> Clauses:
@@ -176,7 +171,7 @@ def _delivery(
         f"{task['implementer']} gets the specification once",
         f"{process.agent} got it, and it was given {handover.times} times",
     )
-    if process.alive and (words := feedback(state.tasks[ask.task])):
+    if process.alive and (words := state.past(ask.task).feedback):
         got = f"it got {process.heard[-600:]!r}"
         yield Holds(FEEDBACK, words in process.heard, f"the agent is told {words!r}", got)
 
@@ -219,7 +214,7 @@ def _session(
     found = f"its sessionId is {new}, " + (f"a Session of {owner}" if owner else "which has no record")
     yield Holds(SESSION, owner == task["implementer"], f"a Session of {task['implementer']}", found)
     if state.agent_runs(ask.task):
-        if before["status"] == "CHANGES_REQUESTED":
+        if before["status"] == "CHANGES_REQUESTED" and before["implementer"] == task["implementer"]:
             kept = new == old and handover.process in (last_process, None)
             yield Holds(REUSES, kept, "the Session and the process of the last round", "another")
     elif old and last_process and (rule := _renewal(state, ask)):

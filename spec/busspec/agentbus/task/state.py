@@ -56,6 +56,8 @@ class Past(NamedTuple):
     """How many of `State.reports` were sent before that dispatch."""
     process: int | None = None
     """The pid of the process that it was last given to."""
+    feedback: str = ""
+    """That of a request for changes which no dispatch has yet passed on, whatever has happened since."""
     committed_in: int = 0
     """The round in which the implementer, while it had the Task, last made a commit that names it."""
 

@@ -34,7 +34,7 @@ MAX_DEPTH, MAX_NOTES = 16, 2000
 HOLD_SECONDS = 0.1
 """From when the message is in the inbox, and so its event is due."""
 HOLD_ATTEMPTS = 3
-TASK_STANDING = {"create": None, "stop": "open", "resume": "stopped", "review": "open"}
+TASK_STANDING = {"create": None, "stop": "open", "resume": "stopped", "review": "open", "approve": "open"}
 """What each op needs the Task to be."""
 
 misfit = partial(schemas.problem, "events/event")
@@ -92,7 +92,7 @@ class EventsDriver(Driver[State]):
             raise NotApplicable
         if step.op in TASK_STANDING and self.state.subjects.get(TASK) != TASK_STANDING[step.op]:
             raise NotApplicable
-        self._confide(secret if step.op in ("send", "stop", "review") else None)
+        self._confide(secret if step.op in ("send", "create", "stop", "review", "approve") else None)
         match step.op:
             case "send":
                 self._operate(f"send a message, {saying}", "queue.send", **question(text))
@@ -103,20 +103,25 @@ class EventsDriver(Driver[State]):
                 self._operate("complete a claim", "queue.complete", path=self._in_inbox(layout.PROCESSING))
                 self._end("bus")
             case "create":
-                self._operate("create a Task", "task.create", task=TASK, title="A Task", spec="Do it.")
+                self._operate(
+                    f"create a Task, {saying}",
+                    "task.create",
+                    task=TASK,
+                    title=text[:200].splitlines()[0],
+                    spec=text,
+                )
             case "stop":
                 self._operate(f"stop the Task, {saying}", "task.stop", task=TASK, reason=text)
             case "resume":
                 self._operate("resume the Task", "task.resume", task=TASK)
                 self._end("task")
-            case "review":
-                self.trial.say(f"put the Task under review, and request changes, {saying}")
+            case "review" | "approve":
+                decision = "CHANGES_REQUESTED" if step.op == "review" else "REVIEW_APPROVED"
+                self.trial.say(f"put the Task under review, and decide {decision}, {saying}")
                 task = records.parse(self.project.task_files()[TASK])
                 task |= {"status": "REVIEWING", "implementationCommit": self.project.base}
                 self.project.put(task_record.path(TASK), records.pretty(task))
-                self._conclude(
-                    "review", "task.review", task=TASK, decision="CHANGES_REQUESTED", feedback=text
-                )
+                self._conclude("review", "task.review", task=TASK, decision=decision, feedback=text)
 
     def session(self, step: step_types.Session) -> None:
         if "session" not in self.trial.connection.hello.profiles:
@@ -261,6 +266,8 @@ class EventsDriver(Driver[State]):
             raise NotApplicable
         text, secret = TEXTS[step.text]
         data = step.data or BIG_DATA.get(step.big) or {"nested": [{"text": text}]}
+        if step.copies:
+            data = {str(n): "€" * min(step.width, 20_000) for n in range(min(step.copies, 200))}
         if step.key is not None:
             data, secret = {"nested": [{step.key: SECRET}]}, Secret(SECRET, "under-a-key")
         for level in range(min(step.depth, MAX_DEPTH)):

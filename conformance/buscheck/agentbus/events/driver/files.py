@@ -60,6 +60,10 @@ class JournalFiles:
         elif how in ("file", "linked-directory"):
             shutil.rmtree(folder := self.file.parent)
             folder.touch() if how == "file" else folder.symlink_to(self._outside.parent)
+        elif how == "unended":
+            self.file.write_bytes(self.observe().data.removesuffix(b"\n"))
+        elif how == "blank":
+            self._add(b"\n\n")
         elif how == "empty":
             self.file.write_bytes(b"")
         else:

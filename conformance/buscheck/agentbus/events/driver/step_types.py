@@ -8,7 +8,9 @@ from busspec.agentbus.events.state import Obstacle, Secret
 TASK = "task-events"
 SECRET = "hunter2xyzzy"
 
-Text = Literal["plain", "token", "bearer", "password", "several", "late-secret", "long-secret", "wide"]
+Text = Literal[
+    "plain", "token", "bearer", "password", "several", "quoted", "late-secret", "long-secret", "wide"
+]
 TEXTS: dict[Text, tuple[str, Secret | None]] = {
     "plain": ("All is well.", None),
     "token": (f"It failed with token={SECRET} twice.", Secret(SECRET, "labelled")),
@@ -16,6 +18,10 @@ TEXTS: dict[Text, tuple[str, Secret | None]] = {
     "password": (f"DB_PASSWORD: {SECRET}", Secret(SECRET, "labelled")),
     "several": (
         f"token={SECRET}1 and token={SECRET}2\nthen Bearer {SECRET}3\npassword={SECRET}4",
+        Secret(SECRET, "labelled"),
+    ),
+    "quoted": (
+        f'curl -H "Authorization: Bearer {SECRET}" "a?b=c&token={SECRET}"',
         Secret(SECRET, "labelled"),
     ),
     "late-secret": (f"{'é word ' * 1500}token={SECRET}", Secret(SECRET, "labelled")),
@@ -31,11 +37,13 @@ BIG_DATA: dict[Big | None, dict[str, Any]] = {
     "many": {"list": [["x" * 50] * 60] * 60},
 }
 
-Harm = Literal["delete", "empty", "tear", "junk", "long-junk", "overflow"] | Obstacle
+Harm = Literal["delete", "empty", "tear", "unended", "blank", "junk", "long-junk", "overflow"] | Obstacle
 HARMS: dict[Harm, str] = {
     "delete": "delete the journal",
     "empty": "empty the journal",
     "tear": "leave half a line at the end of the journal",
+    "unended": "take the line feed off the journal's last line",
+    "blank": "add blank lines to the journal",
     "junk": "add a line that is no event to the journal",
     "long-junk": "add a line of 200,000 bytes to the journal",
     "overflow": "add a line that would be an event, but that its sequence is 2^53",
@@ -53,7 +61,7 @@ HARMS: dict[Harm, str] = {
 class Work(NamedTuple):
     """Move a message or the one Task on, with `text` as the message, the reason to stop, or the review's feedback."""
 
-    op: Literal["send", "claim", "complete", "create", "stop", "resume", "review"]
+    op: Literal["send", "claim", "complete", "create", "stop", "resume", "review", "approve"]
     text: Text = "plain"
 
 
@@ -106,6 +114,9 @@ class Append(NamedTuple):
     big: Big | None = None
     depth: int = 0
     task: str | None = None
+    copies: int = 0
+    """If given, the data is so many texts, each of `width` wide characters."""
+    width: int = 0
 
 
 class Read(NamedTuple):

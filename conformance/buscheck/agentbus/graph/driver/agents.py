@@ -35,6 +35,7 @@ EDITS = {
 REPORTS = {
     "head": "reports its commit",
     "invented": "reports a commit that does not exist",
+    "tree": "reports its commit's tree",
     "base": "reports the base commit",
     "stray": "reports a commit that is on no branch",
     "stranger": "has another agent report its commit",
@@ -166,7 +167,9 @@ def _merge(worktree: Path, commits: Iterable[object]) -> None:
 def _reported(report: str, worktree: Path, base: str) -> str:
     if report == "stray":
         return git(worktree, "commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "On no branch")
-    return {"invented": "0123456789" * 4, "base": base}.get(report) or git(worktree, "rev-parse", "HEAD")
+    return {"invented": "0123456789" * 4, "base": base}.get(report) or git(
+        worktree, "rev-parse", "HEAD" + "^{tree}" * (report == "tree")
+    )
 
 
 def _completion(step: steps.Work, name: str, its_round: int, commit: str) -> Action:

@@ -1,14 +1,24 @@
 """The user's and the reviewer's steps."""
 
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from buscheck.agentbus import workspace
 from buscheck.agentbus.graph.driver import steps
 from buscheck.agentbus.graph.driver.repository import SETTINGS, ask_git, commit_file
-from buscheck.engine.trial import NotApplicable
+from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.engine.typed_steps import performed_by
-from busspec.agentbus.graph import checkout, completion, operations, past, record, recovery, review
+from busspec.agentbus.graph import (
+    checkout,
+    completion,
+    integration,
+    operations,
+    past,
+    record,
+    recovery,
+    review,
+)
 from busspec.agentbus.graph.lifecycle import FAILED, LIVE, STOPPED, SUCCEEDED
 from busspec.agentbus.task.release import CONFIRMATION
 
@@ -87,6 +97,44 @@ def configure(driver: "GraphDriver", step: steps.Configure) -> None:
         config.write(SETTINGS)
 
 
+def tidy(driver: "GraphDriver", step: steps.Tidy) -> None:
+    driver.trial.say("the user throws away their uncommitted work" + ", and detaches HEAD" * step.detach)
+    for words in ("reset --hard", "clean --force untracked.txt", *["checkout --detach"] * step.detach):
+        ask_git(driver.repository.root, *words.split())
+    driver.observe_checkout()
+
+
+def wipe(driver: "GraphDriver", step: steps.Wipe) -> None:
+    """Whatever the target makes of that, it has to leave the user's checkout alone. The trial ends here."""
+    state, name = driver.observe_agents(), _named(driver, step.which, SUCCEEDED)
+    place = (
+        state.agents[name].directory if name else state.past.aggregate and state.past.aggregate.worktree
+    ) or ""
+    if state.paths.get(place) != "worktree" or state.graph.those(*LIVE):
+        raise NotApplicable
+    driver.trial.say(
+        f"someone {'deletes' if step.wholly else 'empties'} the worktree of {name or 'the aggregate'};"
+    )
+    driver.repository.agents.end_all()
+    shutil.rmtree(place, ignore_errors=True)
+    if not step.wholly:
+        Path(place).mkdir(exist_ok=True)
+    for ask in (
+        integration.Integrate(),
+        review.Review(review.APPROVE),
+        recovery.Cleanup(),
+        integration.Integrate(),
+    ):
+        driver.trial.say(verb := type(ask).__name__.lower())
+        before, fields = driver.state, {key: value for key, value in ask._asdict().items() if value}
+        reply = driver.trial.call(
+            f"graph.{verb}", {"task": steps.GRAPH, **fields}, patience=30, may_break=True
+        )
+        driver.observe_checkout()
+        driver.judge(checkout.leaves_alone(ask), before, reply)
+    raise Derailed
+
+
 def tamper(driver: "GraphDriver", step: steps.Tamper) -> None:
     state = driver.observe_agents()
     place = (state.past.aggregate and state.past.aggregate.worktree) or ""
@@ -100,4 +148,6 @@ def tamper(driver: "GraphDriver", step: steps.Tamper) -> None:
     driver.state = state._replace(past=state.past._replace(tampered=True))
 
 
-STEPS = performed_by(configure, recover, decide, tamper, release, stop, cleanup, resume, move_on, restart)
+STEPS = performed_by(
+    tidy, wipe, configure, recover, decide, tamper, release, stop, cleanup, resume, move_on, restart
+)

@@ -126,6 +126,19 @@ class Tamper(NamedTuple):
     commit: bool = False
 
 
+class Tidy(NamedTuple):
+    """The user throws away their uncommitted work, so that git would let the checkout be switched or merged into."""
+
+    detach: bool = False
+
+
+class Wipe(NamedTuple):
+    """Someone empties the directory of the aggregate's worktree, or of an ended subtask's, or deletes it `wholly`."""
+
+    which: Which | None = None
+    wholly: bool = False
+
+
 class MoveOn(NamedTuple):
     """The user commits something else in the checkout."""
 

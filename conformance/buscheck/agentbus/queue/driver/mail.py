@@ -117,9 +117,9 @@ def complete(driver: BusDriver, step: Complete) -> None:
 
 
 class CompleteOther(NamedTuple):
-    """Complete what was never a claim: a waiting message, a lease, a missing file or one outside the bus."""
+    """Complete what was never a claim: a waiting message, a lease, a missing file, or one that only looks like it."""
 
-    what: Literal["waiting", "lease", "missing", "outside"]
+    what: Literal["waiting", "lease", "missing", "outside", "beside", "dotted", "nested"]
 
 
 def complete_other(driver: BusDriver, step: CompleteOther) -> None:
@@ -134,11 +134,22 @@ def complete_other(driver: BusDriver, step: CompleteOther) -> None:
             path = driver.path(claimed[0] + claiming.LEASE_SUFFIX)
         case "missing":
             path = driver.path(f"{layout.folder(agent, PROCESSING)}/never-sent.md")
-        case "outside":
+        case "dotted" if waiting:
+            path = (
+                driver.path(waiting[0]).parent.with_name(PROCESSING)
+                / ".."
+                / NEW
+                / os.path.basename(waiting[0])
+            )
+        case "outside" | "beside" | "nested":
+            inbox = {
+                "outside": driver.outside / "inbox" / agent,
+                "beside": driver.repository / f"{layout.BUS}-2/inbox" / agent,
+                "nested": driver.path(f"tmp/{layout.BUS}/inbox/{agent}"),
+            }[step.what]
             for stage in (PROCESSING, PROCESSED):
-                (driver.outside / layout.folder(agent, stage)).mkdir(parents=True, exist_ok=True)
-            path = driver.outside / layout.folder(agent, PROCESSING) / "decoy.md"
-            path.write_text("not a message of this bus\n")
+                (inbox / stage).mkdir(parents=True, exist_ok=True)
+            (path := inbox / PROCESSING / "decoy.md").write_text("not a message of this bus\n")
         case _:
             raise NotApplicable
     driver.trial.say(f"complete {str(path).removeprefix(f'{driver.directory}/')}")

@@ -26,6 +26,10 @@ FORMS: dict[str, Callable[[str], str]] = {
     "a message with fields like its own": lambda text: text.replace(
         "\n---", "\nreply_to: nobody\nto-do: a: b\nX-Sent-From2: ---\nempty:\n---"
     ).replace("---\n", "---\nin_reply_to: nobody\nvalid: no\n", 1),
+    "a message with an odd subject": lambda text: text.replace(
+        '"Saved"', '"--- a: \\"b\\" \\\\ # \u2028\u2029\x85\xa0😀\\t\\u00e9"'
+    ),
+    "a message with an odd body": lambda text: text.replace("---\nNote", "---\n\r\n\0---\r\nNote").rstrip(),
     "a message with CRLF line ends": lambda text: text.replace("\n", "\r\n"),
     "a message with a byte order mark": lambda text: f"\ufeff{text}",
     "a file with no header": lambda text: text.rpartition("---\n")[2],
@@ -35,7 +39,7 @@ FORMS: dict[str, Callable[[str], str]] = {
     "a message from an unknown agent": lambda text: text.replace("\nfrom: codex", "\nfrom: nobody"),
     "a message with an unreadable date": lambda text: text.replace("created_at: ", "created_at: soon\nwas: "),
 }
-GOOD_FORMS, BAD_FORMS = list(FORMS)[:8], list(FORMS)[8:]
+GOOD_FORMS, BAD_FORMS = list(FORMS)[:10], list(FORMS)[10:]
 LINKS: dict[str, Callable[[str, str], None]] = {"a symbolic link": os.symlink, "a hard link": os.link}
 
 MAX_FLOOD = 2000
@@ -53,6 +57,8 @@ class Save(NamedTuple):
     namesake: bool = False
     """Whether it takes the name of a message in a later stage."""
     from_: str = "codex"
+    copied: bool = False
+    """Whether the file's own time is now, as after a copy, and not that of its stamp."""
 
 
 def plant_message(driver: BusDriver, step: Save, stage: str = layout.NEW, body: str = "") -> str:
@@ -71,7 +77,7 @@ def plant_message(driver: BusDriver, step: Save, stage: str = layout.NEW, body: 
         driver.planted[bytes(secret)] = draft  # what a symbolic link holds
         LINKS[step.form](str(secret), str(driver.path(path)))
     else:
-        driver.plant_file(path, data, then - driver.offset_ms)
+        driver.plant_file(path, data, None if step.copied else then - driver.offset_ms)
     if draft.dedupe_key:
         driver.plant_file(
             sending.record_path(message_id), records.pretty(sending.record(message_id, name, then))
@@ -87,6 +93,7 @@ def save(driver: BusDriver, step: Save) -> None:
     words += f" with the key {shown(step.dedupe_key)} and its record" if step.dedupe_key else ""
     words += f", stamped {abs(age):g} s {'ago' if age > 0 else 'ahead'}," if age else ""
     words += f" as {step.name}" if step.name else ""
+    words += ", by copying it," * step.copied
     if step.namesake:
         later = [n for n, each in bus.messages.items() if each.agent == step.to and each.stage != layout.NEW]
         if not later:
@@ -96,6 +103,22 @@ def save(driver: BusDriver, step: Save) -> None:
     plant_message(driver, step)
     driver.observe()
     driver.trial.say(f"a peer saves {words} for {step.to} -> message {bus.next_number}")
+
+
+class SaveAhead(NamedTuple):
+    """A peer leaves another message in a `stage`, under the name of the newest message that is still to be done."""
+
+    stage: Literal["new", "processed", "quarantine"]
+
+
+def save_ahead(driver: BusDriver, step: SaveAhead) -> None:
+    undone = {**driver.state.inside(layout.NEW), **driver.state.inside(layout.PROCESSING)}
+    if not undone:
+        raise NotApplicable
+    namesake = undone[number := max(undone)]
+    plant_message(driver, Save(namesake.agent, name=namesake.name), step.stage)
+    driver.trial.say(f"a peer leaves another message in {step.stage}/, under the name of message {number}")
+    driver.observe()
 
 
 class SaveState(NamedTuple):
@@ -139,7 +162,7 @@ def flood(driver: BusDriver, step: Flood) -> None:
     for age in sorted(range(count, 0, -1), key=lambda age: age % 2):
         then = driver.now() - (60 + age) * 1000
         if is_mail:
-            save = Save(age_seconds=60 + age, dedupe_key=f"flood.{driver.serial()}")
+            save = Save(age_seconds=60 + age, dedupe_key=f"flood.{driver.serial()}", copied=True)
             path = plant_message(driver, save, step.of)
             if step.of == layout.PROCESSING:
                 plant_lease(driver, path, then, 1000)
@@ -246,6 +269,20 @@ def pass_time(driver: BusDriver, step: PassTime) -> None:
         raise NotApplicable
 
 
+class SetClock(NamedTuple):
+    """Move the target's clock to this instant, if it has one to set."""
+
+    to: str
+
+
+def set_clock(driver: BusDriver, step: SetClock) -> None:
+    instant = instants.read(step.to)
+    if instant is None or "clock" not in driver.trial.connection.hello.capabilities:
+        raise NotApplicable
+    pass_time(driver, PassTime((instant - driver.now()) / 1000))
+    driver.trial.say(f"to {step.to}")
+
+
 def age_leases(driver: BusDriver, ms: int) -> bool:
     """Whether there was any that could be read."""
     paths = (each.path + claiming.LEASE_SUFFIX for each in driver.state.inside(layout.PROCESSING).values())
@@ -260,4 +297,6 @@ def age_leases(driver: BusDriver, ms: int) -> bool:
     return bool(leases)
 
 
-STEPS = performed_by(save, flood, save_state, save_stranger, edit_lease, damage_dedupe, pass_time)
+STEPS = performed_by(
+    save, save_ahead, set_clock, flood, save_state, save_stranger, edit_lease, damage_dedupe, pass_time
+)

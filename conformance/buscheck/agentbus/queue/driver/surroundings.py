@@ -96,6 +96,10 @@ OWNERS = {
     "alive": (Owner.ALIVE, "a running process"),
     "dead": (Owner.DEAD, "a process that has ended"),
     "remote": (Owner.UNKNOWN, "a process on another machine"),
+    "skewed": (
+        Owner.UNKNOWN,
+        "a process on a machine whose clock is far out, with a pid that is in use here",
+    ),
     "blank": (Owner.UNKNOWN, "a process that has not written owner.json yet"),
     "torn": (Owner.UNKNOWN, "a process that has not finished owner.json"),
 }
@@ -104,7 +108,7 @@ OWNERS = {
 class Contend(NamedTuple):
     """Make a request while its lock, or an `unrelated` one, is held; if it has to wait, look and then release it."""
 
-    owner: Literal["alive", "dead", "remote", "blank", "torn"]
+    owner: Literal["alive", "dead", "remote", "skewed", "blank", "torn"]
     then: Then
     age_seconds: int = 0
     unrelated: bool = False
@@ -197,9 +201,9 @@ def _plant_lock(driver: BusDriver, lock: locks.Lock, step: Contend) -> None:
     if step.owner in ("dead", "remote"):
         with subprocess.Popen(["git", "--version"], stdout=subprocess.DEVNULL) as ended:
             pid = ended.pid
-    owner = leftovers.owner_file(
-        pid, "another-machine" if step.owner == "remote" else socket.gethostname(), since
-    )
+    host = "another-machine" if step.owner in ("remote", "skewed") else socket.gethostname()
+    skew = (step.owner == "skewed") * (3_600_000 if lock.age_ms > locks.STALE_MS else -3_600_000)
+    owner = leftovers.owner_file(pid, host, since + skew)
     if step.owner != "blank":
         driver.plant_file(locks.owner_path(lock.name), b"" if step.owner == "torn" else owner, since)
     os.utime(directory, ns=(since * 10**6, since * 10**6))

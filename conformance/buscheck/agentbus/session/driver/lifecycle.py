@@ -12,6 +12,7 @@ from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus.session import (
     adapters,
     closing,
+    credentials,
     executables,
     keyboard,
     lifecycle,
@@ -24,6 +25,7 @@ from busspec.harness import Reply
 from busspec.text import shown
 
 IGNORING = {"ignore": "ignores Ctrl-C", "resist": "ignores SIGINT, SIGHUP and SIGTERM"}
+LAST_WORDS = "token=kqzvjxwmQZKVlastzqkvwxjm"
 HASTY_MS, GRACE_MS = 100, 300
 
 
@@ -139,14 +141,22 @@ def activity(driver: ProjectDriver, step: steps.Activity) -> None:
 
 def end(driver: ProjectDriver, step: steps.End) -> None:
     session = driver.pick(step.pick)
-    how = "dies of SIGKILL" if step.code is None else f"exits with {step.code}"
-    driver.trial.say(f"The process of {session} prints a line and {how}.")
-    last: Action = {"do": "die"} if step.code is None else {"do": "exit", "code": step.code}
-    streams.print_numbered(driver, session, then=[last])
+    how = f"dies of {step.signal}" if step.code is None else f"exits with {step.code}"
+    driver.trial.say(
+        f"The process of {session} prints a line{f', and {LAST_WORDS!r},' * step.secret} and {how}."
+    )
+    last: Action = (
+        {"do": "die", "of": step.signal} if step.code is None else {"do": "exit", "code": step.code}
+    )
+    streams.print_numbered(driver, session, then=[{"do": "print", "text": LAST_WORDS * step.secret}, last])
     reply = driver.settled(session)
     ended = driver.update(session, live=False, ending=lifecycle.ending_in(reply))
     driver.judge(lifecycle.end(session, lifecycle.End(step.code)), lifecycle.in_words(reply))
-    driver.judge(output.just_printed(ended, streams.inspect(driver, ended)))
+    driver.judge(output.just_printed(ended, text := streams.inspect(driver, ended)))
+    if step.secret:
+        driver.judge(
+            credentials.hidden(credentials.Credential("token", LAST_WORDS.partition("=")[2]), [text])
+        )
 
 
 def close(driver: ProjectDriver, step: steps.Close) -> None:

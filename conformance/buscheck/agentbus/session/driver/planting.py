@@ -37,8 +37,8 @@ def ask_unknown(driver: ProjectDriver, step: steps.AskUnknown) -> None:
             f"Put a record outside `sessions/`, and {step.verb} the Session {shown(session_id)}."
         )
     else:
-        session_id = "session_" + "e" * 32
-        driver.trial.say(f"Name a Session that has no record to `{step.verb}`.")
+        session_id = step.id or "session_" + "e" * 32
+        driver.trial.say(f"Name {shown(session_id)}, which has no record, to `{step.verb}`.")
     reply = driver.call(step.verb, session_id, input="hello" if step.verb == "write" else None)
     driver.judge(record.ask_unknown(session_id, reply))
 
@@ -50,13 +50,13 @@ def plant_given(driver: ProjectDriver, step: steps.PlantRecord) -> None:
             key: own[key] for key in ("id", "cwd", "endpoint") if isinstance(value.get(key), str)
         }
     path, given = driver.record_file(own["id"]), step.value if step.text is None else step.text
-    driver.trial.say(f"Put in the record {shown(given, 160)}, and ask for its status.")
+    driver.trial.say(f"Put in the record {shown(given, 160)}, and call `{step.verb}` on it.")
     path.write_bytes(records.pretty(value) if step.text is None else step.text.encode())
     if step.valid and isinstance(value, dict):
-        driver.judge(record.ask_ended(value, driver.call("status", own["id"])))
+        driver.judge(record.ask_ended(value, driver.call(step.verb, own["id"])))
         return
     # The reply may repeat anything of the record, so it is not held to the harness protocol.
-    driver.judge(record.ask_malformed(driver.trial.call("session.status", {"session": own["id"]})))
+    driver.judge(record.ask_malformed(driver.trial.call(f"session.{step.verb}", {"session": own["id"]})))
     if step.then_open:
         driver.accounted.add(own["id"])
         driver.state = driver.state._replace(has_malformed_record=True)

@@ -55,10 +55,13 @@ class Activity(NamedTuple):
 
 
 class End(NamedTuple):
-    """Have a process print a last line and exit with `code`, or die of SIGKILL if there is none."""
+    """Have a process print a last line and exit with `code`, or die of `signal` if there is none."""
 
     pick: int = 0
     code: int | None = None
+    signal: Literal["SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"] = "SIGKILL"
+    secret: bool = False
+    """Whether its very last words are a credential, with no line end."""
 
 
 class Close(NamedTuple):
@@ -101,10 +104,11 @@ class Interrupt(NamedTuple):
 
 
 class Print(NamedTuple):
-    """Have a process print numbered lines."""
+    """Have a process print numbered lines, and before them one in two writes that are `split` after so many bytes."""
 
     pick: int = 0
     lines: int = 1
+    split: int = 0
 
 
 class Read(NamedTuple):
@@ -158,6 +162,8 @@ class AskUnknown(NamedTuple):
     op: Literal["unknown"] = "unknown"
     verb: Literal["status", "inspect", "read", "write", "close"] = "status"
     escape: bool = False
+    id: str = ""
+    """Another id than the usual one."""
 
 
 class PlantRecord(NamedTuple):
@@ -168,6 +174,7 @@ class PlantRecord(NamedTuple):
     text: str | None = None
     valid: bool = False
     then_open: bool = False
+    verb: Literal["status", "inspect", "close"] = "status"
 
 
 class PlantMany(NamedTuple):

@@ -1,5 +1,6 @@
 """Steps that type, print and read."""
 
+import time
 from collections.abc import Sequence
 
 from buscheck.agentbus.fake_agent import Action
@@ -79,7 +80,10 @@ def print_numbered(
 
 def print_and_inspect(driver: ProjectDriver, session: Session, lines: int = 1) -> str:
     """Have lines printed, and give what `inspect` shows once the target has taken them in."""
-    session = print_numbered(driver, session, lines)
+    return _await_last_line(driver, print_numbered(driver, session, lines))
+
+
+def _await_last_line(driver: ProjectDriver, session: Session) -> str:
     last = (session.number, session.printed - 1)
     text = driver.poll(lambda: inspect(driver, session), lambda text: last in output.labels(text))
     if not driver.judge(output.just_printed(session, text)):
@@ -90,6 +94,16 @@ def print_and_inspect(driver: ProjectDriver, session: Session, lines: int = 1) -
 def print_lines(driver: ProjectDriver, step: steps.Print) -> None:
     session, lines = driver.pick(step.pick), min(max(step.lines, 1), MAX_LINES)
     driver.trial.say(f"The process of {session} prints {plural(lines, 'line')}.")
+    if step.split:
+        driver.trial.say(
+            f"Before that it prints one in two writes, the first of {plural(step.split, 'byte')}."
+        )
+        data = f"{output.line(session, session.printed)}\n".encode()
+        driver.order(session, {"do": "print_bytes", "hex": data[: step.split].hex()})
+        time.sleep(0.03)
+        driver.call("inspect", session.id)
+        driver.order(session, {"do": "print_bytes", "hex": data[step.split :].hex()})
+        _await_last_line(driver, driver.update(session, printed=session.printed + 1))
     print_and_inspect(driver, session, lines)
 
 
@@ -130,7 +144,7 @@ def secret(driver: ProjectDriver, step: steps.Secret) -> None:
     value, other, third = (f"kqzvjxwmQZKV{next(driver.serials):04}zqkvwxjm" for _ in range(3))
     # It is the end of a long value that a limit would leave.
     long, before = (
-        "kqzvjxwm" * (min(step.length, MAX_LINE) // 8),
+        "k.q-z/+_" * (min(step.length, MAX_LINE) // 8),
         f"token={third} ".ljust(min(step.padding, MAX_LINE) - 1, "é") + " ",
     )
 

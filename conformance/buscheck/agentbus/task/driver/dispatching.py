@@ -113,7 +113,7 @@ def dispatch(driver: "TaskDriver", step: steps.Dispatch) -> None:
             agent.is_dismissed.set()
         played.result()
     project.catch_up()
-    if (run := agent.run) and (feedback := spec.feedback(task)):
+    if (run := agent.run) and (feedback := driver.state.past(step.task).feedback):
         eventually(lambda: not run.alive or run.pid in project.heard(feedback), PATIENCE_SECONDS)
     handover = spec.Handover(times=len(agent.hearers()))
     if run:
@@ -135,7 +135,7 @@ def _judge(
         if (obstacle := spec.obstacle(state, ask)) in broken:
             raise Derailed
         if not obstacle and (reply.ok or handover.process):
-            driver.remember(ask.task, round=driver.task(ask.task)["round"])
+            driver.remember(ask.task, round=driver.task(ask.task)["round"], feedback="")
         driver.remember(ask.task, process=handover.process or state.past(ask.task).process)
 
 

@@ -64,6 +64,7 @@ def _plant_work(driver: "TaskDriver", task: Record) -> Record:
         facts |= {"implementationCommit": commit, "evidence": [evidence]}
     if status in ("CHANGES_REQUESTED", "APPROVED"):
         decision, feedback = review.APPROVED if status == "APPROVED" else status, driver.unique("Mend fault")
+        driver.remember(task_id, feedback=feedback * (status != "APPROVED"))
         entry = {"decision": decision, "feedback": feedback, "implementationCommit": commit, "round": round}
         facts |= {
             "reviewDecision": decision,
@@ -109,15 +110,15 @@ def plant_completion(driver: "TaskDriver", step: steps.Send) -> None:
     body = f"Task ID: {step.task}\n\nRound: {round}\n\nThe tests pass." if step.body is None else step.body
     body += f"\nThey ran with password={secret} set." * step.secret
     key = letters.key(step.task, round, f"done-{len(reports) + 1}") if step.key is None else step.key
-    sent = driver.project.send(
-        Draft(sender, task["planner"], step.type, "Done", body, key, commit), step.stage
-    )
+    draft = Draft(sender, task["planner"], step.type, "Done", body, key, commit)
+    sent = driver.project.send(draft, step.stage, step.name_ends)
     report = Report(sent, step.task, round, sender, step.type, None if flaw else commit, step.stage, secret)
     driver.refresh(reports=(*reports, report))
     driver.trial.say(
         f"{sender} sends {step.type} for {step.task}, round {round}{flaw}"
         + (f", keyed {key}" if key else ", with no key")
         + (f" and saying {body!r}" if step.body is not None or secret else "")
+        + (f", in a file whose name ends {step.name_ends}" if step.name_ends else "")
         + ("" if step.stage == layout.NEW else f"; the planner moves it to {step.stage}/")
     )
 
@@ -190,8 +191,6 @@ def plant_flood(driver: "TaskDriver", step: steps.Flood) -> None:
 
 
 def plant_roles(driver: "TaskDriver", step: steps.Recast) -> None:
-    if driver.state.tasks:  # the documents do not say whether a Task follows the registry
-        raise NotApplicable
     driver.trial.say(f"the user makes {step.agent} the {step.role}")
     roles = {**driver.state.workflow, step.role: step.agent}
     config = records.parse((driver.project.bus / layout.CONFIG).read_bytes())

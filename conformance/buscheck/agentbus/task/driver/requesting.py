@@ -22,7 +22,8 @@ def _request(driver: "TaskDriver", verb: str, ask: requests.Ask, *, hears_agents
         driver.refresh()
     before, began = driver.state, now()
     reply = driver.call(
-        verb, {name: value for name, value in ask._asdict().items() if value or name != "feedback"}
+        verb,
+        {name: value for name, value in ask._asdict().items() if value or name not in ("feedback", "reason")},
     )
     evidence = [Span(began, now())] if isinstance(ask, steps.Inspect) else []
     if hears_agents:
@@ -72,7 +73,7 @@ def send_unnamed(driver: "TaskDriver", step: steps.SendUnnamed) -> None:
 
 
 def stop(driver: "TaskDriver", step: steps.Stop) -> None:
-    driver.trial.say(f"stop {step.task}")
+    driver.trial.say(f"stop {step.task}" + ", with no reason" * (not step.reason))
     _request(driver, "stop", step, hears_agents=driver.state.agent_runs(step.task))
 
 
@@ -117,7 +118,10 @@ def review(driver: "TaskDriver", step: steps.Review) -> None:
     )
     was = driver.state.tasks.get(step.task, {}).get("status")
     _request(driver, "review", Review(step.task, step.decision, feedback))
-    if driver.state.tasks.get(step.task, {}).get("status") == "APPROVED" != was:
+    status = driver.state.tasks.get(step.task, {}).get("status")
+    if status == step.decision == "CHANGES_REQUESTED" != was:
+        driver.remember(step.task, feedback=feedback)
+    if status == "APPROVED" != was:
         try_gate(driver, step.task)
 
 

@@ -95,6 +95,8 @@ class Send(NamedTuple):
     secret: bool = False
     key: str | None = None
     body: str | None = None
+    name_ends: Literal["", "-r0badcafe.md", "-note.md", "-IMPLEMENTATION_DONE-0.md"] = ""
+    """A recovery's mark, or what follows the stamp in place of the usual type and id."""
 
 
 class SendUnnamed(NamedTuple):

@@ -110,4 +110,26 @@ CHECKS.play(
     [*SEVEN_KINDS, FINDING._replace(corrects=-7), Drain(), Reboot(), *SEVEN_KINDS, Drain()],
     [*_notes(*AWKWARD_TEXTS, LETTERS[:159] + "é".encode()), Drain()],
 )
+CHECKS.play(
+    "pairs",
+    "text.* record.* refusal.*",
+    _notes(
+        *(text + LETTERS[:161] for text in AWKWARD_TEXTS), *(LETTERS[:158] + text for text in AWKWARD_TEXTS)
+    ),
+    [
+        *(
+            FINDING,
+            *(
+                each._replace(text=LETTERS[:200].hex(), re=-1, corrects=-1, score="0.25")
+                for each in SEVEN_KINDS
+            ),
+        ),
+        *(
+            Append(writer, LETTERS[:200].hex(), kind, provenance)
+            for writer in (4, 1024)
+            for kind, provenance in ((0, 5), (1, 0))
+        ),
+        Drain(),
+    ],
+)
 CHECKS.explore("long-run", "count.next seq.rising", _long_run)

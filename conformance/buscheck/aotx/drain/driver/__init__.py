@@ -260,8 +260,10 @@ class DrainDriver(Driver[Journal]):
         if not self.trial.can("ring", ring.LAYOUT_VERSION):
             raise NotApplicable
         self._stop()
-        self._tell("a drain starts on a ring of layout 2")
-        self.trial.call("drain.start", {"boot": "f" * 16, "tz": "UTC", "ring_bytes": 4096, "layout": 2})
+        self._tell(f"a drain starts on a ring of layout {step.version}")
+        self.trial.call(
+            "drain.start", {"boot": "f" * 16, "tz": "UTC", "ring_bytes": 4096, "layout": step.version}
+        )
         reply = self.trial.call("drain.stop")
         self.trial.judge(runs.start_on_another_layout(reply), observed=partial(_in_words, reply))
         self._new_boot(ask.Start())

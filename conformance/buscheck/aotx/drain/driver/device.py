@@ -37,6 +37,11 @@ CORRUPTIONS = {
     "record layout": (-RECORD_BYTES + 4, b"\2"),
     "header size": (-RECORD_BYTES + 6, b"\x20"),
     "body length": (-RECORD_BYTES + 48, b"\xc1"),
+    "block layout, of 0": (4, b"\0"),
+    "record count, too high": (41, b"\1"),
+    "record layout, of 257": (-RECORD_BYTES + 5, b"\1"),
+    "header size, too high": (-RECORD_BYTES + 6, b"\x48"),
+    "body length, over 16 bits": (-RECORD_BYTES + 50, b"\1"),
 }
 """Bytes that make a block invalid, and where they go: in the block's header or its last record's."""
 

@@ -138,6 +138,8 @@ class Terminate(NamedTuple):
 class Layout(NamedTuple):
     """A drain starts on a ring of another layout version."""
 
+    version: Literal[2, 0, 257] = 2
+
 
 def text_of(step: Message | OtherRecord | PlantText) -> bytes:
     return step.text.encode() if step.hex is None else bytes.fromhex(step.hex)

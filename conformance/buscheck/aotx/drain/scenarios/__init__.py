@@ -25,14 +25,26 @@ def earlier_line(agent: str, seq: int) -> str:
     )
 
 
-STATUSES = ("\ndraft", "\nready", "\nblocked", "\nREADY", "\nread", "")
+STATUSES = (
+    "\ndraft",
+    "\nready",
+    "\nblocked",
+    "\nREADY",
+    "\nread",
+    "",
+    "\nready ",
+    "\r\nready",
+    "\nready\nx",
+    "\nreadyx",
+    "\n",
+)
 KINDS = [
     *(Message(FINDING, f"claim {number}", provenance=number) for number in (1, 2, 3, 4)),
     *(Message(RANK, "basis", re=n, score=score) for n, score in enumerate((0, 1, 1 / 128, 0.1), start=1)),
     Message(QUESTION, "which file?", writer=1025),
     Message(ANSWER, "this one", re=1, writer=1279),
     *(Message(HANDOFF, f"a/path{end}") for end in STATUSES),
-    *(Message(COST, text) for text in ("1 s\n2 files", "1 s", "a\nb\nc")),
+    *(Message(COST, text) for text in ("1 s\n2 files", "1 s", "a\nb\nc", "a\n", "a\r\nb", " a \n b ")),
     *(Message(writer=writer) for writer in (0, 1, 2, 3, 1087, 1088)),
     Stop(),
 ]
@@ -164,6 +176,7 @@ CLOCK = [
     Message(),
     Start(),
     Message(NOTE, "before this boot's first sample"),
+    *(step for offset in (-1800, 1800, -12_600) for step in (ask.Clock(utc_offset_s=offset), Message())),
     *(step for name in ZONES for step in (ask.Zone(name), Message(NOTE, name))),
     Stop(),
 ]
@@ -186,7 +199,7 @@ TRANSPORT: list[list[Record]] = [
     [Message(), ask.Gap(), Message(), Stop()],
     [Start(late=True), Message(), Tick(), Message(), Stop()],
     [Message(), Tick(), *ONE_OF_EACH, ask.Terminate(), Start(same_boot=True), Message(), ask.Terminate()],
-    [ask.Layout()],
+    [ask.Layout(), ask.Layout(0), ask.Layout(257)],
     *([Message(), ask.Invalid(field)] for field in CORRUPTIONS),
 ]
 
