@@ -69,7 +69,7 @@ class RingLink(Link):
     def _start(self, request: Json, timeout: float) -> Json:
         self._end_process()
         preamble = Preamble(int(request["boot"], 16), request["ring_bytes"])
-        if self._ring is None or self._ring.preamble != preamble:
+        if self._ring is None or self._ring.preamble != preamble or "layout" in request:
             self.close()
             self._ring = Producer(preamble, request.get("layout", LAYOUT))
         self._ring.set_closed(False)
