@@ -1,6 +1,7 @@
 """Scratch repositories, and reading what a target has left in one."""
 
 import os
+import re
 import stat
 import subprocess
 from collections.abc import Callable, Iterable
@@ -62,6 +63,16 @@ def snapshot(directory: Path, leaving_out: tuple[str, ...] = ()) -> Snapshot:
             elif file := _read(entry):
                 taken.files[path] = file
     return taken
+
+
+def outline(directory: Path) -> tuple[bytes, ...]:
+    """A tree less its stamps, ids and pids, so that what two trials have left can be compared."""
+    files, directories = snapshot(directory)
+    entries = [
+        *map(os.fsencode, directories),
+        *(os.fsencode(path) + b"\0" + files[path].data for path in files),
+    ]
+    return tuple(sorted(re.sub(rb"[0-9a-f]{4,}|[0-9]+", b"#", each) for each in entries))
 
 
 def _read(entry: os.DirEntry[str]) -> File | None:

@@ -1,6 +1,6 @@
 """The conversation that a run keeps going with its target, started again whenever it is lost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol, Self
 
@@ -35,6 +35,8 @@ class Connection:
         """Idle conversations that are kept from one trial to the next."""
         self.naps: dict[str, int] = {}
         """By model, for how many glances a racing process has slept with nobody to wait for."""
+        self.survived: set[Hashable] = set()
+        """Wreckage that it has been seen to recover from. Many crash points leave the same."""
         self._link: Link | None = None
         self._greeting: Reply | None = None
         self._died = False

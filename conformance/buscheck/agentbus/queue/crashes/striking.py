@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from functools import partial
 
-from buscheck.agentbus import leftovers
+from buscheck.agentbus import leftovers, workspace
 from buscheck.agentbus.queue.crashes.requests import LONG_LEASE_SECONDS, RequestDriver
 from buscheck.agentbus.queue.crashes.steps import AGENTS, Ask, Strike
 from buscheck.agentbus.queue.driver import peer
@@ -120,9 +120,16 @@ class Striking:
     # Putting the bus to use again.
 
     def _resume(self, instead: Rule | None = None) -> None:
-        driver, verb = self._driver, self._step.verb
-        if not invariants.all_whole(driver.state).held:
+        trial, survived = self._trial, self._trial.connection.survived
+        if not invariants.all_whole(self._driver.state).held:
             return
+        wreckage = (repr(trial.steps[:-1]), self._ask, instead, workspace.outline(self._driver.directory))
+        if wreckage not in survived:
+            self._use_again(instead)
+            survived.update([] if trial.outcome.failures else [wreckage])
+
+    def _use_again(self, instead: Rule | None) -> None:
+        driver, verb = self._driver, self._step.verb
         leftovers.age_locks(driver.directory)
         self._trial.timeline.append(["later", "the locks have grown stale"])
         # Draining repeats a `wait`.
