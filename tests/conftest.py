@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from buscheck.agentbus.fake_agent import FakeAgents
+from buscheck.stepping import gate
 from tests.support import ROOT
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -45,3 +46,9 @@ def upstream_bus():
     if not (checkout := os.environ.get("BUSSPEC_COORDINATE_AGENTS")):
         pytest.skip("set BUSSPEC_COORDINATE_AGENTS to a checkout of hogancv/coordinate-agents at f15fd3d")
     return ["node", f"{checkout}/skills/coordinate-agents/scripts/agent-bus.mjs"]
+
+
+@pytest.fixture
+def controller():
+    if reason := gate.unavailable():
+        pytest.skip(reason)

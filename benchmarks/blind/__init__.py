@@ -30,6 +30,8 @@ class Fault(NamedTuple):
     edits: list[dict[str, str]]
     mended_by: str = ""
     """If it was missed at first sight: the check that catches it now."""
+    left_because: str = ""
+    """Or else why it is still missed."""
 
     def targets(self, scratch: Path) -> list[dict[str, str]]:
         """Plant it in a copy, and give the flags that name that. A drain is tried on a ring as well."""

@@ -4,6 +4,7 @@
 `Run`. What it does is a list of actions, given by `script` for an occasion or by `order` for right now:
 
     {"do": "print", "text": "line {n}\\n", "times": 3, "first": 0}
+    {"do": "drip", "text": "..."}                            print it a byte at a time
     {"do": "commit", "path": "work.txt", "text": "..."}      append, and commit in the working directory
     {"do": "send", "sender": "impl", "to": "codex"}          a completion; `body` or any header field overrides
     {"do": "exit", "code": 3}    {"do": "die"}               the second kills itself, with SIGKILL or the signal `of`

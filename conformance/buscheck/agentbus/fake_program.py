@@ -121,6 +121,11 @@ class Program:
     def do_print_bytes(self, hex: str) -> None:
         os.write(1, bytes.fromhex(hex))
 
+    def do_drip(self, text: str) -> None:
+        for byte in text.encode():
+            os.write(1, bytes([byte]))
+            time.sleep(0.002)
+
     def do_exit(self, code: int = 0) -> None:
         os._exit(code)
 

@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-Style = Literal["plain", "odd", "long", "huge"]
+Style = Literal["plain", "odd", "long", "huge", "repeated"]
 
 SIZES: dict[Style, int] = {"long": 5000, "huge": 30_000}
-ODD = "a \"b\" 'c' \\n $& $1 \\1 %s {0} `id` é界😀\n\n---\n  to: nobody\n"
+LINE = "a  \"b\"   'c' \\n $& $1 \\1 %s {0} `id` <i>&amp; #: ßİe\u0301界😀"
+ODD = f"{LINE}\n\n\n---\n  to: nobody  \n"
 
 
 def wide(size: int) -> str:
@@ -15,8 +16,6 @@ def wide(size: int) -> str:
 
 def styled(style: Style, mark: str) -> str:
     """It starts and ends with the mark, so that no other text has either of its ends."""
-    return (
-        mark
-        if style == "plain"
-        else f"{mark}\n{wide(SIZES[style]) if style in SIZES else ODD} ({mark.upper()})"
-    )
+    if style == "plain":
+        return mark
+    return f"{mark}\n{wide(SIZES[style]) if style in SIZES else ODD} ({mark.upper()})"

@@ -205,7 +205,7 @@ class Trial:
 
     def say(self, words: str) -> None:
         """Tell the current step to a reader. Later calls add to it."""
-        if self._story:
+        if self._story and words:
             self._story[-1] = f"{self._story[-1]} {words}".lstrip()
 
     def restate(self, step: Step) -> None:

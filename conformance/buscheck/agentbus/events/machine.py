@@ -22,7 +22,12 @@ OPENINGS = (
     [Damage("tear"), Work("send")],
 )
 LIES = Damage("delete"), Forge(), Damage("empty"), Forge(2**32)
-OTHER_WRITERS = Notes(1, MAX_LINE_BYTES), Notes(101), step_types.Contend("orphan"), step_types.Contend("hold")
+OTHER_WRITERS = (
+    Notes(1, MAX_LINE_BYTES),
+    Notes(101, dialect="western"),
+    step_types.Contend("orphan"),
+    step_types.Contend("hold"),
+)
 HARMS = *(Damage(how) for how in step_types.HARMS if Damage(how) not in LIES), *OTHER_WRITERS
 
 SECRETS = [{"text": name} for name, (_, secret) in step_types.TEXTS.items() if secret]

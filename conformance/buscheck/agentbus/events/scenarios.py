@@ -1,5 +1,6 @@
 """Fixed scripts, which between them exercise every rule that needs no crash and no race."""
 
+from buscheck.agentbus import dialects
 from buscheck.agentbus.events.driver import EventsDriver, step_types
 from buscheck.agentbus.events.driver.files import LINKS_TO_EVENTS
 from buscheck.agentbus.events.driver.step_types import Append, Damage, Forge, Notes, Read, Status, Work
@@ -19,7 +20,10 @@ LIVES = (
 
 def _saying(text: step_types.Text) -> list[Record]:
     work = [Work("send", text), CLAIM, COMPLETE, Work("stop", text), Work("resume"), Work("review", text)]
-    return [Work("create", text), *work, *(Append("NOTE", text=text, depth=depth) for depth in (0, 2, 3, 12))]
+    words, _ = step_types.TEXTS[text]
+    appends = [Append("NOTE", text=text, depth=depth) for depth in (0, 2, 3, 12)]
+    appends += [Append("NOTE", data, text) for data in ({words: 1}, {"list": [1, words]})]
+    return [Work("create", text), *work, *appends, Append("NOTE", text=text, big="wide")]
 
 
 def _after(how: step_types.Harm) -> list[Record]:
@@ -50,6 +54,11 @@ SIZES: list[list[Record]] = [
         Append("NOTE", copies=n, width=total // n)
         for total in (8000, 15_000, 22_000, 40_000)
         for n in (2, 8, 16, 32, 64)
+    ],
+    [step for dialect in dialects.ODD for step in (Notes(3, dialect=dialect), SEND, Read())],
+    [
+        *(Append("NOTE", task=f"task-{char * 70_000}") for char in "x\x01"),
+        *(Append("NOTE", {f"{n}{'€' * 3000}": value for n in range(40)}) for value in (1, None)),
     ],
     [SEND, Forge(2**31), SEND, Forge(2**53 - 2**32), SEND, SEND],
 ]

@@ -151,6 +151,11 @@ SECOND_THOUGHTS = [
     *(REQUEST_CHANGES, Restart(), APPROVE, Wipe("a")),
 ]
 
+MID_MERGE = [
+    *(create(a="", b=""), Tidy(merging=True), RUN, Work("a", ["shared"]), Work("b", ["shared"])),
+    *(RECOVER, INTEGRATE, APPROVE, CLEANUP),
+]
+
 DAMAGED = [step for how in DAMAGE for step in (Damage(how, "status"), Damage(how, "stop"))]
 
 
@@ -231,4 +236,5 @@ CHECKS.play(
     USERS_OWN,
     CLEAN_CHECKOUT,
     SECOND_THOUGHTS,
+    MID_MERGE,
 )

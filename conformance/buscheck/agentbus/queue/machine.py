@@ -5,6 +5,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
+from buscheck.agentbus import dialects, texts
 from buscheck.agentbus.queue.driver import QueueDriver
 from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther
 from buscheck.agentbus.queue.driver.peer import (
@@ -13,6 +14,7 @@ from buscheck.agentbus.queue.driver.peer import (
     DamageDedupe,
     EditLease,
     PassTime,
+    Respell,
     Save,
     SaveState,
     SaveStranger,
@@ -127,7 +129,7 @@ class QueueMachine(Machine[Bus]):
 
     @move(
         share=2,
-        subject=in_turn(*AWKWARD, "x" * 200),
+        subject=in_turn(*AWKWARD, texts.LINE, "x" * 200),
         body=in_turn(*AWKWARD),
         commit=in_turn("9fceb02", "0123456", "1e3"),
     )
@@ -335,6 +337,10 @@ class QueueMachine(Machine[Bus]):
     )
     def save_a_stranger(self, path: str) -> None:
         self.perform(SaveStranger(path))
+
+    @move(dialect=in_turn(*dialects.ODD))
+    def meet_another_kind_of_peer(self, dialect: dialects.Dialect) -> None:
+        self.perform(Respell(dialect))
 
     @move(when=has(PROCESSING))
     def restart(self) -> None:

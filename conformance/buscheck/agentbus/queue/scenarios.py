@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, get_args
 
 import busvectors
-from buscheck.agentbus import texts
+from buscheck.agentbus import dialects, texts
 from buscheck.agentbus.queue.driver import QueueDriver
 from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther, SendLong
 from buscheck.agentbus.queue.driver.peer import (
@@ -16,6 +16,7 @@ from buscheck.agentbus.queue.driver.peer import (
     EditLease,
     Flood,
     PassTime,
+    Respell,
     Save,
     SaveAhead,
     SaveState,
@@ -34,6 +35,7 @@ from buscheck.engine.profile import Scenarios
 from buscheck.engine.typed_steps import Record, parse
 from busspec.agentbus import queue
 from busspec.agentbus.queue import (
+    claiming,
     layout,
     recovery,
     registry,
@@ -263,6 +265,8 @@ LINKED = [
     Link("state", "state"),
     Link("dedupe", "keyed send"),
     Link("", "send"),
+    Link("inbox/antigravity", "send"),
+    Link("quarantine", "clean"),
 ]
 CHECKS.play("linked-directories", "link.directory", *([SEND, SEND, WAIT, each] for each in LINKED))
 CHECKS.play("linked-messages", "link.hard link.symbolic", *([Save(form=form), WAIT] for form in LINKS))
@@ -311,11 +315,36 @@ CHECKS.play(
     [SEND, BRIEFLY, SaveAhead("new"), RECOVER, WAIT, WAIT],
 )
 CHECKS.play(
+    "long-names",
+    "quarantine.goes-on quarantine.explained quarantine.unparsable",
+    *(
+        [Save(form=BAD_FORMS[0], name=f"20200101000000000-{end}.md"), SEND, WAIT]
+        for end in ("n" * 224, "é" * 117)
+    ),
+)
+CHECKS.play(
+    "dialects",
+    "message.read claim.oldest recover.live recover.expired state.current config.read dedupe.once lock.live",
+    *(
+        [
+            *(Respell(dialect), EditConfig(change={"note": "é"}), SEND, Save(age_seconds=9, dedupe_key="k")),
+            *(
+                Send(dedupe_key="k"),
+                Contend("alive", "wait", 99),
+                Wait(lease_seconds=claiming.DEFAULT_LEASE_SECONDS),
+            ),
+            *(step for left in (60, -1) for step in (EditLease(ends_in_seconds=left), RECOVER)),
+            *(SaveState("ERROR"), STATUS, AS_PLANNER, IDLE, STATUS),
+        ]
+        for dialect in dialects.ODD
+    ),
+)
+CHECKS.play(
     "alphabets",
     "message.* agent.added state.appended",
     [
         *(Send(body=body) for body in (texts.ODD, "\ufeff\n\n a", "---\nid: x\n---\n")),
-        *(Send(subject=subject) for subject in ("$& $1 \\1 %s {0}", "'a' \\", "null", "e\u0301 \uff21")),
+        *(Send(subject=subject) for subject in (texts.LINE, "'a' \\", '"a"', "null", "e\u0301 \uff21")),
         *(AgentAdd("third", "/a b/é $&", ["", " ", "a,b", '"', "{prompt}"]), AgentAdd("fourth", "run", [])),
         *(step for to in DATES for step in (SetClock(to), SEND, WAIT, State("IDLE", details=texts.ODD))),
     ],

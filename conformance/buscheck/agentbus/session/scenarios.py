@@ -1,7 +1,7 @@
 """The fixed scripts, which reach every rule that needs no crash or race."""
 
 import busvectors
-from buscheck.agentbus import texts
+from buscheck.agentbus import dialects, texts
 from buscheck.agentbus.session.driver import SessionDriver
 from buscheck.agentbus.session.driver import steps as do
 from buscheck.engine import typed_steps
@@ -17,7 +17,8 @@ def _records(explorer: Explorer) -> None:
     cases = [do.PlantRecord(value=each["value"], valid=each["valid"]) for each in RECORDS]
     cases += [do.PlantRecord(text=text) for text in ("", "null", "[]", "{}")]
     again = [each._replace(verb=verb) for verb in ("inspect", "close") for each in cases]
-    explorer.play(typed_steps.script(*cases, *again, TORN_RECORD))
+    respelt = [each._replace(dialect=dialect) for dialect in dialects.ODD for each in cases if each.valid]
+    explorer.play(typed_steps.script(*cases, *again, *respelt, TORN_RECORD))
 
 
 def _pauses(explorer: Explorer) -> None:
@@ -34,6 +35,7 @@ ODD_PROGRAMS: tuple[do.Program, ...] = (
     "missing",
     "not-on-path",
     "unrunnable",
+    "directory",
     "linked",
     "env",
     "no-interpreter",
@@ -90,6 +92,10 @@ CHECKS.play(
         OPEN,
         do.Configure("bob", args=["--ask={prompt}"]),
         do.Open("bob", "Explain {root} and {agent}."),
+        do.Open("bob", "Go on."),
+        do.Open("bob", "Go on."),
+        do.Close(graceful=False),
+        do.Open("bob", texts.LINE.replace("{0}", "")),
     ],
 )
 CHECKS.play(
@@ -183,6 +189,7 @@ CHECKS.play(
         *(do.Open(prompt=texts.styled("odd", "Begin.")), do.Write(text=texts.wide(20_000))),
         *(do.Secret(how="split", split_at=at) for at in (-3, -1, 5)),
         *(do.Secret(form="bearer", how="split", split_at=at) for at in (-1, -7)),
+        *(do.Secret(0, form, "split", -5, dripped=True) for form in ("password", "bearer")),
         *(do.Secret(how="cut", length=length) for length in (300, 5000, 70_000)),
         do.Secret(padding=40),
         do.Secret(padding=2060),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import busvectors
+from buscheck.agentbus import dialects, texts
 from buscheck.agentbus.task.driver import TaskDriver
 from buscheck.agentbus.task.driver import steps as do
 from buscheck.engine import typed_steps
@@ -300,5 +301,39 @@ CHECKS.play(
         STOP,
         INSPECT,
         STATUS,
+    ],
+)
+SAME_REQUEST = REQUEST_CHANGES._replace(text="repeated")
+CHECKS.play(
+    "repeats",
+    "review.needs-completion review.returns review.announced dispatch.sends dispatch.prompted dispatch.failure",
+    [
+        *(UNDER_REVIEW, SAME_REQUEST, SAME_REQUEST, do.Dispatch(A, "idles", spec=True), SAME_REQUEST),
+        *(SEND, SAME_REQUEST, do.Dispatch(A, "fails"), INSPECT),
+    ],
+)
+CHECKS.play(
+    "arguments",
+    "dispatch.prompted dispatch.feedback dispatch.reuses",
+    [
+        *(do.PassByArgument(), do.Create(A, text="odd"), DISPATCH, STATUS, REQUEST_CHANGES, DISPATCH, STATUS),
+        *(do.Create(B), do.Dispatch(B, "idles")),
+    ],
+)
+CHECKS.play(
+    "dialects",
+    "record.read completion.counts completion.sender completion.own-task review.returns",
+    *(
+        [
+            WAITING._replace(own_implementer=True, dialect=dialect),
+            *(do.Send(A, from_="impl"), STATUS, SEND, STATUS, REQUEST_CHANGES),
+            *(do.Plant(B, "ERROR", dialect=dialect), do.Inspect(B), do.Resume(B), do.Stop(B)),
+        ]
+        for dialect in dialects.ODD
+    ),
+    [
+        *(do.Plant(B, "WAITING_IMPLEMENTER"), do.Plant("task-a10", "WAITING_IMPLEMENTER"), WAITING),
+        do.Send(A, body=f"Task ID: {A}\n\nRound: 1\n\n{texts.wide(70_000)}\nIt builds on {B}."),
+        *(do.Status(B), do.Status("task-a10"), STATUS),
     ],
 )

@@ -11,7 +11,16 @@ from buscheck.aotx.drain.driver import steps as ask
 from buscheck.aotx.drain.driver.clock import ZONES
 from buscheck.aotx.drain.driver.device import CORRUPTIONS
 from buscheck.aotx.drain.driver.steps import Message, OtherRecord, Start, Stop
-from buscheck.aotx.drain.scenarios import ANSWER, CONSOLE_RECORD, COST, FINDING, HANDOFF, NOTE_RECORD, RANK
+from buscheck.aotx.drain.scenarios import (
+    ANSWER,
+    CONSOLE_RECORD,
+    COST,
+    DAY_US,
+    FINDING,
+    HANDOFF,
+    NOTE_RECORD,
+    RANK,
+)
 from buscheck.engine.machine import Machine, in_turn, in_turn_of, move
 from busspec.aotx.drain.references import WINDOW
 from busspec.aotx.drain.state import Journal
@@ -55,7 +64,6 @@ EVENTS = [
 _LINE = scenarios.earlier_line("agent-0", 9)
 LEFTOVERS = [_LINE, _LINE[:-1], _LINE[:70], _LINE[:1], scenarios.earlier_line("agent-1", 2**32)]
 LEFTOVERS += ["\n", "not json\n{}\n", "\0\0\0\0", "x" * 9000 + "\n"]
-DAY_US = 86_400 * 10**6
 
 
 def has_records(journal: Journal) -> bool:
@@ -173,6 +181,6 @@ class DrainMachine(Machine[Journal]):
     def select_some_records(self, derive: str, same_boot: bool) -> None:
         self.take(Start(same_boot, derive), *scenarios.ONE_OF_EACH, Stop())
 
-    @move(text=in_turn(*LEFTOVERS))
-    def inherit_a_file(self, text: str) -> None:
-        self.take(ask.PlantText(text), Message())
+    @move(text=in_turn(*LEFTOVERS), first=in_turn([], [ask.TOKEN, ask.Tick()]))
+    def inherit_a_file(self, text: str, first: list[Any]) -> None:
+        self.take(ask.PlantText(text), *first, Message())

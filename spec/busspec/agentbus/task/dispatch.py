@@ -69,8 +69,10 @@ def dispatch(state: State, ask: Dispatch, reply: Reply, handover: Handover) -> C
         yield Reads(task, partial(_wait, state, ask, reply, handover))
         if reply.ok:
             yield reads(partial(_session, state, ask, handover), task, ("sessions",))
-    # An implementation may give an agent one Task at a time.
-    elif not any(each["status"] in workflow.RUNNING for each in state.tasks.values()):
+    # An implementation may give an agent one Task at a time, and need not fill in arguments.
+    elif not state.takes_arguments and not any(
+        each["status"] in workflow.RUNNING for each in state.tasks.values()
+    ):
         yield Holds(_renewal(state, ask) or SENDS, reply.ok, "the Task is handed to its implementer")
 
 

@@ -97,6 +97,8 @@ class State(NamedTuple):
     # The agents.
     installed: bool = True
     """Whether their executables exist."""
+    takes_arguments: bool = False
+    """Whether their arguments hold `{prompt}`."""
     processes: Mapping[int, Process] = {}
     exit_codes: Mapping[int, int] = {}
     """For each process that has exited of its own accord."""

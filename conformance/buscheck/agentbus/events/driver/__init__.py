@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from buscheck import schemas
-from buscheck.agentbus import leftovers
+from buscheck.agentbus import dialects, leftovers
 from buscheck.agentbus.events.driver import step_types
 from buscheck.agentbus.events.driver.files import LINKS_TO_EVENTS, JournalFiles, event_line
 from buscheck.agentbus.events.driver.step_types import BIG_DATA, HARMS, SECRET, TASK, TEXTS
@@ -196,14 +196,23 @@ class EventsDriver(Driver[State]):
     def notes(self, step: step_types.Notes) -> None:
         count, size = min(step.count_, MAX_NOTES), min(step.size, record.MAX_LINE_BYTES)
         self.trial.say(f"another writer appends {count} NOTE" + (f", of {size:,} bytes" if size else ""))
-        self._plant_events(1, [("NOTE", "", {})] * count, size)
+        self.trial.say(dialects.WORDS[step.dialect] * (step.dialect != "usual"))
+        self._plant_events(1, [("NOTE", "", {})] * count, size, step.dialect)
 
-    def _plant_events(self, skip: int, events: list[tuple[str, str, dict[str, str]]], size: int = 0) -> None:
+    def _plant_events(
+        self,
+        skip: int,
+        events: list[tuple[str, str, dict[str, str]]],
+        size: int = 0,
+        dialect: dialects.Dialect = "usual",
+    ) -> None:
         if self.state.is_blocked:
             raise NotApplicable
         self.files.unblock()
         first = skip + max((event["sequence"] for event in self.state.journal.events), default=0)
-        self.files.plant_lines(*(event_line(n, *each, size) for n, each in enumerate(events, int(first))))
+        self.files.plant_lines(
+            *(event_line(n, *each, size, dialect) for n, each in enumerate(events, int(first)))
+        )
         self._planted()
 
     def _planted(self, obstacle: Any = None) -> None:
@@ -265,7 +274,9 @@ class EventsDriver(Driver[State]):
         if not self.trial.can("journal", sanitizing.KEYS, sanitizing.PLAIN) or self.state.is_blocked:
             raise NotApplicable
         text, secret = TEXTS[step.text]
-        data = step.data or BIG_DATA.get(step.big) or {"nested": [{"text": text}]}
+        data = step.data or {"nested": [{"text": text}]}
+        if step.big:
+            data = BIG_DATA[step.big] | ({"last": text} if secret else {})
         if step.copies:
             data = {str(n): "€" * min(step.width, 20_000) for n in range(min(step.copies, 200))}
         if step.key is not None:

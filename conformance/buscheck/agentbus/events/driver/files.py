@@ -7,8 +7,8 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
+from buscheck.agentbus import dialects
 from buscheck.agentbus.project import now
-from busspec.agentbus import records
 from busspec.agentbus.events import journal, record
 from busspec.agentbus.events.state import Journal, Obstacle
 
@@ -16,12 +16,18 @@ LINKS_TO_EVENTS: tuple[Obstacle, ...] = ("link", "hard-link", "linked-directory"
 
 
 def event_line(
-    sequence: int, kind: str = "NOTE", note: str = "", ids: Mapping[str, str] = {}, size: int = 0
+    sequence: int,
+    kind: str = "NOTE",
+    note: str = "",
+    ids: Mapping[str, str] = {},
+    size: int = 0,
+    dialect: dialects.Dialect = "usual",
 ) -> bytes:
     """The note is padded to make a line of `size` bytes."""
     event = record.numbered({"type": kind, **ids, "data": {"note": note}}, str(uuid.uuid4()), sequence, now())
-    event["data"]["note"] += "x" * (size - len(records.compact(event)))
-    return records.compact(event)
+    event["data"] |= {} if dialect == "usual" else {"sequence": 1}
+    event["data"]["note"] += "x" * (size - len(dialects.spelt(event, dialect, on_one_line=True)))
+    return dialects.spelt(event, dialect, on_one_line=True)
 
 
 class JournalFiles:

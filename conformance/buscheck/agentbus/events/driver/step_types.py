@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from buscheck.agentbus.dialects import Dialect
 from busspec.agentbus.events.state import Obstacle, Secret
 
 TASK = "task-events"
@@ -96,6 +97,7 @@ class Notes(NamedTuple):
 
     count_: int
     size: int = 0
+    dialect: Dialect = "usual"
 
 
 class Contend(NamedTuple):

@@ -84,6 +84,8 @@ def release(driver: "GraphDriver", step: checkout.Release) -> None:
 
 
 def move_on(driver: "GraphDriver", step: steps.MoveOn) -> None:
+    if driver.state.checkout["an unfinished merge"]:
+        raise NotApplicable
     driver.trial.say("the user commits something else in the checkout")
     driver.repository.move_on(f"later.{len(driver.trial.steps)}")
     driver.observe_checkout()
@@ -101,6 +103,9 @@ def tidy(driver: "GraphDriver", step: steps.Tidy) -> None:
     driver.trial.say("the user throws away their uncommitted work" + ", and detaches HEAD" * step.detach)
     for words in ("reset --hard", "clean --force untracked.txt", *["checkout --detach"] * step.detach):
         ask_git(driver.repository.root, *words.split())
+    if step.merging:
+        driver.trial.say("and leaves a merge unfinished")
+        ask_git(driver.repository.root, "merge", "--no-ff", "--no-commit", "refs/stash")
     driver.observe_checkout()
 
 

@@ -102,7 +102,11 @@ class Repository(Project):
             }
         files = workspace.snapshot(self.root, (".git", layout.BUS)).files
         named = {f"the file {path}": file for path, file in files.items()}
-        return {"HEAD": head, "the stash": contents(own / "logs/refs/stash"), **self._answers[key], **named}
+        pending = {
+            "the stash": contents(own / "logs/refs/stash"),
+            "an unfinished merge": [name for name in UNFINISHED_OPERATIONS if (own / name).exists()],
+        }
+        return {"HEAD": head, **pending, **self._answers[key], **named}
 
     def look_up(self, named: object) -> Commit:
         if not isinstance(named, str) or not named.isalnum():
@@ -126,6 +130,7 @@ class Repository(Project):
         return bool(link) and f"{self.root}/.git/worktrees/" in self.locate(os.path.join(directory, link))
 
     def unfinished_operations(self) -> tuple[str, ...]:
-        homes = [self.root / ".git", *self.root.glob(".git/worktrees/*")]
+        """Any in the user's own checkout is a part of `checkout`."""
+        homes = self.root.glob(".git/worktrees/*")
         paths = (f"{home}/{name}" for home in homes for name in UNFINISHED_OPERATIONS)
         return tuple(filter(os.path.exists, paths))

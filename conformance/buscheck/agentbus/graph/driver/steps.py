@@ -130,6 +130,8 @@ class Tidy(NamedTuple):
     """The user throws away their uncommitted work, so that git would let the checkout be switched or merged into."""
 
     detach: bool = False
+    merging: bool = False
+    """Whether they then begin a merge of their own, and leave it unfinished."""
 
 
 class Wipe(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from buscheck.agentbus import workspace
+from buscheck.agentbus import dialects, workspace
 from buscheck.engine.trial import Driver, NotApplicable
 from busspec.agentbus import records
 from busspec.agentbus.queue import bystanders, claiming, layout, lifetime, reading, registry
@@ -38,6 +38,7 @@ class BusDriver(Driver[Bus]):
         self.broken: set[Rule] = set()
         """The rules that the current step has broken."""
         self.offset_ms = 0
+        self.dialect: dialects.Dialect = "usual"
         self._quickest = float("inf")
         self._serial = 0
         self.trial.open(root=str(self.repository))
@@ -162,6 +163,9 @@ class BusDriver(Driver[Bus]):
         for directory in (*layout.SHARED_DIRECTORIES, *lifetime.DEFAULT_DIRECTORIES):
             os.makedirs(f"{self.directory}/{directory}", exist_ok=True)
         self.plant_file(layout.CONFIG, records.pretty(registry.DEFAULT))
+
+    def plant_record(self, relative: str, record: records.Record, at: int | None = None) -> None:
+        self.plant_file(relative, dialects.spelt(record, self.dialect), at)
 
     def plant_file(self, relative: str, data: bytes, at: int | None = None) -> None:
         """Publish a file. `at` is its modification time."""

@@ -82,10 +82,12 @@ def wait(driver: BusDriver, step: Wait, *, quietly: bool = False) -> None:
     if not quietly:
         driver.trial.say(f"wait as {step.agent}{lease}")
     may_break = claiming.may_break(driver.state, step)
-    bus, reply, now = driver.request("wait", {**step._asdict(), "timeout_seconds": 0}, may_break=may_break)
+    # The default lease is asked for by naming none.
+    fields = {name: each for name, each in step._asdict().items() if each != claiming.DEFAULT_LEASE_SECONDS}
+    bus, reply, now = driver.request("wait", {**fields, "timeout_seconds": 0}, may_break=may_break)
     if claiming.may_be_unfinished(bus, step, reply, driver.state):
         longer = {"timeout_seconds": 1 + driver.reaction_seconds, "poll_seconds": 0.05}
-        _, reply, later = driver.request("wait", {**step._asdict(), **longer}, may_break=may_break)
+        _, reply, later = driver.request("wait", {**fields, **longer}, may_break=may_break)
         driver.before, now = bus, Span(now.first, later.last)
     if reply.get("message") in bus.messages and not quietly:
         driver.trial.say(f"-> message {reply['message']}")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from buscheck.agentbus import leftovers, texts
+from buscheck.agentbus import dialects, leftovers, texts
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import NotApplicable
 from buscheck.engine.typed_steps import performed_by
@@ -38,6 +38,7 @@ FORMS: dict[str, Callable[[str], str]] = {
     "a message for another agent": lambda text: text.replace("\nto: ", "\nto: not-"),
     "a message from an unknown agent": lambda text: text.replace("\nfrom: codex", "\nfrom: nobody"),
     "a message with an unreadable date": lambda text: text.replace("created_at: ", "created_at: soon\nwas: "),
+    "a file that is not text": lambda text: "\udcff\udcfe\0" + text.rpartition("---\n")[2],
 }
 GOOD_FORMS, BAD_FORMS = list(FORMS)[:10], list(FORMS)[10:]
 LINKS: dict[str, Callable[[str, str], None]] = {"a symbolic link": os.symlink, "a hard link": os.link}
@@ -67,7 +68,8 @@ def plant_message(driver: BusDriver, step: Save, stage: str = layout.NEW, body: 
     message_id = sending.key_hash(draft) if draft.dedupe_key else f"{serial:012x}{'a' * 20}"
     name = step.name or sending.name(instants.stamp(then), draft.type, message_id)
     path, text = f"{layout.folder(step.to, stage)}/{name}", message.render(draft, message_id, then).decode()
-    data = (FORMS.get(step.form, str)(text) if step.text is None else step.text).encode()
+    text = FORMS.get(step.form, str)(dialects.with_dates(text, driver.dialect))
+    data = text.encode(errors="surrogateescape") if step.text is None else step.text.encode()
     if path in driver.state.files or any(past.first.data == data for past in driver.state.pasts.values()):
         raise NotApplicable
     driver.planted[data] = draft
@@ -79,9 +81,7 @@ def plant_message(driver: BusDriver, step: Save, stage: str = layout.NEW, body: 
     else:
         driver.plant_file(path, data, None if step.copied else then - driver.offset_ms)
     if draft.dedupe_key:
-        driver.plant_file(
-            sending.record_path(message_id), records.pretty(sending.record(message_id, name, then))
-        )
+        driver.plant_record(sending.record_path(message_id), sending.record(message_id, name, then))
     return path
 
 
@@ -136,7 +136,7 @@ def plant_state(driver: BusDriver, step: SaveState) -> None:
     then = instants.stamped(stamp) or 0
     record = states.record(step.agent, step.state, "from a peer", "", then, 1, "another-machine")
     path = f"{layout.state_folder(step.agent)}/{states.name(stamp, '0000abcd')}"
-    driver.plant_file(path, records.pretty(record) if step.text is None else step.text.encode())
+    driver.plant_record(path, record) if step.text is None else driver.plant_file(path, step.text.encode())
 
 
 def save_state(driver: BusDriver, step: SaveState) -> None:
@@ -171,7 +171,7 @@ def flood(driver: BusDriver, step: Flood) -> None:
                 agent, states.STATES[age % 2], f"state {age}", "", then, 1, "another-machine"
             )
             name = states.name(instants.stamp(then), "0000abcd")
-            driver.plant_file(f"{layout.state_folder(agent)}/{name}", records.pretty(record), then)
+            driver.plant_record(f"{layout.state_folder(agent)}/{name}", record, then)
         else:
             bus = bus._replace(registry=plant_agent(driver, bus.registry, f"peer-{len(bus.agents)}"))
     driver.observe()
@@ -179,7 +179,7 @@ def flood(driver: BusDriver, step: Flood) -> None:
 
 def plant_lease(driver: BusDriver, path: str, since: int, length_ms: int) -> None:
     lease = claiming.lease(since, length_ms, leftovers.NO_SUCH_PID, "peer", f"token-{driver.serial()}")
-    driver.plant_file(path + claiming.LEASE_SUFFIX, records.pretty(lease), since - driver.offset_ms)
+    driver.plant_record(path + claiming.LEASE_SUFFIX, lease, since - driver.offset_ms)
 
 
 def plant_agent(driver: BusDriver, config: records.Record, agent: str) -> records.Record:
@@ -187,8 +187,19 @@ def plant_agent(driver: BusDriver, config: records.Record, agent: str) -> record
         config = registry.with_agent(config, registry.entry(agent, "generic-cli", "run"))
     for directory in layout.agent_directories(agent):
         driver.path(directory).mkdir(parents=True, exist_ok=True)
-    driver.plant_file(layout.CONFIG, records.pretty(config))
+    driver.plant_record(layout.CONFIG, config)
     return config
+
+
+class Respell(NamedTuple):
+    """From now on peers write their records and dates in this dialect."""
+
+    dialect: dialects.Dialect
+
+
+def respell(driver: BusDriver, step: Respell) -> None:
+    driver.trial.say(f"from now on a peer writes each record {dialects.WORDS[step.dialect]}")
+    driver.dialect = step.dialect
 
 
 class SaveStranger(NamedTuple):
@@ -221,7 +232,8 @@ def edit_lease(driver: BusDriver, step: EditLease) -> None:
         lease = claiming.lease(
             driver.now() - 60_000, 60_000 + round(step.ends_in_seconds * 1000), 1, "peer", "token"
         )
-        text, change = records.pretty(lease).decode(), f"make it end in {step.ends_in_seconds:g} s"
+        text = dialects.spelt(lease, driver.dialect).decode()
+        change = f"make it end in {step.ends_in_seconds:g} s"
     driver.trial.say(f"take the lease of message {held[-1].message} and {change}")
     _replace(driver, held[-1].path + claiming.LEASE_SUFFIX, text)
 
@@ -290,9 +302,7 @@ def age_leases(driver: BusDriver, ms: int) -> bool:
     for path, lease in leases.items():
         times = {name: instants.read(lease.get(name)) for name in ("claimed_at", "expires_at")}
         aged = {name: instants.iso(instant - ms) for name, instant in times.items() if instant}
-        driver.plant_file(
-            path, records.pretty(lease | aged), os.lstat(driver.path(path)).st_mtime_ns // 10**6 - ms
-        )
+        driver.plant_record(path, lease | aged, os.lstat(driver.path(path)).st_mtime_ns // 10**6 - ms)
     driver.observe()
     return bool(leases)
 
@@ -300,3 +310,4 @@ def age_leases(driver: BusDriver, ms: int) -> bool:
 STEPS = performed_by(
     save, save_ahead, set_clock, flood, save_state, save_stranger, edit_lease, damage_dedupe, pass_time
 )
+STEPS |= performed_by(respell)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from buscheck.agentbus import leftovers, workspace
+from buscheck.agentbus import dialects, leftovers, workspace
 from buscheck.agentbus.queue.driver import mail, peer
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import Derailed, NotApplicable
@@ -203,7 +203,9 @@ def _plant_lock(driver: BusDriver, lock: locks.Lock, step: Contend) -> None:
             pid = ended.pid
     host = "another-machine" if step.owner in ("remote", "skewed") else socket.gethostname()
     skew = (step.owner == "skewed") * (3_600_000 if lock.age_ms > locks.STALE_MS else -3_600_000)
-    owner = leftovers.owner_file(pid, host, since + skew)
+    owner = dialects.spelt(
+        records.parse(leftovers.owner_file(pid, host, since + skew)), driver.dialect, on_one_line=True
+    )
     if step.owner != "blank":
         driver.plant_file(locks.owner_path(lock.name), b"" if step.owner == "torn" else owner, since)
     os.utime(directory, ns=(since * 10**6, since * 10**6))
@@ -328,7 +330,8 @@ def edit_config(driver: BusDriver, step: EditConfig) -> None:
     if step.text is None:
         first, *others = driver.state.registry["agents"]
         edited = {**driver.state.registry, **step.change, "agents": [{**first, **step.first_agent}, *others]}
-        data, words = records.pretty(edited), f"edit config.json to have {shown(step.change)}"
+        data = dialects.spelt(edited, driver.dialect)
+        words = f"edit config.json to have {shown(step.change)}"
     else:
         data, words = step.text.encode(), f"replace config.json with {shown(step.text, 300)}"
     plain = None if registry.read(data) else _plain_request(driver, step.then)

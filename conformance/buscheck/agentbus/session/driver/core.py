@@ -32,6 +32,7 @@ PROGRAMS: dict[str, Kind] = {
     "env": "indirect",
     "missing": "missing",
     "unrunnable": "unrunnable",
+    "directory": "unrunnable",
     "no-interpreter": "no-interpreter",
     "no-program": "no-program",
 }
@@ -84,6 +85,8 @@ class ProjectDriver(Driver[Sessions]):
     def _install(self) -> dict[str, Command]:
         paths = {name: self.agents.install(name, SHEBANGS.get(name)) for name in PROGRAMS}
         paths["missing"].unlink()
+        paths["directory"].unlink()
+        paths["directory"].mkdir()
         (elsewhere := self.trial.root / "other bin").mkdir()
         paths["namesake"] = paths["namesake"].rename(elsewhere / "one")
         paths["unrunnable"].chmod(0o644)

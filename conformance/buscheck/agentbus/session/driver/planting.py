@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from buscheck.agentbus import dialects
 from buscheck.agentbus.session.driver import lifecycle, steps
 from buscheck.agentbus.session.driver.core import ProjectDriver
 from buscheck.engine.trial import NotApplicable, Trial
@@ -51,9 +52,9 @@ def plant_given(driver: ProjectDriver, step: steps.PlantRecord) -> None:
         }
     path, given = driver.record_file(own["id"]), step.value if step.text is None else step.text
     driver.trial.say(f"Put in the record {shown(given, 160)}, and call `{step.verb}` on it.")
-    path.write_bytes(records.pretty(value) if step.text is None else step.text.encode())
+    path.write_bytes(dialects.spelt(value, step.dialect) if step.text is None else step.text.encode())
     if step.valid and isinstance(value, dict):
-        driver.judge(record.ask_ended(value, driver.call(step.verb, own["id"])))
+        driver.judge(record.ask_ended(records.parse(path.read_bytes()), driver.call(step.verb, own["id"])))
         return
     # The reply may repeat anything of the record, so it is not held to the harness protocol.
     driver.judge(record.ask_malformed(driver.trial.call(f"session.{step.verb}", {"session": own["id"]})))

@@ -3,11 +3,21 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from buscheck.agentbus.dialects import Dialect
 from busspec.agentbus.session.closing import Answer
 from busspec.agentbus.session.credentials import Exposure
 
 Program = Literal[
-    "one", "two", "namesake", "linked", "env", "missing", "not-on-path", "unrunnable", "no-interpreter"
+    "one",
+    "two",
+    "namesake",
+    "linked",
+    "env",
+    "missing",
+    "not-on-path",
+    "unrunnable",
+    "directory",
+    "no-interpreter",
 ]
 Form = Literal["password", "token", "bearer", "json", "flag", "url", "colour"]
 
@@ -132,6 +142,8 @@ class Secret(NamedTuple):
     """So many characters come before it on its line, with another credential among them."""
     length: int = 0
     """Its value is so much longer than usual."""
+    dripped: bool = False
+    """Whether a split's second part comes a byte at a time."""
 
 
 class Pause(NamedTuple):
@@ -175,6 +187,7 @@ class PlantRecord(NamedTuple):
     valid: bool = False
     then_open: bool = False
     verb: Literal["status", "inspect", "close"] = "status"
+    dialect: Dialect = "usual"
 
 
 class PlantMany(NamedTuple):

@@ -148,9 +148,9 @@ def secret(driver: ProjectDriver, step: steps.Secret) -> None:
         f"token={third} ".ljust(min(step.padding, MAX_LINE) - 1, "é") + " ",
     )
 
-    def shown_after(text: str) -> list[str]:
+    def shown_after(text: str, how: str = "print") -> list[str]:
         read_on(driver, session)
-        driver.order(session, {"do": "print", "text": f"{text}{closer}\n"})
+        driver.order(session, {"do": how, "text": f"{text}{closer}\n"})
         return [print_and_inspect(driver, session), read_on(driver, session)]
 
     line = before * bool(step.padding) + label + long + value
@@ -167,11 +167,13 @@ def secret(driver: ProjectDriver, step: steps.Secret) -> None:
         cut = len(label) + step.split_at
         first, rest = (label + other)[:cut], (label + other)[cut:]
         driver.trial.say(f"Then it prints {shown(first)}, that is read, and it prints {shown(rest)}.")
+        driver.trial.say("It does that a byte at a time." * step.dripped)
         driver.order(session, {"do": "print", "text": first})
         # A target may rightly hold an unfinished line back, so this wait is short and blames nobody.
         earlier = inspect(driver, session)
         driver.agents.wait(lambda: inspect(driver, session) != earlier or earlier.endswith(first), 0.15)
-        driver.judge(credentials.hidden(Credential(step.form, other, "split"), shown_after(rest)))
+        texts = shown_after(rest, "drip" if step.dripped else "print")
+        driver.judge(credentials.hidden(Credential(step.form, other, "split"), texts))
 
 
 STEPS = performed_by(write, edit_lines, resize, interrupt, print_lines, read, secret)

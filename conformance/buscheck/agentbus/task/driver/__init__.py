@@ -84,6 +84,8 @@ class TaskDriver(Driver[State]):
             raise NotApplicable
 
     def unique(self, words: str, style: texts.Style = "plain") -> str:
-        """Words that are in no other text of this trial."""
+        """Words that are in no other text of this trial, unless they are to be `repeated`."""
+        if style == "repeated":
+            return f"{words} as ever."
         self._serial += 1
         return texts.styled(style, f"{words} number {self._serial}.")

@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from buscheck import schemas
+from buscheck.agentbus import dialects
 from buscheck.agentbus.project import AGENTS, EMPTY_TREE, WORKFLOW, now
 from buscheck.agentbus.task.driver import dispatching, requesting, steps
 from buscheck.engine.trial import NotApplicable
@@ -38,10 +39,17 @@ def plant_task(driver: "TaskDriver", step: steps.Plant) -> None:
     task |= {"spec": driver.unique("Write file"), PEER_KEY: "kept by a peer"}
     if step.own_reviewer:
         task["reviewer"] = "other"
+    if step.own_implementer:
+        driver.trial.say("with other as implementer")
+        task["implementer"] = "other"
     if step.planner:
         driver.trial.say(f"with {step.planner} as planner")
         task["planner"] = step.planner
-    _plant_record(driver, task if step.status in record.UNSTARTED else task | _plant_work(driver, task))
+    task |= {} if step.status in record.UNSTARTED else _plant_work(driver, task)
+    if step.dialect != "usual":
+        driver.trial.say(dialects.WORDS[step.dialect])
+        task = {key: value for key, value in task.items() if value is not None or key == "lastError"}
+    _plant_record(driver, task, step.dialect)
 
 
 def _plant_work(driver: "TaskDriver", task: Record) -> Record:
@@ -55,7 +63,10 @@ def _plant_work(driver: "TaskDriver", task: Record) -> Record:
     driver.project.send(Draft(task["planner"], task["implementer"], "IMPLEMENT", "Implement", body, key))
     driver.remember(task_id, round=round, reports_before=len(driver.state.reports))
     at = instants.iso(now())
-    facts: Record = {"updatedAt": at, "dispatch": {"round": round, "implementer": "impl", "dispatchedAt": at}}
+    facts: Record = {
+        "updatedAt": at,
+        "dispatch": {"round": round, "implementer": task["implementer"], "dispatchedAt": at},
+    }
     if status == "ERROR":
         facts["lastError"] = {"code": "AGENT_TIMEOUT", "message": "it took too long", "recoverable": True}
     if status in ("REVIEWING", "CHANGES_REQUESTED", "APPROVED"):
@@ -74,10 +85,10 @@ def _plant_work(driver: "TaskDriver", task: Record) -> Record:
     return facts
 
 
-def _plant_record(driver: "TaskDriver", task: Record) -> None:
-    driver.project.put(record.path(task["id"]), records.pretty(task))
+def _plant_record(driver: "TaskDriver", task: Record, dialect: dialects.Dialect = "usual") -> None:
+    driver.project.put(record.path(task["id"]), data := dialects.spelt(task, dialect))
     driver.remember(task["id"], peer_keys=(PEER_KEY,))
-    driver.refresh(tasks={**driver.state.tasks, task["id"]: task})
+    driver.refresh(tasks={**driver.state.tasks, task["id"]: records.parse(data)})
 
 
 def plant_file(driver: "TaskDriver", step: steps.Store) -> None:
@@ -198,7 +209,17 @@ def plant_roles(driver: "TaskDriver", step: steps.Recast) -> None:
     driver.refresh(workflow=roles)
 
 
+def plant_template(driver: "TaskDriver", step: steps.PassByArgument) -> None:
+    if driver.state.dispatches:
+        raise NotApplicable
+    driver.trial.say("the user gives each agent the argument {prompt}")
+    config = records.parse((driver.project.bus / layout.CONFIG).read_bytes())
+    agents = [each | {"args": ["chat", "{prompt}"]} for each in config["agents"]]
+    driver.project.put(layout.CONFIG, records.pretty(config | {"agents": agents}))
+    driver.refresh(takes_arguments=True)
+
+
 STEPS = performed_by(
     plant_task, plant_file, plant_completion, plant_approvals, plant_claim, plant_commit, plant_earlier_commit
 )
-STEPS |= performed_by(plant_flood, plant_roles)
+STEPS |= performed_by(plant_flood, plant_roles, plant_template)

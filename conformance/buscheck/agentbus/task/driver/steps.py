@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from buscheck.agentbus.dialects import Dialect
 from buscheck.agentbus.texts import Style
 from busspec.agentbus.task.completion import Status
 from busspec.agentbus.task.recovery import Inspect
@@ -31,6 +32,9 @@ class Plant(NamedTuple):
     round: int = 1
     own_reviewer: bool = False
     planner: str | None = None
+    own_implementer: bool = False
+    dialect: Dialect = "usual"
+    """In any but the usual one, it also leaves out the keys that it may."""
 
 
 class Store(NamedTuple):
@@ -61,6 +65,10 @@ class Recast(NamedTuple):
 
     role: Literal["planner", "implementer", "reviewer"]
     agent: Literal["codex", "impl", "other"] = "other"
+
+
+class PassByArgument(NamedTuple):
+    """Before any dispatch, the user has the agents take their prompts as an argument."""
 
 
 class AgentExits(NamedTuple):

@@ -24,7 +24,7 @@ from busspec.aotx.drain.state import Journal, Run
 from busspec.aotx.records import BODY_BYTES, RECORD_BYTES, Record, RecordType
 from busspec.harness import Reply
 
-MAX_FLOOD = 2 * references.WINDOW
+MAX_FLOOD, MAX_BLOCKS = 2 * references.WINDOW, 1500
 
 
 class DrainDriver(Driver[Journal]):
@@ -112,9 +112,9 @@ class DrainDriver(Driver[Journal]):
 
     def flood(self, step: ask.Flood) -> None:
         self._running()
-        self._tell(f"agent-9 writes {step.count_:,} notes")
-        for number in range(min(step.count_, MAX_FLOOD)):
-            if self._device.is_full:
+        self._tell(f"agent-9 writes {step.count_:,} notes" + ", a block for each" * step.apart)
+        for number in range(min(step.count_, MAX_BLOCKS if step.apart else MAX_FLOOD)):
+            if self._device.is_full or step.apart:
                 self._send()
             self._device.add_message(ask.Message(text=f"note {number}", writer=1033))
 

@@ -56,6 +56,8 @@ class Flood(NamedTuple):
     """An agent writes so many notes."""
 
     count_: int
+    apart: bool = False
+    """Whether each has a block to itself."""
 
 
 class Fill(NamedTuple):

@@ -16,6 +16,7 @@ from busspec.aotx.records import Flag, RecordType
 
 FINDING, RANK, QUESTION, ANSWER, HANDOFF, COST, NOTE = map(int, Kind)
 CONSOLE_RECORD, NOTE_RECORD = RecordType.CONSOLE.value, RecordType.NOTE.value
+DAY_US = 86_400 * 10**6
 
 
 def earlier_line(agent: str, seq: int) -> str:
@@ -164,6 +165,9 @@ DAMAGE: list[list[Record]] = [
     ],
     [ask.PlantText(earlier_line("agent-1", 1) + _TORN[:70]), Message(), Start(), Message(), Stop()],
     [ask.PlantText(_TORN[:-1]), Message(writer=1025, writer_seq=2), Stop()],
+    # Nothing is written at first, and then only to another day's file.
+    [ask.PlantText(_TORN[:70]), ask.TOKEN, Tick(), Start(), Message(NOTE, ""), Tick(), Message(), Stop()],
+    [ask.PlantText(_TORN[:70]), Start(), ask.Clock(DAY_US), Message(), ask.Clock(-DAY_US), Message(), Stop()],
 ]
 
 CLOCK = [
@@ -198,6 +202,7 @@ TRANSPORT: list[list[Record]] = [
     [Start(small_ring=True), ask.Flood(14), Start(same_boot=True), Message(), Stop()],
     [Message(), ask.Gap(), Message(), Stop()],
     [Start(late=True), Message(), Tick(), Message(), Stop()],
+    [Start(late=True), ask.Flood(1100, apart=True), Stop()],
     [Message(), Tick(), *ONE_OF_EACH, ask.Terminate(), Start(same_boot=True), Message(), ask.Terminate()],
     [ask.Layout(), ask.Layout(0), ask.Layout(257)],
     *([Message(), ask.Invalid(field)] for field in CORRUPTIONS),
