@@ -135,7 +135,8 @@ CLEAN_CHECKOUT = [
         Work("integration", report="tree"),
         Work("aggregate"),
     ),
-    *(RECOVER, Resume("integration"), RUN, Work("integration"), RECOVER, INTEGRATE, REQUEST_CHANGES, Wipe()),
+    *(RECOVER, Resume("integration"), RUN, Work("integration"), RECOVER, INTEGRATE, REQUEST_CHANGES),
+    *(Resume("aggregate"), RUN, Work("aggregate"), RECOVER, Wipe()),
 ]
 SECOND_THOUGHTS = [
     *(

@@ -318,7 +318,7 @@ CHECKS.play(
     "long-names",
     "quarantine.goes-on quarantine.explained quarantine.unparsable",
     *(
-        [Save(form=BAD_FORMS[0], name=f"20200101000000000-{end}.md"), SEND, WAIT]
+        [Save(form=BAD_FORMS[1], name=f"20200101000000000-{end}.md"), SEND, WAIT]
         for end in ("n" * 224, "é" * 117)
     ),
 )

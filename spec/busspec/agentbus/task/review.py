@@ -106,6 +106,8 @@ def review(state: State, ask: Review, reply: Reply) -> Clauses:
         # A Task that has ended with evidence may have been stopped under review, and so did have its completion.
         elif not workflow.is_final(status) and not (status in workflow.ENDED and task["evidence"]):
             yield _undecided(NEEDS_COMPLETION, task)
+            if status != ask.decision:  # the request for changes that it has just had may be repeated
+                yield Holds(NEEDS_COMPLETION, not reply.ok, "a refusal")
 
     yield Reads(("tasks", ask.task), met)
 

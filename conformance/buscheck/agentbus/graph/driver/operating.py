@@ -112,10 +112,10 @@ def tidy(driver: "GraphDriver", step: steps.Tidy) -> None:
 def wipe(driver: "GraphDriver", step: steps.Wipe) -> None:
     """Whatever the target makes of that, it has to leave the user's checkout alone. The trial ends here."""
     state, name = driver.observe_agents(), _named(driver, step.which, SUCCEEDED)
-    place = (
-        state.agents[name].directory if name else state.past.aggregate and state.past.aggregate.worktree
-    ) or ""
-    if state.paths.get(place) != "worktree" or state.graph.those(*LIVE):
+    theirs = {each.directory for each in state.agents.values()}
+    others = (path for path in driver.repository.worktrees() if path not in theirs)
+    place = (state.agents[name].directory if name else next(others, "")) or ""
+    if not place or not driver.repository.is_worktree(place) or state.graph.those(*LIVE):
         raise NotApplicable
     driver.trial.say(
         f"someone {'deletes' if step.wholly else 'empties'} the worktree of {name or 'the aggregate'};"

@@ -129,6 +129,10 @@ class Repository(Project):
         link = os.fsdecode(contents(Path(directory, ".git")) or b"").removeprefix("gitdir:").strip()
         return bool(link) and f"{self.root}/.git/worktrees/" in self.locate(os.path.join(directory, link))
 
+    def worktrees(self) -> list[str]:
+        links = (contents(each) or b"" for each in sorted(self.root.glob(".git/worktrees/*/gitdir")))
+        return [os.path.dirname(os.fsdecode(link).strip()) for link in links]
+
     def unfinished_operations(self) -> tuple[str, ...]:
         """Any in the user's own checkout is a part of `checkout`."""
         homes = self.root.glob(".git/worktrees/*")
