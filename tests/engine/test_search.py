@@ -6,9 +6,11 @@ from collections import Counter
 
 import pytest
 
+from buscheck.engine import catalog
 from buscheck.engine.explorer import Explorer, Stop
 from buscheck.engine.plan import Plan
 from buscheck.engine.search import search
+from buscheck.engine.situations import Situations
 from buscheck.engine.trial import Trial
 from buscheck.errors import NoVerdict
 from tests.engine import toy
@@ -86,3 +88,25 @@ def test_fail_fast_stops_at_the_step_that_failed(monkeypatch):
     with pytest.raises(Stop):
         search(explorer, toy.ToyMachine, 100)
     assert explorer.outcome.counts[toy.TAKES.id] == 2
+
+
+def test_a_situation_is_a_verb_a_phase_and_the_way_there():
+    situations, met = Situations(), []
+    for phase in ["new", "new", *["claimed", "new"] * 3]:
+        situations.follow({1: phase, 2: "new"})
+        met.append(situations.of("wait", 1))
+    assert met[::2] == [
+        "wait: new after nothing, visit 1",
+        *(f"wait: claimed after new, visit {n}" for n in (1, 2, 3)),
+    ]
+    assert met[-1] == met[-3] == "wait: new after claimed, visit 3"
+    assert (situations.of("wait", 2), situations.of("wait", 3)) == (met[0], "wait: nothing")
+
+
+def test_model_is_the_scenarios_and_the_searches():
+    scenario, search, model = (
+        {check.name for check in Plan(kinds=[kind]).checks()} for kind in ("scenario", "search", "model")
+    )
+    assert (scenario | search, scenario & search) == (model, set())
+    assert {name.split(".")[0] for name in search} == set(catalog.profiles())
+    assert all(".search-" in name for name in search)
