@@ -1,13 +1,16 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from buscheck.agentbus.fake_agent import FakeAgents
 from buscheck.stepping import gate
-from tests.support import ROOT
+
+pytest.register_assert_rewrite("tests.support", "tests.crash.support")
+ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

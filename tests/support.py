@@ -15,6 +15,23 @@ from buscheck.engine.runner import run_check
 ROOT = Path(__file__).parent.parent
 SEQUENTIAL = ["vectors", "model"]
 
+_LATER = {
+    "device": "pairs",
+    "drain": "counts sizes",
+    "events": "sizes",
+    "graph": "git",
+    "queue": "alphabets counts deadlines dialects like-names long-names overtaken rounds sizes taken-names",
+    "session": "alphabets children counts rounds sizes",
+    "task": "alphabets arguments cast counts detours dialects hosts repeats rounds sizes",
+}
+LATER_CHECKS = {f"{profile}.model.{name}" for profile, names in _LATER.items() for name in names.split()}
+ALSO_BROKEN = {
+    # A last line that lacks only its line feed is an event, and gluing loses it.
+    "tests.events.faults:with_glues_lines": "events.journal.append-only",
+    # A cost with nothing produced is now among the lines that are compared byte by byte.
+    "tests.drain.faults:produced_empty": "drain.line.bytes",
+}
+
 
 def run_suite(target=None, *, shrink=True, **choices):
     """Run checks in this process, at the quick budget with a fixed seed, and return the JSON report.
@@ -56,21 +73,30 @@ def caught(target, rule, *, shrink=True, **choices):
     released = released_blame(target)
     summed = Outcome("all")
     with plan.connect() as connection:
-        for check in sorted(plan.checks(), key=lambda each: each.kind == "search"):
-            whole = released is not None and check.kind in ("vectors", "scenario")
+        for check in sorted(plan.checks(), key=lambda each: (each.kind == "search", not is_released(each))):
+            whole = released is not None and is_released(check)
             if rule in summed.failures and not whole:
                 break
             asked = replace(plan, rules=[]) if whole else replace(plan, strict=True, fail_fast=True)
             outcome = run_check(check, asked, connection)
             assert not outcome.trouble, outcome.trouble
             if whole:
-                assert {name: each for name, each in outcome.failures.items() if name not in released} == {}
+                assert [
+                    each
+                    for name, each in outcome.failures.items()
+                    if name not in (*released, ALSO_BROKEN.get(target.get("python")))
+                ] == [], check.name
             summed.absorb(outcome)
         assert rule in summed.failures, f"{rule} held {summed.counts.get(rule, 0)} times"
         if shrink:
             verdict.shrink_failure(summed, rule, connection)
     assert not summed.trouble, summed.trouble
     return asdict(summed.failures[rule])
+
+
+def is_released(check):
+    """Whether it is a fixed check that the last release had. Later ones show more of what a fault breaks."""
+    return check.kind in ("vectors", "scenario") and check.name not in LATER_CHECKS
 
 
 def released_blame(target):

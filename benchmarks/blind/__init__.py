@@ -56,16 +56,18 @@ class Fault(NamedTuple):
         return [{"harness": shlex.join([*busref, "harness"])}, *on_a_ring]
 
     def hunt(self, scratch: Path, seed: int, only: str = "") -> Outcome:
-        """Run its profile at the quick budget, or `only` one check, until a *must* is broken."""
+        """Run its profile at the quick budget, until a *must* is broken; or `only` one check, until any rule is."""
         outcome = Outcome("none")
         for target in self.targets(scratch):
-            plan = Plan(target, profiles=[self.profile], budget="quick", seed=seed, fail_fast=True)
+            plan = Plan(
+                target, profiles=[self.profile], budget="quick", seed=seed, strict=bool(only), fail_fast=True
+            )
             with plan.connect() as connection:
                 for check in (each for each in plan.checks() if only in ("", each.name)):
                     found = run_check(check, plan, connection)
-                    musts = {rule: each for rule, each in found.failures.items() if plan.fails_the_run(rule)}
-                    if musts:
-                        return replace(found, failures=musts)
+                    broken = {rule: each for rule, each in found.failures.items() if plan.fails_the_run(rule)}
+                    if broken:
+                        return replace(found, failures=broken)
                     outcome.trouble = outcome.trouble or found.trouble
         return outcome
 

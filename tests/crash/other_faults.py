@@ -94,6 +94,7 @@ FAULTS = {
             without_lock("task-"), wrap(manager, "open_session", forgetting_the_order)
         )
     },
+    "task.race.stop": {"an_unlocked_stop": without_lock("task-")},
     "task.race.review": {"unlocked_reviews": without_lock("task-")},
     "session.crash.host": {"a_dead_host_believed": wrap(manager, "_ask", trusting_the_record)},
     "session.crash.orphan": {"hangups_ignored": wrap(manager, "_spawn_host", deaf_to_hangups)},

@@ -21,7 +21,9 @@ def blamed(check, target, rule, **choices):
     with plan.connect() as connection:
         outcome = run_check(catalog.checks()[check], plan, connection)
     assert not outcome.trouble, outcome.trouble
-    assert {name: each for name, each in outcome.failures.items() if name not in released_blame(target)} == {}
+    assert [
+        each for name, each in outcome.failures.items() if name not in (released_blame(target) or [rule])
+    ] == []
     return outcome.failures[rule]
 
 

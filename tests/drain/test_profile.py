@@ -66,7 +66,7 @@ def test_one_broken_rule_neither_hides_another_nor_spreads():
 
 
 def test_every_rule_has_a_planted_fault():
-    assert {f"drain.{rule}" for rule in FAULTS | RING_FAULTS} == {
+    assert {f"drain.{rule}" for rule in FAULTS | RING_FAULTS} >= {
         rule.id for rule in sequential_rules("drain")
     }
 

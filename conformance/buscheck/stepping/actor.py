@@ -171,12 +171,12 @@ class Actor:
         self.looked.append(look.call)
         look.answer(0)
 
-    def proceed(self, error: int = 0) -> None:
-        """Let the step that `settle` gave run, or fail it with an errno."""
+    def proceed(self, error: int = 0, result: int = 0) -> None:
+        """Let the step that `settle` gave run, or give it an errno or a result."""
         assert self._held
         held, self._held = self._held, None
         self._last_thread, self.looked = held.call.thread, []
-        held.answer(error)
+        held.answer(error, result)
 
     def kill(self) -> None:
         """End its processes where they stand, as SIGKILL does."""
@@ -246,9 +246,12 @@ class _Polling:
         self.is_seen |= len(times) > POLLS
 
 
+def process_of(thread: int) -> int:
+    return int(Path(f"/proc/{thread}/status").read_text().partition("\nTgid:")[2].split()[0])
+
+
 def _kill_and_await_reaping(thread: int, leader: int) -> None:
-    status = Path(f"/proc/{thread}/status").read_text()
-    process = psutil.Process(int(status.partition("\nTgid:")[2].split()[0]))
+    process = psutil.Process(process_of(thread))
     if process.pid == leader:
         return
     process.kill()  # any step that its parent takes in answer is held at the gate

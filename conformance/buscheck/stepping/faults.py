@@ -12,13 +12,13 @@ from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Step
 from buscheck.engine.profile import Check
 from buscheck.engine.trial import Driver, NotApplicable, Trial
-from buscheck.stepping import gate, power
-from buscheck.stepping.actor import CALLS, Actor, Request, Scope
+from buscheck.stepping import gate, power, seccomp
+from buscheck.stepping.actor import CALLS, Actor, Request, Scope, process_of
 from buscheck.stepping.calls import Call, writing
 from busspec.harness import Reply
 from busspec.rules import Rule
 
-How = Literal["count", "kill", "tear", "full-disk", "io-error"]
+How = Literal["count", "kill", "tear", "full-disk", "io-error", "short-write"]
 """The op of a step that is struck. `count` only counts the request's steps."""
 
 COUNT: How = "count"
@@ -26,6 +26,7 @@ KILL: How = "kill"
 TEAR: How = "tear"
 FULL: How = "full-disk"
 FAIL: How = "io-error"
+SHORT: How = "short-write"
 KILLS, ERRORS = (KILL, TEAR), (FULL, FAIL)
 ERROR_NAMES = ("ENOSPC", "EIO")
 NEED_SPACE = ("create", "write", "mkdir", "link", "symlink")
@@ -35,6 +36,7 @@ WORDS = {
     TEAR: "killed half way through",
     FULL: "the disk is full from",
     FAIL: "an I/O error fails",
+    SHORT: "the disk is full half way through",
 }
 UNSEEN = (
     "the target's files are changed by a process that the suite did not start; run the suite in its container"
@@ -97,12 +99,12 @@ class Stepped(Driver[Any]):
                     self._write_half(call)
                 actor.kill()
                 return Run(actor, None)
-            full = how == FULL and 0 <= at <= len(taken) and call.kind in NEED_SPACE
+            full = how in (FULL, SHORT) and 0 <= at <= len(taken) - (how == SHORT) and call.kind in NEED_SPACE
             error = errno.ENOSPC if full else errno.EIO if struck and how == FAIL else 0
             if error or self.scope.is_shared(call):
                 tell(trial, f"step {len(taken) + 1}", f"{call} {errno.errorcode.get(error, '')}".strip())
             taken.append(call)
-            actor.proceed(error)
+            actor.proceed(error, _write_short(call) if struck and how == SHORT else 0)
         assert call is not None
         look(None)
         if how in KILLS:
@@ -131,6 +133,19 @@ class Stepped(Driver[Any]):
             file.write(write.data[: len(write.data) // 2])
 
 
+def _write_short(call: Call) -> int:
+    """Do half of a write through the target's own open file, and give the count. 0 leaves the write to the kernel."""
+    write = writing(call) if call.kind == "write" else None
+    if not write or (descriptor := seccomp.borrow(process_of(call.thread), call.arguments[0])) is None:
+        return 0
+    with open(descriptor, "wb", buffering=0):
+        half, is_positioned = (
+            write.data[: len(write.data) // 2],
+            call.name.startswith("p") and call.arguments[3] < 2**63,
+        )
+        return os.pwrite(descriptor, half, call.arguments[3]) if is_positioned else os.write(descriptor, half)
+
+
 def check(
     name: str, driver: type[Stepped], rules: Sequence[Rule], explore: Callable[[Explorer], object]
 ) -> Check:
@@ -156,6 +171,7 @@ def points(
         matters = {
             KILL: call.kind != "sync",  # a kill after a sync leaves the same files as one before it
             TEAR: call.kind == "write",
+            SHORT: call.kind == "write",
             FULL: call.kind in NEED_SPACE,
             FAIL: call.kind != "run",
         }[how]
@@ -178,7 +194,7 @@ def at_every_step(
     thorough = explorer.budget(False, True, True)
     for how in hows:
         # A kill costs a new process, so the quick budget spends none on a step that nobody else can see.
-        def chosen(call: Call, free: bool = thorough or how in ERRORS) -> bool:
+        def chosen(call: Call, free: bool = thorough or how not in KILLS) -> bool:
             return where(call) and (free or counted.scope.is_shared(call))
 
         for at in points(counted.calls, how, chosen, thorough=thorough):

@@ -24,8 +24,8 @@ NOT_OURS = "the suite can only stop a target that it starts; use --harness"
 
 class Held(NamedTuple):
     call: calls.Call
-    answer: Callable[[int], None]
-    """Takes an errno, or 0 to let the call run."""
+    answer: Callable[..., None]
+    """Takes an errno, or 0 to let the call run, or 0 and a result to return in its place."""
 
 
 class Gate:

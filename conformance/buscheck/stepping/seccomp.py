@@ -23,6 +23,7 @@ ALLOW, NOTIFY, ERRNO = 0x7FFF0000, 0x7FC00000, 0x00050000
 BAD_ARCHITECTURE = 2
 MASKED_EQUAL = 7
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
+PIDFD_OPEN, PIDFD_GETFD = 434, 438
 NOTIFICATION, RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 
 
@@ -73,12 +74,23 @@ class Notification(NamedTuple):
     name: str
     arguments: list[int]
 
-    def answer(self, error: int = 0) -> None:
-        """Let the call go on, or fail it without running it."""
+    def answer(self, error: int = 0, result: int = 0) -> None:
+        """Let the call go on, or give it an errno or a result without running it."""
         try:
-            fcntl.ioctl(self.listener, SEND, RESPONSE.pack(self.id, 0, -error, 0 if error else CONTINUE))
+            flags = 0 if error or result else CONTINUE
+            fcntl.ioctl(self.listener, SEND, RESPONSE.pack(self.id, result, -error, flags))
         except (FileNotFoundError, ValueError):
             return  # the thread has been killed, and its listener may be closed
+
+
+def borrow(process: int, descriptor: int) -> int | None:
+    """Another process's open file, with its position shared. None if the kernel will not lend it."""
+    syscall = ctypes.CDLL(None).syscall
+    if (handle := syscall(PIDFD_OPEN, process, 0)) < 0:
+        return None
+    borrowed: int = syscall(PIDFD_GETFD, handle, descriptor, 0)
+    os.close(handle)
+    return borrowed if borrowed >= 0 else None
 
 
 def receive(listener: FileIO) -> Notification | None:

@@ -341,7 +341,7 @@ CHECKS.play(
 )
 CHECKS.play(
     "alphabets",
-    "message.* agent.added state.appended",
+    "message.body message.header message.yaml message.name agent.added state.appended",
     [
         *(Send(body=body) for body in (texts.ODD, "\ufeff\n\n a", "---\nid: x\n---\n")),
         *(Send(subject=subject) for subject in (texts.LINE, "'a' \\", '"a"', "null", "e\u0301 \uff21")),

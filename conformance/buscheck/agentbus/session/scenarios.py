@@ -111,6 +111,7 @@ CHECKS.play(
     "close.ends close.graceful close.patient close.endpoint state.closed",
     [OPEN, OPEN_BOB, do.Close(), do.Status(pick=1), do.Close(pick=1, answer=130)],
     [OPEN, do.Close(graceful=False), OPEN, do.Close(answer="resist"), OPEN, do.Close(answer="ignore")],
+    [OPEN, do.Close(answer="ignore")] * 2,  # a stall of the machine can hide haste
 )
 CHECKS.play(
     "strangers",

@@ -1,4 +1,4 @@
-"""Dispatch and review under the step controller."""
+"""Dispatch, review and stop under the step controller."""
 
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -13,7 +13,7 @@ from buscheck.engine.typed_steps import performed_by, script
 from buscheck.stepping import faults, race
 from buscheck.stepping.actor import Request
 from buscheck.stepping.calls import Call
-from busspec.agentbus.task import dispatch, record, review, workflow
+from busspec.agentbus.task import dispatch, record, review, stopping, workflow
 from busspec.harness import Reply
 
 TASK = "task-crash"
@@ -34,7 +34,7 @@ class Interrupt(NamedTuple):
 
 
 class Race(NamedTuple):
-    verb: Literal["dispatch", "review"]
+    verb: Literal["dispatch", "review", "stop"]
     turns: list[dict[str, Any]]
 
 
@@ -71,6 +71,8 @@ class SteppedTaskDriver(TaskDriver, race.Racing):
 
     def run_race(self, step: Race) -> None:
         self.task(TASK)
+        if step.verb == "stop":
+            self._stop_beside_a_status(step)
         requests = map(_review, REVIEWS.values()) if step.verb == "review" else [self._dispatch()] * 2
         replies = self.run_pair(step.turns, *requests, after_step=self._is_whole)
         if step.verb == "review":
@@ -83,6 +85,12 @@ class SteppedTaskDriver(TaskDriver, race.Racing):
             self.judge(
                 dispatch.raced(self.state, DISPATCH, replies, self._times_heard(PATIENCE_SECONDS * is_due))
             )
+        raise Derailed
+
+    def _stop_beside_a_status(self, step: Race) -> None:
+        requests = (Request(f"{verb} {TASK}", f"task.{verb}", {"task": TASK}) for verb in ("status", "stop"))
+        _, reply = self.run_pair(step.turns, *requests, after_step=self._is_whole)
+        self.judge(stopping.raced(stopping.Stop(TASK), reply))
         raise Derailed
 
     def _is_whole(self) -> bool:
@@ -110,10 +118,11 @@ class SteppedTaskDriver(TaskDriver, race.Racing):
         agents.wait(lambda: self.project.heard(spec), seconds)
         return sum(self.project.heard(spec).values())
 
-    steps = performed_by(plant, interrupt, run_race)
+    steps = performed_by(plant, interrupt, run_race) | {steps.Send: TaskDriver.steps[steps.Send]}
 
 
 READY, UNDER_REVIEW = script(Plant("SPEC_READY")), script(Plant("REVIEWING"))
+COMPLETED = script(Plant("WAITING_IMPLEMENTER"), steps.Send(TASK))
 
 
 def _any(call: Call) -> bool:
@@ -135,12 +144,17 @@ def _crash_review(explorer: Explorer) -> None:
         faults.at_every_step(explorer, UNDER_REVIEW, {"decision": decision}, where=where)
 
 
+def _locks_or_saves(call: Call) -> bool:
+    """A pause before the lock is taken shows a look that came too early."""
+    return "/tasks/" in call.changed or (call.kind == "mkdir" and "/locks/task-" in call.path)
+
+
 def _race(before: list[Step], verb: str, explorer: Explorer) -> None:
     race.with_two_pauses(
         explorer,
         before,
         {"op": "race", "verb": verb},
-        first_at=explorer.budget(lambda call: "/tasks/" in call.changed, scopes.publishes, _any),
+        first_at=explorer.budget(_locks_or_saves, scopes.publishes, _any),
         both_at=explorer.budget(lambda call: False, lambda call: "/tasks/" in call.changed, scopes.publishes),
         alike=verb == "dispatch",
     )
@@ -161,5 +175,8 @@ CHECKS = [
     ),
     faults.check(
         "task.race.review", SteppedTaskDriver, [review.AGREES_IN_RACE], partial(_race, UNDER_REVIEW, "review")
+    ),
+    faults.check(
+        "task.race.stop", SteppedTaskDriver, [stopping.STOPS_IN_RACE], partial(_race, COMPLETED, "stop")
     ),
 ]

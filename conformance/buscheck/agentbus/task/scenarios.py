@@ -303,6 +303,7 @@ CHECKS.play(
         STATUS,
     ],
 )
+CHECKS.play("hosts", "inspect.session", [CREATE, IDLES, do.KillHost(A)])
 SAME_REQUEST = REQUEST_CHANGES._replace(text="repeated")
 CHECKS.play(
     "repeats",

@@ -53,6 +53,16 @@ def stop(state: State, ask: Stop, reply: Reply) -> Clauses:
         yield Becomes(LEAVES_SESSION, ("processes", process, "alive"), [True], "the agent runs on")
 
 
+STOPS_IN_RACE = should(
+    "task.race.stop", "A stop that succeeds holds, though another request is taking the Task's completion."
+)
+
+
+def raced(ask: Stop, reply: Reply) -> Clauses:
+    if reply.ok:
+        yield Becomes(STOPS_IN_RACE, status_of(ask.task), ["STOPPED"], "the Task is STOPPED")
+
+
 MARKS_FAILED = should(
     "task.error.marks", "With the `task-error` capability, `error` puts a Task that is under way in ERROR."
 )

@@ -47,7 +47,7 @@ AFTER_A_CRASH = (
 
 def _crash(cases: Sequence[Case], explorer: Explorer) -> None:
     for before, request in cases:
-        faults.at_every_step(explorer, before, request)
+        faults.at_every_step(explorer, before, request, (*faults.KILLS, *faults.ERRORS, faults.SHORT))
 
 
 def _crash_from_generated_states(explorer: Explorer) -> None:

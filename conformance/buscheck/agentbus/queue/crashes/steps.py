@@ -42,7 +42,9 @@ class Ask(NamedTuple):
 class Strike(NamedTuple):
     """A request that meets trouble at one of its steps. `kill-and-hurry` recovers straight after the kill."""
 
-    op: Literal["count", "kill", "tear", "full-disk", "io-error", "power-cut", "kill-and-hurry"]
+    op: Literal[
+        "count", "kill", "tear", "full-disk", "io-error", "short-write", "power-cut", "kill-and-hurry"
+    ]
     verb: Verb
     agent: str = "antigravity"
     key: str = ""

@@ -4,11 +4,12 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import psutil
 
-from buscheck.agentbus.fake_agent import Run, eventually
+from buscheck.agentbus.fake_agent import Run, eventually, is_alive
 from buscheck.agentbus.project import AGENTS, Project
 from buscheck.agentbus.task.driver import steps
 from buscheck.engine.trial import Derailed, NotApplicable
@@ -161,6 +162,20 @@ def agent_exits(driver: "TaskDriver", step: steps.AgentExits) -> None:
     driver.refresh(exit_codes={**driver.state.exit_codes, run.pid: step.code})
 
 
+def kill_host(driver: "TaskDriver", step: steps.KillHost) -> None:
+    run = agent_of(driver, step.task)
+    if not (run and run.process and (host := run.host) and driver.trial.connection.target.started(host)):
+        raise NotApplicable
+    driver.trial.say(f"the Host of {step.task} and its agent are killed;")
+    for process in (host, run.process):
+        with suppress(psutil.Error):
+            process.kill()
+    eventually(lambda: not (is_alive(host) or run.alive), PATIENCE_SECONDS)
+    driver.refresh(exit_codes={**driver.state.exit_codes, run.pid: 0})  # it has ended, and nobody saw how
+    driver.steps[steps.Inspect](driver, steps.Inspect(step.task))
+    raise Derailed
+
+
 def lose_session(driver: "TaskDriver", step: steps.LoseSession) -> None:
     session_id = driver.task(step.task).get("sessionId")
     if driver.project.sessions().get(str(session_id), {}).get("state") not in ENDED:
@@ -181,4 +196,4 @@ def install(driver: "TaskDriver", step: steps.Install) -> None:
     driver.refresh(installed=step.present)
 
 
-STEPS = performed_by(dispatch, agent_exits, lose_session, install)
+STEPS = performed_by(dispatch, agent_exits, kill_host, lose_session, install)

@@ -78,6 +78,12 @@ class AgentExits(NamedTuple):
     code: int = 0
 
 
+class KillHost(NamedTuple):
+    """The Host of the Task's Session is killed with its agent, and the Task is inspected, which ends the trial."""
+
+    task: str
+
+
 class LoseSession(NamedTuple):
     """Delete the record of the Task's Session, if that has ended."""
 

@@ -16,8 +16,13 @@ ZONES = {
     "Pacific/Marquesas": -34_200,
     "Pacific/Kiritimati": 50_400,
     "Etc/GMT+12": -43_200,
+    "America/New_York": -14_400,
+    "Australia/Sydney": 39_600,
 }
-"""Real zones, which every language's library can read, and whose offsets do not change."""
+"""Real zones, which every language's library can read, and their offsets at `MORNING`.
+
+On any day, one of the last two has summer time.
+"""
 
 SECOND = 10**9
 DAY_S = 86_400
@@ -30,7 +35,7 @@ class TrialClock:
         self._trial, self._tell = trial, tell
         self.is_set = "clock" in trial.connection.hello.capabilities
         self._instant = MORNING
-        self._zone = "UTC"
+        self._zone, self._offset = "UTC", 0
         self._midnight_s: int | None = None
 
     @property
@@ -39,7 +44,7 @@ class TrialClock:
 
     def now(self, slack_s: int = 0) -> Instant:
         """The slack, for a real clock, covers one that is coarse or is being corrected."""
-        return self._instant if self.is_set else Instant(time.time_ns() + slack_s * SECOND, ZONES[self._zone])
+        return self._instant if self.is_set else Instant(time.time_ns() + slack_s * SECOND, self._offset)
 
     @property
     def today(self) -> str:
@@ -62,7 +67,13 @@ class TrialClock:
         if self.is_set and zone in ZONES:
             self.set(self._instant._replace(utc_offset_s=ZONES[zone]))
         elif zone in ZONES and any(os.path.exists(os.path.join(each, zone)) for each in zoneinfo.TZPATH):
-            self._zone = zone
+            before, after = (
+                datetime.fromtimestamp(time.time() + each, zoneinfo.ZoneInfo(zone)).utcoffset()
+                for each in (-60, 3600)
+            )
+            if before is None or before != after:  # the clocks are about to change
+                raise NotApplicable
+            self._zone, self._offset = zone, int(before.total_seconds())
             self._tell(f"the time zone is {zone}")
         else:
             raise NotApplicable

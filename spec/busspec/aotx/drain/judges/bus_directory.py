@@ -74,7 +74,7 @@ class BusDirectory:
         followed.read += b"".join(fresh)
         if followed.torn and fresh:
             fresh[:1] = yield from self._after_tear(followed, fresh[0], place)
-        if is_final and rest != followed.torn:
+        if is_final and rest not in (b"", followed.torn):
             yield broken(envelope.ENDED, place, "a final line feed", shown(rest))
             fresh.append(rest.removeprefix(followed.torn) + b"\n")
             followed.torn = rest
