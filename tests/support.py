@@ -19,10 +19,10 @@ _LATER = {
     "device": "pairs",
     "drain": "counts sizes",
     "events": "sizes",
-    "graph": "git",
+    "graph": "git unfinished",
     "queue": "alphabets counts deadlines dialects like-names long-names overtaken rounds sizes taken-names",
-    "session": "alphabets children counts rounds sizes",
-    "task": "alphabets arguments cast counts detours dialects hosts repeats rounds sizes",
+    "session": "alphabets children counts limits rounds sizes stubborn",
+    "task": "alphabets arguments cast counts crowds detours dialects hosts repeats rounds sizes",
 }
 LATER_CHECKS = {f"{profile}.model.{name}" for profile, names in _LATER.items() for name in names.split()}
 ALSO_BROKEN = {

@@ -157,6 +157,21 @@ MID_MERGE = [
     *(RECOVER, INTEGRATE, APPROVE, CLEANUP),
 ]
 
+# One subtask has work that nobody has vouched for, in each state short of success.
+SHORT_OF_SUCCESS = [
+    *(
+        create(a="", b=""),
+        RUN,
+        Work("a"),
+        Work("b", report="none"),
+        RECOVER,
+        Exit("b", 3),
+        RECOVER,
+        INTEGRATE,
+    ),
+    *(Resume("b"), INTEGRATE, RUN, Work("b", report="none"), Stop("b"), INTEGRATE, Stop(), INTEGRATE),
+]
+
 DAMAGED = [step for how in DAMAGE for step in (Damage(how, "status"), Damage(how, "stop"))]
 
 
@@ -229,6 +244,7 @@ CHECKS.play(
     "resume.rework integrate.again review.returns review.only review.untouched review.current",
     REWORK,
 )
+CHECKS.play("unfinished", "integrate.verified integrate.finished", SHORT_OF_SUCCESS)
 CHECKS.play("decisions", "review.history", TWO_DECISIONS)
 CHECKS.play("stopping", "stop.* resume.dispatchable cleanup.* checkout.others", STOPPING)
 CHECKS.play(

@@ -202,6 +202,17 @@ CHECKS.play(
     [OPEN, do.Configure(project="namesake"), OPEN, do.Configure(project="one", user="namesake"), OPEN],
 )
 CHECKS.play(
+    "limits",
+    "read.bounded read.cursor",
+    [OPEN, *(step for most in range(4, 16) for step in (do.Print(lines=2), do.Read(max_bytes=most)))],
+    [OPEN, do.Print(lines=2), *(do.Read("inspect", max_bytes=most) for most in range(4, 16))],
+)
+CHECKS.play(
+    "stubborn",
+    "close.ends",
+    [OPEN, do.Close(graceful=False, answer="ignore"), OPEN, do.Close(graceful=False, answer="resist")],
+)
+CHECKS.play(
     "children", "close.children", [OPEN, do.Close(child=True), OPEN, do.Close(graceful=False, child=True)]
 )
 CHECKS.play(

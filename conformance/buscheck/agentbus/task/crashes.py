@@ -31,6 +31,8 @@ class Interrupt(NamedTuple):
     op: faults.How
     at: int = -1
     decision: Literal["REVIEW_APPROVED", "CHANGES_REQUESTED"] | None = None
+    stop: bool = False
+    """Whether the Task is stopped in between."""
 
 
 class Race(NamedTuple):
@@ -56,6 +58,11 @@ class SteppedTaskDriver(TaskDriver, race.Racing):
         if step.op == faults.COUNT or not self._is_whole():
             raise Derailed
         leftovers.an_hour_later(self.trial, self.project.bus, actor)
+        if step.stop:
+            if self._call(Request(f"stop {TASK}", "task.stop", {"task": TASK})).ok:
+                self.refresh()
+                self.judge(dispatch.after_a_stop(self.state, DISPATCH, self._call(request)))
+            raise Derailed
         reply = self._call(request)
         if step.decision:
             self.judge(review.repeated(self.state, REVIEWS[step.decision]))
@@ -136,6 +143,16 @@ def _crash_dispatch(explorer: Explorer) -> None:
     )
 
 
+def _crash_and_stop(explorer: Explorer) -> None:
+    faults.at_every_step(
+        explorer,
+        READY,
+        {"stop": True},
+        [faults.KILL],
+        lambda call: scopes.publishes(call) and "/tasks/" in call.changed,
+    )
+
+
 def _crash_review(explorer: Explorer) -> None:
     where = explorer.budget(scopes.publishes, scopes.is_shared, _any)
     for decision in explorer.budget(
@@ -167,6 +184,7 @@ CHECKS = [
         [record.WHOLE, dispatch.RESUMES, dispatch.ONCE_AFTER_CRASH],
         _crash_dispatch,
     ),
+    faults.check("task.crash.stop", SteppedTaskDriver, [dispatch.NEEDS_RESUME], _crash_and_stop),
     faults.check(
         "task.crash.review", SteppedTaskDriver, [record.WHOLE, review.AGREES_AFTER_CRASH], _crash_review
     ),

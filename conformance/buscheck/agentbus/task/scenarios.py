@@ -303,6 +303,14 @@ CHECKS.play(
         STATUS,
     ],
 )
+NOT_ITS_OWN = (do.Send(A, from_="other"), do.Send(A, type="ANSWER"), do.Send(B))
+CHECKS.play(
+    "crowds",
+    "completion.counts",
+    [WAITING, SEND, *NOT_ITS_OWN, STATUS],
+    [WAITING, *NOT_ITS_OWN, SEND, STATUS],
+    [WAITING, SEND, SEND, STATUS],
+)
 CHECKS.play("hosts", "inspect.session", [CREATE, IDLES, do.KillHost(A)])
 SAME_REQUEST = REQUEST_CHANGES._replace(text="repeated")
 CHECKS.play(

@@ -287,6 +287,13 @@ ONCE_AFTER_CRASH = should(
 ONCE_IN_RACE = should("task.race.dispatch", "Two dispatches at the same time give the agent the order once.")
 
 
+def after_a_stop(state: State, ask: Dispatch, reply: Reply) -> Clauses:
+    """A dispatch was cut short, and the Task was stopped. What was left half done is no reason to go on."""
+    yield Holds(NEEDS_RESUME, not reply.ok, "a refusal")
+    yield sends(NEEDS_RESUME, state, ORDER)
+    yield Becomes(NEEDS_RESUME, status_of(ask.task), workflow.ENDED)
+
+
 def repeated(state: State, ask: Dispatch, reply: Reply, times: int) -> Clauses:
     """A dispatch was cut short and asked for again; if that was refused, once more after `stop` and `resume`.
 
