@@ -134,8 +134,8 @@ class Actor:
                 continue
             if not isinstance(event, Held):
                 return self._conclude(event)
-            if event.call.thread != self._last_thread:
-                self._let_last_call_end()
+            if event.call.thread != self._last_thread and self._scope.is_step(event.call):
+                self._let_last_call_end(event.call.thread)
             self._sort(event, looks, polling)
         return self._held.call
 
@@ -216,9 +216,15 @@ class Actor:
             if isinstance(late := self._events.get(), Held):
                 late.answer(0)
 
-    def _let_last_call_end(self) -> None:
+    def _let_last_call_end(self, upcoming: int) -> None:
         # The kernel does not say when a call returns. The same thread's next call shows it; another's does not.
-        deadline = time.monotonic() + 1
+        # A parent in `vfork` looks as if it were in that call still, until its child goes on.
+        is_its_child = (
+            self._last_thread
+            and _state(self._last_thread) == "D"
+            and upcoming in _children(self._last_thread)
+        )
+        deadline = time.monotonic() + (0 if is_its_child else 1)
         while self._last_thread and _state(self._last_thread) in "RD" and time.monotonic() < deadline:
             time.sleep(0.0001)
         self._last_thread = 0
@@ -265,9 +271,14 @@ def _threads(pid: int) -> Iterator[int]:
     with suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
             yield int(thread)
-            with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children") as children:
-                for child in children.read().split():
-                    yield from _threads(int(child))
+            for child in _children(int(thread)):
+                yield from _threads(child)
+
+
+def _children(thread: int) -> list[int]:
+    with suppress(OSError), open(f"/proc/{thread}/task/{thread}/children") as children:
+        return list(map(int, children.read().split()))
+    return []
 
 
 def _state(thread: int) -> str:
