@@ -71,6 +71,11 @@ CHECKS.play(
     [step for each in ODD_PROGRAMS for step in (do.Configure(project=each, user="two"), OPEN)],
 )
 CHECKS.play(
+    "on-path",
+    "open.starts open.reuses",
+    [OPEN_BOB, do.Configure(project="on-path"), OPEN, OPEN, do.NewCaller("restart"), OPEN],
+)
+CHECKS.play(
     "arguments",
     "executable.arguments record.redacted adapter.placeholders adapter.verbatim open.prompt",
     [

@@ -36,6 +36,8 @@ PROGRAMS: dict[str, Kind] = {
     "no-interpreter": "no-interpreter",
     "no-program": "no-program",
 }
+ON_PATH = Command("one", "env", "indirect")
+"""The target's PATH is its own, but `env` is on any. Its first argument names the program `one`."""
 SHEBANGS = {"env": "/usr/bin/env sh", "no-interpreter": "/buscheck/no/such/interpreter"}
 
 T = TypeVar("T")
@@ -93,7 +95,10 @@ class ProjectDriver(Driver[Sessions]):
         paths["no-program"].write_bytes(b"\x7fELF\0\0\0\0)\n")  # no kernel or shell can run this
         paths["linked"].symlink_to(paths["linked"].rename(paths["linked"].with_name("behind-link")).name)
         commands = {name: Command(name, str(paths[name]), kind) for name, kind in PROGRAMS.items()}
-        return commands | {"not-on-path": Command("not-on-path", "buscheck-no-such-program", "missing")}
+        return commands | {
+            "on-path": ON_PATH,
+            "not-on-path": Command("not-on-path", "buscheck-no-such-program", "missing"),
+        }
 
     def enter(self, project: Path) -> None:
         self.state = self.state._replace(root=str(project))
@@ -111,6 +116,7 @@ class ProjectDriver(Driver[Sessions]):
         adapters = {True: "generic-cli", False: "buscheck-no-such-adapter"}
         entries = [
             {"id": agent, "adapter": adapters[setup.adapter_exists], "args": setup.args}
+            | ({"args": [self.commands["one"].text, *setup.args]} if setup.command == ON_PATH else {})
             | ({"command": setup.project.text} if setup.project else {})
             for agent, setup in setups.items()
         ]

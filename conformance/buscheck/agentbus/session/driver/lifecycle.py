@@ -32,6 +32,10 @@ HASTY_MS, GRACE_MS = 100, 300
 def configure(driver: ProjectDriver, step: steps.Configure) -> None:
     given = {"project": step.project or (None if step.user else "one"), "user": step.user}
     named = " and ".join(f"`{program}` in the {who}'s file" for who, program in given.items() if program)
+    if "on-path" in (step.project, step.user) and not any(
+        run.args[:1] in (["ann"], ["bob"]) for run in driver.runs.values()
+    ):
+        raise NotApplicable  # an adapter may put arguments of its own first, and `env` would run those
     arguments = f", with the arguments {shown(step.args)}" if step.args else ""
     driver.trial.say(f"Give {step.agent} the program {named}{arguments}.")
     project, user = (driver.commands.get(each or "") for each in given.values())

@@ -14,6 +14,7 @@ Program = Literal[
     "linked",
     "env",
     "missing",
+    "on-path",
     "not-on-path",
     "unrunnable",
     "directory",
