@@ -84,7 +84,7 @@ class Thread:
         self._held, self.blocked = event if isinstance(event, Call) else None, event is None
         return event
 
-    def proceed(self, error=0):
+    def proceed(self, error=0, result=0):
         self._held = None
         self._orders.put(error)
 

@@ -68,7 +68,9 @@ def nameless(sync):
 def written_through(flags):
     def way(path, data, draft):
         with opened(draft, os.O_WRONLY | os.O_CREAT) as descriptor:
-            os.pwritev(descriptor, [data], 0, flags)
+            done = 0
+            while done < len(data):
+                done += os.pwritev(descriptor, [data[done:]], done, flags)
         call(LIBC.renameat2, AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE)
 
     return way

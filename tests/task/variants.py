@@ -16,7 +16,12 @@ def plain():
         return order._replace(body=f"{task['spec']}\n{task.get('reviewFeedback') or ''}")
 
     around(choices, "order", lambda original, task: terse(original(task), task))
-    result(choices, "concerning", lambda found: found[:1])
+
+    def newest(original, task, mail):
+        found = original(task, mail)
+        return ([each for each in found if each.sender == task["implementer"]] or found)[:1]
+
+    around(choices, "concerning", newest)
     for status, events in workflow.TRANSITIONS.items():
         if status not in workflow.ENDED:
             events.pop("resume", None)

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from busspec.aotx.drain.judges.busfile import Line, tick_of
-from busspec.aotx.drain.judges.expectations import FORBIDDEN, REQUIRED, Expectation, Need
+from busspec.aotx.drain.judges.expectations import FORBIDDEN, OPTIONAL, REQUIRED, Expectation, Need
 
 Pair = tuple[Expectation | None, Line | None]
 
@@ -105,7 +105,9 @@ def _likeness(expectation: Expectation, line: Line, wanted: _Traits, found: _Tra
     if points < _LEAST_LIKENESS:
         return 0
     plausible = same_agent and same_origin and same_type
-    return points + (_NEED_BONUS[expectation.need] if plausible else expectation.need)
+    # A line that only a *should* asks for must not take another record's, and be blamed for a *must* instead.
+    need = min(expectation.need, OPTIONAL) if expectation.rule.level == "should" else expectation.need
+    return points + (_NEED_BONUS[need] if plausible else need)
 
 
 def _aligned(
