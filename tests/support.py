@@ -21,7 +21,7 @@ _LATER = {
     "events": "sizes",
     "graph": "git unfinished",
     "queue": "alphabets counts deadlines dialects like-names long-names overtaken rounds sizes taken-names",
-    "session": "alphabets children counts limits rounds sizes stubborn",
+    "session": "alphabets children counts limits on-path rounds sizes stubborn",
     "task": "alphabets arguments cast counts crowds detours dialects hosts repeats rounds sizes",
 }
 LATER_CHECKS = {f"{profile}.model.{name}" for profile, names in _LATER.items() for name in names.split()}
@@ -49,7 +49,7 @@ def run_suite(target=None, *, shrink=True, **choices):
                 break
         summed = verdict.total(outcomes)
         for rule in list(summed.failures) if shrink else ():
-            verdict.shrink_failure(summed, rule, connection)
+            verdict.shrink_failure(summed, rule, connection, verdict.still_known(plan, outcomes))
         return verdict.make_report(plan, connection.hello, outcomes, summed)
 
 
@@ -89,7 +89,7 @@ def caught(target, rule, *, shrink=True, **choices):
             summed.absorb(outcome)
         assert rule in summed.failures, f"{rule} held {summed.counts.get(rule, 0)} times"
         if shrink:
-            verdict.shrink_failure(summed, rule, connection)
+            verdict.shrink_failure(summed, rule, connection, most=1)
     assert not summed.trouble, summed.trouble
     return asdict(summed.failures[rule])
 

@@ -19,18 +19,19 @@ def suite(
     timeout: float | None = None,
     strict: bool = False,
     expect: str | None = None,
+    replays: str | None = None,
     **target: str | Callable[[], Any],
 ) -> Callable[..., None]:
     """The checks as a pytest test: `test_bus = buscheck.suite(harness="./my-harness")`.
 
     The arguments are the flags of `buscheck run`, with `_` for `-`. `python` also takes a factory itself, which
-    then runs in this process.
+    then runs in this process. `replays` is a folder of saved failures, which are played first.
     """
     # Imported here, because `--python` starts a child through this package and has no use for pytest.
     from buscheck.engine.plan import make_plan
     from buscheck.pytest_suite import as_test
 
-    return as_test(make_plan(target, profiles, checks, rules, budget, seed, timeout, strict, expect))
+    return as_test(make_plan(target, profiles, checks, rules, budget, seed, timeout, strict, expect, replays))
 
 
 def state_machine(

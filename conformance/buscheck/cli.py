@@ -7,13 +7,13 @@ from importlib import import_module
 
 from buscheck import signals
 from buscheck.errors import NoVerdict, UsageError
-from busspec import VERSION
+from busspec import NOT_ON_WINDOWS, VERSION
 from busspec.text import printable
 
 COMMANDS = {
     "run": "check an implementation, or the reference if none is named",
-    "replay": "play a saved failure again",
-    "report": "turn saved reports into one page, side by side",
+    "replay": "play saved failures again",
+    "report": "put saved reports side by side, or say what changed between two",
     "validate": "check the files that an implementation left behind",
     "rules": "list the rules, or explain one",
     "export": "write the schemas, vectors and kits for use without Python",
@@ -23,7 +23,12 @@ EXIT_CODES = "exit status: 0 conforms, 1 a rule is broken, 2 bad usage or unread
 
 
 def main() -> int:
+    if sys.platform == "win32":
+        print(f"buscheck: {NOT_ON_WINDOWS}", file=sys.stderr)
+        return 2
     signals.unwind_when_stopped()
+    if sys.argv[1:2] == ["run"]:
+        signals.hold()  # until it can leave a report that says so
     parser = argparse.ArgumentParser("buscheck", description="The conformance suite.", epilog=EXIT_CODES)
     parser.add_argument("--version", action="version", version=f"buscheck {VERSION}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

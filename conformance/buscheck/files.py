@@ -1,9 +1,10 @@
 """Reading the files that users name on the command line, and writing those that they ask for."""
 
+import os
 from pathlib import Path
 from typing import Any
 
-from buscheck import schemas
+from buscheck import schemas, signals
 from buscheck.errors import UsageError
 from buscheck.targets.replies import parse_json
 
@@ -51,3 +52,15 @@ def write_text(path: str | Path, text: str) -> None:
         Path(path).write_text(text, encoding="utf-8", errors="backslashreplace")
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def replace_text(path: Path, text: str) -> None:
+    """For a file that a later run reads, and so must never find half written."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with signals.held():
+        write_text(draft, text)
+        try:
+            draft.replace(path)
+        except OSError as error:
+            draft.unlink()
+            raise UsageError(f"cannot write {path}: {error.strerror}") from None

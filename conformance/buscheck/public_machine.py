@@ -2,7 +2,6 @@
 
 import atexit
 from contextlib import closing, suppress
-from dataclasses import asdict
 from typing import Any, ClassVar
 
 from hypothesis import HealthCheck, Phase, reject, settings
@@ -11,9 +10,10 @@ from buscheck.engine import catalog, typed_steps
 from buscheck.engine.machine import Machine
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import machine_of
+from buscheck.engine.stored import Folder
 from buscheck.engine.trial import Trial
 from buscheck.errors import NoVerdict, UsageError
-from buscheck.reports import replay_file, terminal
+from buscheck.reports import terminal
 from buscheck.targets.connection import Connection
 
 
@@ -22,6 +22,7 @@ class Checked(Machine[Any]):
     connection: ClassVar[Connection]
     """Kept from one example to the next."""
     exercised: ClassVar[set[str]]
+    folder: ClassVar[Folder]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -35,6 +36,8 @@ class Checked(Machine[Any]):
         profile = self.plan.profiles[0]
         if profile not in self.connection.hello.profiles:
             raise NoVerdict(f"the target does not declare the profile {profile}")
+        if obstacle := self.driver.obstacle():
+            raise NoVerdict(obstacle)
         self.trial = Trial(self.connection, self.driver)
         try:
             self.trial.start()
@@ -68,11 +71,14 @@ class Checked(Machine[Any]):
     def _raise_if_broken(self) -> None:
         __tracebackhide__ = True
         self.exercised.update(self.trial.outcome.counts)
-        for rule in filter(self.plan.fails_the_run, self.trial.outcome.failures):
-            failure, saved = asdict(self.trial.outcome.failures[rule]), None
+        for rule, failure in self.trial.outcome.failures.items():
+            if not self.plan.fails_the_run(rule) or self.plan.knows(failure):
+                continue
+            saved = None
+            self.folder.drop_drafts()  # Hypothesis plays the shortest example last
             with suppress(UsageError):  # the failure matters more than its file
-                saved = replay_file.save(failure, None)  # Hypothesis plays the shortest example last
-            told = terminal.failure_text(failure, saved, self.plan.target)
+                saved = self.folder.save_draft(failure)
+            told = terminal.failure_text(failure.as_json(), saved, self.plan.target)
             raise AssertionError(told) from self.trial.connection.last_error
 
     @classmethod
@@ -86,7 +92,13 @@ def public_machine(plan: Plan) -> type[Checked]:
     machine = machine_of(catalog.drivers()[plan.profiles[0]])
     connection = plan.connect()
     atexit.register(connection.close)  # `run_state_machine_as_test` has no `tearDown`
-    fields = {"plan": plan, "connection": connection, "exercised": set(), "__doc__": machine.__doc__}
+    fields = {
+        "plan": plan,
+        "connection": connection,
+        "exercised": set(),
+        "folder": Folder(),
+        "__doc__": machine.__doc__,
+    }
     checked: type[Checked] = type(machine.__name__, (Checked, machine), fields)
     checked.TestCase.settings = settings(
         max_examples=machine.examples,

@@ -4,6 +4,7 @@ pytest loads it in every project that has busspec installed, so it imports the r
 """
 
 import secrets
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -40,22 +41,41 @@ class Verdicts:
 
     def __init__(self) -> None:
         self._sent: dict[str, list[Any]] = {}
+        self._red: set[str] = set()
         self._summaries: list[str] = []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if sent := sent_with(report):
-            self._sent.setdefault(report.nodeid.partition("[")[0], []).append(sent)
+            self._sent.setdefault(test := report.nodeid.partition("[")[0], []).append(sent)
+            self._red |= {test} if report.failed else set()
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        for test, sent in self._sent.items():
-            from buscheck.pytest_results import summarise
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            for test, sent in self._sent.items():
+                from buscheck.pytest_results import summarise
 
-            conforms, summary = summarise(sent)
-            self._summaries.append(f"{test}\n{summary}")
-            if not conforms and session.exitstatus == pytest.ExitCode.OK:
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+                conforms, summary = summarise(sent)
+                self._summaries.append(f"{test}\n{summary}")
+                if not conforms and test not in self._red:
+                    _fail_one_more(session.config, f"{test}[verdict]", summary)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for summary in self._summaries:
             terminalreporter.write_sep("-", "buscheck")
             terminalreporter.write_line(summary)
+
+
+def _fail_one_more(config: pytest.Config, test: str, why: str) -> None:
+    """As a test of its own, so that the exit status and every report, JUnit's among them, have it."""
+    path, _, name = test.partition("::")
+    location = (path, None, name)
+    config.hook.pytest_runtest_logstart(nodeid=test, location=location)
+    for report in (
+        pytest.TestReport(test, location, {}, "failed", why, "call"),
+        pytest.TestReport(test, location, {}, "passed", None, "teardown"),
+    ):
+        config.hook.pytest_runtest_logreport(report=report)
+    config.hook.pytest_runtest_logfinish(nodeid=test, location=location)

@@ -26,10 +26,7 @@ def summarise(sent: Sequence[str]) -> tuple[bool, str]:
     packs = [json.loads(each) for each in sent]
     plan = Plan(**packs[0]["plan"])
     hello = next((Hello(*each["hello"]) for each in packs if each["hello"]), None)
-    if len(sent) < len(plan.checks()):  # the check that shows a known failure may have been deselected
-        plan = replace(
-            plan, expected=[rule for rule in plan.expected if any(rule in unpack(s).failures for s in sent)]
-        )
     outcomes = [unpack(each) for each in sent]
-    report = verdict.make_report(plan, hello, outcomes, verdict.total(outcomes))
+    whole = len(sent) == len(plan.checks())
+    report = verdict.make_report(plan, hello, outcomes, verdict.total(outcomes), whole=whole)
     return report["verdict"] == "conforms", terminal.summary(report).plain

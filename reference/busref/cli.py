@@ -5,6 +5,7 @@ import os
 import sys
 from importlib import import_module
 
+from busspec import NOT_ON_WINDOWS
 from busspec.refusal import Refused
 
 QUEUE = "busref.agentbus.queue.cli"
@@ -51,6 +52,9 @@ def script() -> int:
 
 
 def main() -> int:
+    if sys.platform == "win32":
+        print(f"busref: {NOT_ON_WINDOWS}", file=sys.stderr)
+        return 2
     words = sys.argv[1:]
     if not words or words[0] in ("help", "-h", "--help"):
         print(usage())

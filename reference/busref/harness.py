@@ -61,7 +61,10 @@ class Harness:
         except Refused as refusal:
             return {"ok": False, "error": refusal.reason, "detail": str(refusal)}
         except Exception as error:
-            return {"ok": False, "error": harness.BROKEN, "detail": f"{type(error).__name__}: {error}"}
+            import traceback  # seldom needed, and a harness is started often
+
+            detail = f"{type(error).__name__}: {error}"
+            return {"ok": False, "error": harness.BROKEN, "detail": detail, "trace": traceback.format_exc()}
 
     def close(self) -> None:
         """Let each profile release what it holds open."""

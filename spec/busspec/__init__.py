@@ -6,3 +6,7 @@ a clock or a random source: times, names and bytes come in as arguments.
 """
 
 VERSION = "0.1.0"
+
+NOT_ON_WINDOWS = (
+    "this needs POSIX; on Windows, run it in WSL: https://learn.microsoft.com/windows/wsl/install"
+)

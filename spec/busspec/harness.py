@@ -14,11 +14,13 @@ A request is one line of JSON and so is its reply, which repeats the request's `
 one of the profile's reasons for refusing, or one of the three below.
 """
 
+import re
+import zlib
 from typing import Any
 
 from busspec.model import Holds
 from busspec.rules import Rule, must
-from busspec.text import shown
+from busspec.text import one_line, shown
 
 PROTOCOL = 1
 
@@ -36,6 +38,28 @@ STARTED = "started"
 
 MAX_LINE_BYTES = 32 * 1024 * 1024
 MAX_NESTING = 64
+
+CHECKSUM = "checksum"
+"""A capability for a line that may damage bytes. Over TCP and serial every request is `sealed`.
+
+A harness that has it seals its reply to a sealed request. From the first such request it performs none that is not
+`intact`, until a `hello` with no `sum`; it may answer `{"event":"damaged"}`. A request whose sum is that of the one
+before is a retry: it gets the same reply, and is not performed again. After a reset it answers a sealed request with
+`{"event":"started"}` alone, until one is a `hello` or an `open`.
+"""
+
+DAMAGED = "damaged"
+
+
+def sealed(line: bytes) -> bytes:
+    """A JSON object with a last field `sum`: the CRC-32 of the bytes before that field's comma."""
+    body = line.removesuffix(b"}")
+    return b'%s,"sum":"%08x"}' % (body, zlib.crc32(body))
+
+
+def intact(line: bytes) -> bool:
+    parts = re.fullmatch(rb'(.*),"sum":"[0-9a-f]{8}"\}', line, re.DOTALL)
+    return parts is not None and sealed(parts[1] + b"}") == line
 
 
 class Reply:
@@ -67,7 +91,7 @@ class Reply:
             return f"ok {shown({k: v for k, v in self.fields.items() if k not in ('id', 'ok')})}"
         detail = f" ({shown(self.fields['detail'])})" if self.get("detail") else ""
         unexplained = self.error in (BROKEN, REFUSED)
-        return f"{self.error if unexplained else f'refused with {self.error}'}{detail}"
+        return one_line(str(self.error) if unexplained else f"refused with {self.error}") + detail
 
 
 def answers(profile: str) -> Rule:

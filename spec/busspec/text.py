@@ -14,6 +14,10 @@ def clipped(text: str, limit: int = 200) -> str:
     return f"{text[: limit * 2 // 3]}[... {len(text):,} characters in all ...]{text[-(limit // 3) :]}"
 
 
+def one_line(text: str, limit: int = 200) -> str:
+    return printable(clipped(text, limit)).replace("\n", "\\n")
+
+
 def shown(value: object, limit: int = 200) -> str:
     """A value on one short line."""
     text = repr(value) if isinstance(value, bytes) else json.dumps(value, ensure_ascii=False, default=str)

@@ -9,10 +9,12 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+import serial
 
 from tests.device.builds import make, needs
+from tests.device.noise import noisy
 from tests.device.variations import FAULTS
-from tests.support import caught, command, rows
+from tests.support import assert_passes, caught, command, rows, run_suite
 
 pytestmark = needs("make", "arm-none-eabi-gcc", "qemu-system-arm")
 
@@ -45,6 +47,31 @@ def test_the_firmware_passes_over_serial(tmp_path):
     report = json.loads((tmp_path / "report.json").read_text())
     idle = {rule for rule in rows(report, "skipped", "untested") if rule.startswith("device.")}
     assert idle == {"device.batch.counts", "device.batch.records", "device.batch.refusals"}
+
+
+@contextmanager
+def through_noise(image):
+    with booted(image) as (port, _), serial.Serial(port) as board:
+        os.set_blocking(board.fileno(), True)
+        with noisy(board.fileno(), board.fileno(), 20_000) as line:
+            yield line
+
+
+@pytest.mark.firmware
+def test_the_firmware_passes_through_a_noisy_line(tmp_path):
+    with through_noise(make("firmware", tmp_path)) as (target, line):
+        assert_passes(run_suite(target, profiles=["device"], strict=True, timeout=PATIENCE))
+    assert line.damaged > 20
+
+
+@pytest.mark.firmware
+def test_a_fault_is_caught_through_a_noisy_line(tmp_path):
+    fault = FAULTS["cut-at-159"]
+    with through_noise(make("firmware", tmp_path, fault.edits)) as (target, line):
+        report = run_suite(target, profiles=["device"], timeout=PATIENCE)
+    assert (report["verdict"], report["problems"], line.damaged > 20) == ("fails", [], True)
+    assert "159 bytes" in rows(report, "failed")[fault.rule]["failure"]["observed"]
+    assert all(row["failure"]["repeatable"] for row in rows(report, "failed").values())
 
 
 @pytest.mark.parametrize(

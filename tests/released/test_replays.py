@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from buscheck.engine import catalog
+from buscheck.engine import catalog, stored
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
-from buscheck.reports import replay_file
 from buscheck.stepping import gate
 from tests.planted import faults
 
@@ -28,7 +27,7 @@ def sockets(monkeypatch):
 
 @pytest.mark.parametrize(("file", "target"), [(file, target) for file in RESULTS for target in RESULTS[file]])
 def test_a_saved_replay_gives_the_same_result(file, target, tmp_path):
-    saved, fault = replay_file.load(HERE / "replays" / file), faults().get(target)
+    saved, fault = stored.load(HERE / "replays" / file), faults().get(target)
     if reason := _obstacle(saved["model"], target):
         pytest.skip(reason)
     plan = Plan(fault.target(tmp_path), timeout=fault.timeout) if fault else Plan()
@@ -36,7 +35,9 @@ def test_a_saved_replay_gives_the_same_result(file, target, tmp_path):
         connection.has_worked = saved.get("died", False)
         trial = Trial(connection, catalog.drivers()[saved["model"]]).play(saved["steps"])
     assert {"steps": len(trial.steps), "broken": sorted(trial.outcome.failures)} == RESULTS[file][target]
-    if "story" not in saved:  # it was saved from a run of the reference, with a rule that held
+    if (
+        b'"story"' not in (HERE / "replays" / file).read_bytes()
+    ):  # saved from a run of the reference, with a rule that held
         assert saved["rule"] in trial.outcome.counts
 
 
@@ -47,7 +48,7 @@ def _obstacle(model, target):
 
 
 def test_the_files_have_every_model_name_of_the_release():
-    names = {replay_file.load(HERE / "replays" / file)["model"] for file in RESULTS}
+    names = {json.loads((HERE / "replays" / file).read_bytes())["model"] for file in RESULTS}
     assert len(names) == 21
     assert set(RESULTS) == {path.name for path in (HERE / "replays").iterdir()}
 

@@ -1,10 +1,15 @@
 """`--agent-bus-mcp`: a harness made of an MCP server that has coordinate-agents' tools, on standard streams."""
 
 import json
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
+from buscheck import signals
+from buscheck.targets import crashes
 from buscheck.targets.base import Link, Target, command_words
 from buscheck.targets.process import Flooded, Process, ending
 from buscheck.targets.replies import Json, parse_json
@@ -18,6 +23,8 @@ PROFILES = {
 
 MCP_VERSION = "2025-06-18"
 RPC_ERRORS = {-32601: harness.UNSUPPORTED, -32602: harness.REFUSED}
+NO_SUCH_TOOL = r"Unknown tool|Tool \S+ not found"
+"""As the official SDKs word it."""
 
 
 class Server(Link):
@@ -58,13 +65,12 @@ class Server(Link):
         answer = self._rpc("tools/call", {"name": f"coordinate_agents_{name}", "arguments": given})
         match answer:
             case {"error": {"code": int(code)} as error}:
-                reason = RPC_ERRORS.get(code, harness.BROKEN)
+                is_lacking = re.search(NO_SUCH_TOOL, str(error.get("message")))
+                reason = harness.UNSUPPORTED if is_lacking else RPC_ERRORS.get(code, harness.BROKEN)
                 return {"ok": False, "error": reason, "detail": str(error.get("message"))}
-            case {"result": {"structuredContent": {"ok": True} as envelope}}:
-                return dict(envelope)
-            case {"result": {"structuredContent": {"ok": False, "error": {"code": str(reason)} as error}}}:
-                return {"ok": False, "error": reason, "detail": str(error.get("message"))}
-        raise self.trouble(f"answered the tool {name} with no envelope in `structuredContent`")
+            case {"result": dict(result)} if reply := _reply_in(result):
+                return reply
+        raise self.trouble(f"answered the tool {name} with neither an envelope nor `isError`")
 
     def _start(self, home: str) -> Json:
         """A new process forgets everything, and never reads or writes the user's own settings."""
@@ -102,12 +108,13 @@ class Server(Link):
                 raise self.trouble(
                     "wrote something that is not a line of JSON; logs belong on stderr"
                 ) from None
-            if (
-                isinstance(message, dict)
-                and "method" not in message
-                and message.get("id") in (self._calls, None)
-            ):
-                return message
+            match message:
+                case {"method": "ping", "id": asked}:
+                    self._send({"id": asked, "result": {}})
+                case {"method": _, "id": asked}:
+                    self._send({"id": asked, "error": {"code": -32601, "message": "Method not found"}})
+                case dict() if "method" not in message and message.get("id") in (self._calls, None):
+                    return message
         raise self.trouble("sent a thousand messages and no reply")
 
     def _stop(self) -> None:
@@ -118,8 +125,30 @@ class Server(Link):
         return self._process.log.decode(errors="replace") if self._process else ""
 
     def close(self) -> None:
-        self._stop()
-        self._empty_home.cleanup()
+        with signals.held():
+            self._stop()
+            self._empty_home.cleanup()
+
+
+def _reply_in(result: Json) -> Json | None:
+    """The envelope is in `structuredContent`, or else is the text. An error may have only words."""
+    content = result.get("content")
+    blocks = [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
+    text = "\n".join(str(each.get("text", "")) for each in blocks)
+    envelope: Any = result.get("structuredContent")
+    with suppress(ValueError):
+        envelope = parse_json(text) if envelope is None else envelope
+    match envelope:
+        case {"ok": True} if not result.get("isError"):
+            return dict(envelope)
+        case {"ok": False, "error": {"code": str(reason)} as error}:
+            return {"ok": False, "error": reason, "detail": str(error.get("message"))}
+    if not result.get("isError"):
+        return None
+    if re.search(NO_SUCH_TOOL, text):
+        return {"ok": False, "error": harness.UNSUPPORTED}
+    reason = harness.BROKEN if crashes.tells_of_a_crash(text) else harness.REFUSED
+    return {"ok": False, "error": reason, "detail": text}
 
 
 class Mcp(Target):

@@ -5,6 +5,7 @@ import re
 import stat
 import subprocess
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,16 @@ def git(root: Path, *arguments: str) -> str:
     except FileNotFoundError:
         raise NoVerdict("the .agent-bus profiles need git on PATH") from None
     return os.fsdecode(done.stdout).strip()
+
+
+@cache
+def lacking_git(*least: int) -> str | None:
+    """Why the git on PATH will not do, if it is older than this."""
+    said = git(Path(os.sep), "--version")
+    found = tuple(int(part) for part in re.findall("[0-9]+", said)[: len(least)])
+    return (
+        f"this needs git {'.'.join(map(str, least))} or later, and PATH has {said}" if found < least else None
+    )
 
 
 def new_repository(root: Path) -> Path:

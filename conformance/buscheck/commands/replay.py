@@ -1,48 +1,59 @@
-"""`buscheck replay`: play a saved failure's steps again, with nothing generated."""
+"""`buscheck replay`: play saved failures again, with nothing generated."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 
 from buscheck.commands import target_flags
-from buscheck.engine import catalog
+from buscheck.engine import replays, stored, verdict
+from buscheck.engine.explorer import Explorer
 from buscheck.engine.plan import Plan, checked_timeout
-from buscheck.engine.trial import Trial
-from buscheck.errors import BadStep, NoVerdict, UsageError
-from buscheck.reports import replay_file, terminal
-from busspec.text import plural, shown
+from buscheck.engine.replays import Saved
+from buscheck.errors import NoVerdict
+from buscheck.reports import terminal
+from buscheck.targets.connection import Connection
+from busspec.text import one_line, plural
+
+HELD, FAILED, UNJUDGED = 0, 1, 3
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a replay file, as `buscheck run` saves them")
+    parser.add_argument("path", metavar="PATH", help="a replay file, or a folder of them")
     target_flags.add(parser)
 
 
 def main(arguments: Namespace) -> int:
-    saved = replay_file.load(arguments.file)
-    for what, known in (("rule", catalog.rules()), ("model", catalog.drivers())):
-        if saved[what] not in known:
-            raise UsageError(f"{arguments.file} names the {what} {saved[what]!r}, which this version lacks")
-    rule = catalog.rules()[saved["rule"]]
+    saved = stored.load_all(arguments.path)
     plan = Plan(target_flags.given(arguments), timeout=checked_timeout(arguments.timeout))
     with plan.connect() as connection:
-        if rule.profile not in connection.hello.profiles:
-            raise NoVerdict(f"the target does not declare the profile {rule.profile}")
-        connection.has_worked = saved.get("died", False)
-        trial = Trial(connection, catalog.drivers()[saved["model"]])
-        try:
-            failures = trial.play(saved["steps"]).outcome.failures
-        except BadStep as error:
-            raise UsageError(f"{arguments.file}: {error}") from None
-        except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
-            which = f"step {shown(trial.steps[-1])}" if trial.steps else "the first step"
-            raise UsageError(f"{arguments.file}: {which} cannot be played: {error!r}") from None
-    for failure in sorted(failures.values(), key=lambda each: each.rule == rule.id):
-        terminal.print_failure(asdict(failure), None, plan.target)
-    if rule.id not in failures:
-        steps = plural(len(trial.steps), "step")
-        arose = rule.id in trial.outcome.counts
-        terminal.console().print(f"{rule.id} {'held' if arose else 'was not put to the test'} in {steps}.")
-    if rule.id in failures or any(map(plan.fails_the_run, failures)):
-        return 1
-    # A mended target may refuse a step that it used to take, and then the rule's situation does not arise.
-    return 0 if trial.outcome.counts else 3
+        results = [_play(each, plan, connection, named=len(saved) > 1) for each in saved]
+    if len(saved) > 1:
+        held, failed, unjudged = map(results.count, (HELD, FAILED, UNJUDGED))
+        terminal.console().print(
+            f"Of {len(saved)} files, {held} held, {failed} failed and {unjudged} were not judged."
+        )
+    return FAILED if FAILED in results else max(results)
+
+
+def _play(saved: Saved, plan: Plan, connection: Connection, *, named: bool) -> int:
+    check, rule = replays.as_check("file", saved), saved["rule"]
+    if check.profile not in connection.hello.profiles:
+        obstacle: str | None = f"the target does not declare the profile {check.profile}"
+    else:
+        obstacle = check.obstacle(connection) or check.driver.obstacle()
+    explorers = [Explorer(check.name, check.driver, connection, plan) for _ in range(2)]
+    outcome, again = (each.outcome for each in explorers)
+    if not obstacle:
+        check.explore(explorers[0])
+    if outcome.failures and connection.may_be_noisy:
+        check.explore(explorers[1])
+        if again.failures.keys() != outcome.failures.keys():
+            raise NoVerdict(f"{saved['place']} gave two results. {verdict.MAYBE_NOISE}")
+    for failure in sorted(outcome.failures.values(), key=lambda each: each.rule == rule):
+        terminal.print_failure(failure.as_json(), saved["place"] if named else None, plan.target)
+    why = obstacle or outcome.unjudged
+    if rule not in outcome.failures:
+        steps = plural(outcome.figures.get("steps", 0), "step")
+        result = f"was not put to the test: {why}" if why else f"held in {steps}"
+        terminal.console().print(one_line(f"{saved['place']}: " * named + f"{rule} {result}.", 500))
+    if rule in outcome.failures or any(map(plan.fails_the_run, outcome.failures)):
+        return FAILED
+    return UNJUDGED if why else HELD

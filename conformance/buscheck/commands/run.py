@@ -1,22 +1,23 @@
-"""`buscheck run`: greet the target, run the checks, shrink what failed, and report."""
+"""`buscheck run`: its flags, and the reports that it leaves however it ends."""
 
 import json
+import math
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
-from buscheck import files
-from buscheck.commands import target_flags, through_pytest
-from buscheck.engine import verdict
+from buscheck import files, signals
+from buscheck.commands import target_flags
+from buscheck.commands.running import Run
+from buscheck.engine import stored, verdict
 from buscheck.engine.explorer import BUDGETS
-from buscheck.engine.outcome import Outcome
 from buscheck.engine.plan import Plan, make_plan, new_seed
 from buscheck.engine.profile import KINDS
 from buscheck.engine.verdict import Report
-from buscheck.errors import NoVerdict, UsageError
-from buscheck.reports import html, junit, replay_file, terminal
-from buscheck.reports.progress import Bar
+from buscheck.errors import UsageError
+from buscheck.reports import html, junit, terminal
 from buscheck.targets.connection import Connection
 from busspec.text import printable
 
@@ -26,6 +27,7 @@ FORMATS: dict[str, Callable[[Report], str]] = {
     "html": html.render,
 }
 MAX_DEFAULT_JOBS = 4
+LONGEST_TIME_LIMIT = 10**8
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -41,12 +43,16 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--jobs", type=int, metavar="N", help=f"default: two for each core, up to {MAX_DEFAULT_JOBS}")
     add("--strict", action="store_true", help="let a broken should fail the run")
     add("--fail-fast", action="store_true", help="stop at the first failure that fails the run")
-    add("--expect", metavar="FILE", help="known failures, one rule id on a line")
+    add("--time-limit", type=float, metavar="SECONDS", help="stop then, and report what was found")
+    add("--expect", metavar="FILE", help="known failures: rules, or causes as --write-expect saves them")
+    add("--write-expect", metavar="FILE", help="save this run's failures as known, each by its cause")
+    add("--verbose", action="store_true", help="list every rule")
+    add("--label", metavar="TEXT", help="a name for this run in its reports, such as a commit")
     add(
         "--failures",
         metavar="DIR",
-        default=replay_file.DIRECTORY,
-        help="for replay files (default: %(default)s)",
+        default=stored.DIRECTORY,
+        help="for replay files, which a run plays first (default: %(default)s)",
     )
     for name in FORMATS:
         add(
@@ -57,6 +63,31 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
+    """Signals are held from the start, and again from the end of the checks."""
+    plan = _plan(arguments)
+    outputs = {name: path for name in FORMATS if (path := vars(arguments)[name]) is not None}
+    _check_outputs([*outputs.values(), arguments.write_expect], arguments)
+    with plan.connect() as connection:
+        run = Run(plan, connection, _jobs(arguments.jobs, connection), arguments.failures, arguments.label)
+        # Even SIGKILL must not leave an earlier run's report to be taken for this one's.
+        earlier = {
+            name: path for name, path in outputs.items() if Path(path).is_file() and os.stat(path).st_size
+        }
+        _write(run.report("it was killed, or is still going on"), earlier)
+        stopped = _until_stopped(run, arguments)
+    report = run.report(None if run.is_whole else stopped)
+    _write(report, outputs)
+    terminal.print_report(report, run.save_failures(), verbose=arguments.verbose)
+    if arguments.write_expect is not None:
+        _write_expected(run, arguments.write_expect, is_sound=not (stopped or run.summed.trouble))
+    return 130 if stopped and not signals.is_out_of_time() else verdict.EXIT_CODES[report["verdict"]]
+
+
+def _plan(arguments: Namespace) -> Plan:
+    if arguments.time_limit is not None and not 0 < arguments.time_limit < math.inf:
+        raise UsageError("--time-limit has to be a number of seconds above zero")
+    if arguments.fail_fast and arguments.write_expect is not None:
+        raise UsageError("--write-expect needs a whole run, so leave out --fail-fast")
     plan = make_plan(
         target_flags.given(arguments),
         arguments.profile,
@@ -67,17 +98,54 @@ def main(arguments: Namespace) -> int:
         arguments.timeout,
         arguments.strict,
         arguments.expect,
+        saved=stored.Folder(arguments.failures).saved(),
     )
-    plan = replace(plan, fail_fast=arguments.fail_fast)
-    outputs = {name: path for name in FORMATS if (path := vars(arguments)[name]) is not None}
-    for path in outputs.values():
+    return replace(plan, fail_fast=arguments.fail_fast)
+
+
+def _check_outputs(paths: list[str | None], arguments: Namespace) -> None:
+    taken = [] if arguments.expect is None else [Path(arguments.expect).resolve()]
+    for path in (each for each in paths if each is not None):
+        if (
+            Path(path).resolve() in taken
+            and path is not arguments.write_expect
+            and not path.startswith("/dev/")
+        ):
+            raise UsageError(f"{path} is named twice, and would be written over")
         files.check_writable(path)
-    with plan.connect() as connection:
-        report = _run(plan, connection, _jobs(arguments.jobs, connection))
+        taken.append(Path(path).resolve())
+
+
+def _until_stopped(run: Run, arguments: Namespace) -> str | None:
+    """Why it was stopped, if it was."""
+    try:
+        signals.stop_after(min(arguments.time_limit or 0, LONGEST_TIME_LIMIT))
+        try:
+            signals.release()
+            run.check()
+            run.shrink(every_cause=arguments.write_expect is not None)
+        finally:
+            signals.hold()
+    except KeyboardInterrupt:
+        run.give_up_shrinking()
+        return (
+            f"it reached its time limit of {arguments.time_limit:g} s"
+            if signals.is_out_of_time()
+            else "it was interrupted"
+        )
+    return None
+
+
+def _write(report: Report, outputs: dict[str, str]) -> None:
     for name, path in outputs.items():
         files.write_text(path, FORMATS[name](report))
-    terminal.print_report(report, _save_failures(report, arguments.failures))
-    return verdict.EXIT_CODES[report["verdict"]]
+
+
+def _write_expected(run: Run, path: str, *, is_sound: bool) -> None:
+    if is_sound:
+        files.write_text(path, stored.expected_text(*run.baseline()))
+    said = f"Wrote {path}" if is_sound else f"buscheck: {path} was not written, since the run did not finish"
+    terminal.console(stderr=True).print(printable(said))
 
 
 def _jobs(asked: int | None, connection: Connection) -> int:
@@ -90,32 +158,3 @@ def _jobs(asked: int | None, connection: Connection) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # A job and its target wait for each other, so one job leaves part of a core idle.
     return asked or min(2 * (cores or 1), MAX_DEFAULT_JOBS)
-
-
-def _run(plan: Plan, connection: Connection, jobs: int) -> Report:
-    try:
-        hello = connection.hello
-    except NoVerdict as trouble:
-        return verdict.make_report(plan, None, [], Outcome("hello", trouble=str(trouble)))
-    connection.close()  # a board has room for only one conversation
-    name = printable(f"{hello.name} {hello.version}")
-    terminal.console().print(f"Checking {name} at the {plan.budget} budget, with --seed {plan.seed}")
-    checks = [check for check in plan.checks() if plan.profiles or check.profile in hello.profiles]
-    outcomes = through_pytest.run(plan, checks, jobs) if checks else []
-    summed = verdict.total(outcomes)
-    connection.has_worked = bool(summed.counts)
-    with Bar(len(summed.failures)) as bar:
-        for rule in sorted(set(summed.failures) - set(plan.expected)):
-            bar.starting(f"shrinking {rule}")
-            verdict.shrink_failure(summed, rule, connection)
-            bar.finished()
-    return verdict.make_report(plan, hello, outcomes, summed)
-
-
-def _save_failures(report: Report, directory: str) -> dict[str, str]:
-    failed = [row for row in report["rules"] if row["status"] == "failed"]
-    try:
-        return {row["id"]: replay_file.save(row["failure"], report["seed"], directory) for row in failed}
-    except UsageError as error:  # the verdict matters more than its files
-        terminal.console(stderr=True).print(terminal.problem_text(f"no replay files: {error}"))
-        return {}

@@ -36,6 +36,10 @@ class _Results:
         self.by_rule: Counter[str] = Counter()
         self.checked: Counter[str] = Counter()
         self.saved: list[dict[str, object]] = []
+        self.has_derived = False
+
+    def derived(self) -> None:
+        self.has_derived = True
 
     def tally(self, noun: str, count: int) -> None:
         self.checked[noun] += count
@@ -58,33 +62,46 @@ def main(arguments: Namespace) -> int:
     if arguments.json:
         _check_destination(arguments.json, arguments.paths)
     results = _Results()
-    unreadable = []
+    unreadable: list[str] = []
+    gaps: list[str] = []
     for path in arguments.paths:
         try:
-            for finding in _findings(Inspection(Path(path), arguments.derive, results.tally)):
+            before = results.checked.total() + results.by_level["must"]
+            for finding in _findings(
+                Inspection(Path(path), arguments.derive, results.tally, results.derived)
+            ):
                 results.add(finding)
+            gaps += [f"{path} holds nothing to check"] * (
+                results.checked.total() + results.by_level["must"] == before
+            )
         except UsageError as error:  # the other paths still get their turn
             unreadable.append(str(error))
             terminal.console(stderr=True).print(terminal.problem_text(str(error)))
     for rule, count in results.by_rule.items():
         if count > MAX_PRINTED:
             print(f"... and {count - MAX_PRINTED:,} more of {rule}")
+    if arguments.derive is not None and not results.has_derived:
+        gaps.append("--derive was not judged, since no path is a journal")
+    for gap in gaps:
+        terminal.console(stderr=True).print(terminal.problem_text(gap))
     levels = results.by_level
     valid = not (levels["must"] or (arguments.strict and levels["should"]))
     checked = ", ".join(plural(count, noun) for noun, count in results.checked.items()) or "nothing"
-    heading = "Not valid" if not valid else "Not all read" if unreadable else "Valid"
+    heading = (
+        "Not valid" if not valid else "Not all read" if unreadable else "Incomplete" if gaps else "Valid"
+    )
     found = f"{levels['must']:,} must, {levels['should']:,} should, {plural(levels['note'], 'note')}"
     print(f"{heading}: {found} in {checked}.")
     if arguments.json:
         saved = {
             "format": 1,
-            "valid": valid and not unreadable,
-            "problems": unreadable,
+            "valid": valid and not (unreadable or gaps),
+            "problems": unreadable + gaps,
             "checked": results.checked,
         }
         saved |= {"counts": results.by_rule, "findings": results.saved}
         files.write_text(arguments.json, json.dumps(saved, indent=2) + "\n")
-    return 2 if unreadable else 0 if valid else 1
+    return 2 if unreadable else 1 if not valid else 3 if gaps else 0
 
 
 def _check_destination(destination: str, paths: list[str]) -> None:

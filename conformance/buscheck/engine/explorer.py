@@ -1,10 +1,10 @@
 """One check's trials, and the sum of what they found."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
-from buscheck.engine.outcome import Outcome, Step
+from buscheck.engine.outcome import Failure, Outcome, Step
 from buscheck.engine.trial import Driver, Trial
 from buscheck.targets.connection import Connection
 
@@ -28,21 +28,37 @@ class Orders(Protocol):
 
     def stops_at(self, rule: str) -> bool: ...
 
+    def knows(self, failure: Failure) -> bool: ...
+
+
+Found = Callable[[Failure], object]
+"""Told of each failure at once, since the check may be cut short."""
+
 
 class Explorer:
-    def __init__(self, check: str, driver: type[Driver[Any]], connection: Connection, orders: Orders) -> None:
+    def __init__(
+        self,
+        check: str,
+        driver: type[Driver[Any]],
+        connection: Connection,
+        orders: Orders,
+        found: Found = lambda failure: None,
+    ) -> None:
         self.outcome = Outcome(check)
         self.driver = driver
         self.connection = connection
         self.random = random.Random(f"{orders.seed}/{check}")
-        self._orders = orders
+        self._orders, self._found = orders, found
 
     def budget(self, quick: T, default: T, deep: T) -> T:
         """Budgets count work, never time, so that a seed does the same on any machine."""
         return (quick, default, deep)[BUDGETS.index(self._orders.budget)]
 
+    def new_trial(self) -> Trial:
+        return Trial(self.connection, self.driver, self._found)
+
     def play(self, steps: Iterable[Step]) -> Trial:
-        trial = Trial(self.connection, self.driver)
+        trial = self.new_trial()
         try:
             trial.play(steps)
         finally:
@@ -52,4 +68,5 @@ class Explorer:
         return trial
 
     def stops_at(self, trial: Trial) -> bool:
-        return any(map(self._orders.stops_at, trial.outcome.failures))
+        failures = trial.outcome.failures.values()
+        return any(self._orders.stops_at(each.rule) and not self._orders.knows(each) for each in failures)

@@ -15,8 +15,8 @@ from buscheck.engine.typed_steps import Record, script
 from buscheck.targets.connection import Connection
 from busspec.rules import Rule
 
-KINDS = ("vectors", "model", "scenario", "search", "crash", "race")
-"""`model` stands for `scenario` and `search` together."""
+KINDS = ("vectors", "model", "scenario", "search", "crash", "race", "replay")
+"""`model` stands for `scenario` and `search` together, and `replay` for saved failures."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Check:
 
     @property
     def kind(self) -> str:
-        _, kind, what = self.name.split(".")
+        _, kind, what = self.name.split(".", 2)
         return kind if kind != "model" else "search" if what.startswith("search-") else "scenario"
 
     def is_among(self, kinds: Sequence[str]) -> bool:
@@ -119,6 +119,8 @@ class Inspection(NamedTuple):
     derive: str | None = None
     tally: Callable[[str, int], None] = lambda noun, count: None
     """Tells the user how much was checked, as in `tally("line", 500)`."""
+    derived: Callable[[], object] = lambda: None
+    """Says that `derive` was put to use."""
 
 
 class Validator(NamedTuple):
@@ -136,6 +138,8 @@ class Profile:
     """Writes what `buscheck export` gives besides schemas and vectors."""
     aliases: Mapping[str, type[Driver[Any]]] = field(default_factory=dict)
     """Names that stored replay files hold and no driver has, with the driver that plays each."""
+    traffic: tuple[int, int, int] = (0, 0, 0)
+    """About how many bytes cross a serial line at each budget, if the profile is one for boards."""
 
     @property
     def name(self) -> str:

@@ -53,7 +53,7 @@ class Dealer:
         self._deck: list[Move] = [each for each in moves.values() for _ in range(each.share)]
         self._left = set(range(len(self._deck)))
         self._playable: set[int] | None = None
-        self._trial = Trial(explorer.connection, explorer.driver)
+        self._trial = explorer.new_trial()
         self._steps = 0
         self._tried: Counter[str] = Counter()
         cards = {f"card_{index}": self._card(index) for index in self._left}
@@ -63,7 +63,7 @@ class Dealer:
     def play(self, steps: int) -> Trial:
         """One trial, which takes no further move once it has this many steps."""
         explorer = self._explorer
-        trial = self._trial = Trial(explorer.connection, explorer.driver)
+        trial = self._trial = explorer.new_trial()
         self._steps, self._playable, trial.situations.tried = steps, None, self._tried
         try:
             with closing(trial):

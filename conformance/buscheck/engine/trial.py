@@ -6,14 +6,14 @@ Scenarios, vectors, searches, shrinking and replay are all trials, so all are ju
 import os
 import tempfile
 import time
-import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from buscheck.engine import typed_steps
+from buscheck import signals
+from buscheck.engine import causes, typed_steps
 from buscheck.engine.outcome import Failure, Outcome, Step
 from buscheck.engine.situations import Situations
 from buscheck.errors import NoVerdict, TargetDied
@@ -57,11 +57,19 @@ class Driver(Generic[State]):
     needs: ClassVar[Sequence[str]] = ()
     """Other profiles whose verbs it uses."""
 
+    incidental: ClassVar[Sequence[str]] = ()
+    """Ops that are no part of a failure's cause, such as letting time pass."""
+
     state: State
     """The model's state, as last observed. It is never a prediction."""
 
     def __init__(self, trial: "Trial") -> None:
         self.trial = trial
+
+    @classmethod
+    def obstacle(cls) -> str | None:
+        """What this machine lacks, if the driver cannot work here."""
+        return None
 
     def start(self) -> None:
         """Prepare the directory and open it."""
@@ -95,6 +103,10 @@ class Driver(Generic[State]):
         """Steps that shrinking may put in this one's place."""
         yield from typed_steps.plainer(step, cls.steps)
 
+    @classmethod
+    def cause_of(cls, steps: Sequence[Step]) -> list[str]:
+        return causes.cause_of(steps, cls.steps, cls.incidental)
+
 
 @cache
 def _memory_directory() -> str | None:
@@ -117,7 +129,12 @@ def _delete(scratch: tempfile.TemporaryDirectory[str]) -> None:
 
 
 class Trial:
-    def __init__(self, connection: Connection, driver: type[Driver[Any]]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        driver: type[Driver[Any]],
+        found: Callable[[Failure], object] = lambda failure: None,
+    ) -> None:
         self.connection = connection.best_for(driver.wants)
         self.outcome = Outcome(driver.name)
         self.steps: list[Step] = []
@@ -126,6 +143,10 @@ class Trial:
         """Unwound when the trial ends, however it ends, and before its directory is deleted."""
         self.over = False
         """Whether it has ended, or has lost track of the target."""
+        self.gap: str | None = None
+        """Why one of the steps that it was given could not be judged, if so."""
+        self.found = found
+        self._verbs: dict[str, None] = {}
         self.situations = Situations()
         self.driver = driver(self)
         self._answers = harness.answers(driver.name.partition(".")[0])
@@ -137,10 +158,11 @@ class Trial:
 
     @cached_property
     def root(self) -> Path:
-        scratch = tempfile.TemporaryDirectory(
-            prefix="buscheck-", dir=_memory_directory(), ignore_cleanup_errors=True
-        )
-        self._scratch.callback(_delete, scratch)
+        with signals.held():
+            scratch = tempfile.TemporaryDirectory(
+                prefix="buscheck-", dir=_memory_directory(), ignore_cleanup_errors=True
+            )
+            self._scratch.callback(_delete, scratch)
         return Path(scratch.name).resolve()
 
     def open(self, **fields: object) -> None:
@@ -172,17 +194,22 @@ class Trial:
         `patience` is how long the request itself asks the target to wait. With `may_break`, as after the
         driver has damaged a file, a `broken` reply is returned for the spec to judge.
         """
+        if self.steps:
+            self._verbs[op.partition(".")[2]] = None
         try:
             reply = self.connection.call(op, fields, patience)
         except TargetDied as death:
             if not self.connection.has_worked:
                 raise
-            self._record(harness.died(blame or self._answers, op, str(death)), died=True)
+            self._record(harness.died(blame or self._answers, op, str(death)), unanswered=True, died=True)
             raise Derailed from None
         if reply.error == harness.UNSUPPORTED:
+            self.gap = f"the target does not support {op}"
             raise Unanswered
         verdict = harness.answered(self._answers, op, reply, may_break=may_break)
-        if not self._record(verdict if verdict.held else verdict._replace(rule=blame or self._answers)):
+        blamed = verdict if verdict.held else verdict._replace(rule=blame or self._answers)
+        if not self._record(blamed, unanswered=True):
+            self.gap = f"the target was broken on {op}"
             raise Unanswered
         return reply
 
@@ -222,24 +249,32 @@ class Trial:
         verdicts = judging.judge(clauses, before, after)
         return [each.rule for each in verdicts if not self._record(each, observed)]
 
-    def _record(self, verdict: Holds, observed: Words = "", *, died: bool = False) -> bool:
+    def _record(
+        self, verdict: Holds, observed: Words = "", *, unanswered: bool = False, died: bool = False
+    ) -> bool:
         rule = verdict.rule.id
         self.outcome.counts[rule] = self.outcome.counts.get(rule, 0) + 1
         if not verdict.held and rule not in self.outcome.failures:
-            story = [
-                self._tidy(words or shown(step)) for words, step in zip(self._story, self.steps, strict=True)
-            ]
-            wanted, seen = (
-                self._tidy(each if isinstance(each, str) else each())
-                for each in (verdict.expected, verdict.observed or observed)
-            )
-            if error := self.connection.last_error:
-                seen += self._tidy("\n" + "".join(traceback.format_exception(error)).rstrip())
-            timeline = [[self._tidy(cell) for cell in row] for row in self.timeline]
-            self.outcome.add_failure(
-                Failure(rule, self.driver.name, list(self.steps), story, wanted, seen, timeline, died)
-            )
+            failure = self._failure(verdict, observed)
+            failure.died, failure.unanswered = died, unanswered
+            self.outcome.add_failure(failure)
+            self.found(failure)
         return bool(verdict.held)
+
+    def _failure(self, verdict: Holds, observed: Words) -> Failure:
+        story = [
+            self._tidy(words or shown(step)) for words, step in zip(self._story, self.steps, strict=True)
+        ]
+        wanted, seen = (
+            self._tidy(each if isinstance(each, str) else each())
+            for each in (verdict.expected, verdict.observed or observed)
+        )
+        if trace := self.connection.last_trace:
+            seen += self._tidy(f"\n{trace.rstrip()}")
+        timeline = [[self._tidy(cell) for cell in row] for row in self.timeline]
+        failure = Failure(verdict.rule.id, self.driver.name, list(self.steps), story, wanted, seen, timeline)
+        failure.cause, failure.verbs = self.driver.cause_of(self.steps), list(self._verbs)
+        return failure
 
     def skip(self, reason: str, *rules: Rule) -> None:
         self.outcome.skips |= dict.fromkeys((rule.id for rule in rules), reason)
@@ -259,6 +294,7 @@ class Trial:
             self.start()
             for step in steps:
                 if self.over:
+                    self.gap = self.gap or f"the trial could not go on after step {len(self.steps)}"
                     break
                 self.apply(step)
             self.finish()
@@ -275,7 +311,7 @@ class Trial:
 
     def close(self) -> None:
         self.over = True
-        with self._scratch, self.cleanup:
+        with signals.held(), self._scratch, self.cleanup:
             pass
 
     def _unless_over(self, act: Callable[[], None]) -> None:

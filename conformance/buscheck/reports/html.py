@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from buscheck.engine.outcome import LEFT_OUT, UNDECLARED
-from buscheck.engine.verdict import Report
+from buscheck.engine.verdict import Report, failures_of
 from buscheck.reports.terminal import VERDICTS
-from busspec.text import printable
+from busspec.text import clipped, printable
 
 STATUSES = ("passed", "failed", "expected", "untested", "skipped")
 
@@ -33,7 +33,8 @@ def render(*reports: Report) -> str:
 def _run(number: int, report: Report, numbered: bool) -> dict[str, Any]:
     target = report["target"]
     name = f"{target.get('name', 'A target that did not answer')} {target.get('version', '')}".strip()
-    failed = [row for row in report["rules"] if "failure" in row]
+    name = clipped(f"{name}, {report['label']}" if report.get("label") else name)
+    failed = [{**row, "failures": failures_of(row)} for row in report["rules"] if "failure" in row]
     return {
         **report,
         "number": number,

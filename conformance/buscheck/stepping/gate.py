@@ -144,6 +144,8 @@ def unavailable() -> str | None:
         gate.close()
     if done.returncode:
         cause = done.stderr.strip().rpartition("\n")[2]
+        if "microsoft" in os.uname().release.lower():
+            return f"WSL2's mirrored networking takes the seccomp listener ({cause}); set networkingMode=NAT"
         return f"this sandbox allows no seccomp listener ({cause}); run outside it, or in a virtual machine"
     if "mkdir" not in seen:
         return "the suite may not read its own children's memory; set kernel.yama.ptrace_scope to 1"

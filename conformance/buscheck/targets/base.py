@@ -13,19 +13,23 @@ import psutil
 from buscheck.errors import NoVerdict, TargetDied, UsageError
 from buscheck.targets import replies
 from buscheck.targets.replies import Json
+from busspec import harness
 from busspec.harness import Reply
-from busspec.text import clipped
+from busspec.text import clipped, one_line, shown
 
 MARK = "BUSCHECK_TARGET"
 
 
 class Link(ABC):
     log_name = "its stderr"
+    may_be_noisy = False
+    """Whether a byte can be damaged on its way, unnoticed."""
 
     def __init__(self) -> None:
         self._last_id = 0
         self.last_request: Json = {}
         self.last_output = ""
+        self.last_trace = ""
         self.last_error: Exception | None = None
         """What an implementation in this process raised on the last request."""
 
@@ -33,12 +37,15 @@ class Link(ABC):
         """Make one request. Raises `TargetDied` or `NoVerdict` if no well-formed reply comes."""
         self._last_id += 1
         self.last_request, self.last_output = {"id": self._last_id, "op": op, **fields}, ""
+        self.last_trace = ""
         reply = self.exchange(self.last_request, timeout)
         self.last_output = self.last_output or json.dumps(reply)
         if reply.get("id") != self._last_id:
-            raise self.trouble(f"answered with the id {reply.get('id')!r}, not {self._last_id}")
+            raise self.trouble(f"answered with the id {shown(reply.get('id'))}, not {self._last_id}")
         if problem := replies.problem(op, reply):
             raise self.trouble(f"gave a reply to {op} that does not fit the harness protocol, {problem}")
+        if reply.get("error") == harness.BROKEN and isinstance(reply.get("trace"), str):
+            self.last_trace = reply["trace"]
         return Reply(reply)
 
     @abstractmethod
@@ -60,9 +67,9 @@ class Link(ABC):
         lines = [
             f"the target {what}",
             f"  last request: {clipped(json.dumps(self.last_request), 400)}",
-            f"  last output:  {clipped(self.last_output.strip(), 400) or '(none)'}",
+            f"  last output:  {one_line(self.last_output.strip(), 400) or '(none)'}",
             f"  {self.log_name + ':':14}"
-            + ("\n                ".join(self.log().splitlines()[-15:]) or "(empty)"),
+            + ("\n                ".join(map(clipped, self.log().splitlines()[-15:])) or "(empty)"),
         ]
         return (TargetDied if died else NoVerdict)("\n".join(lines))
 
@@ -90,6 +97,10 @@ class Target(ABC):
 
     def alternative(self, capability: str) -> "Target | None":
         """Another way into the same implementation, which has a capability that this one lacks."""
+        return None
+
+    def forecast(self, traffic: int) -> str | None:
+        """How long so many bytes will take, if that is worth saying."""
         return None
 
     def revive(self) -> None:  # noqa: B027 - most targets are simply started again

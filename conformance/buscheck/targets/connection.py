@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol, Self
 
+from buscheck import signals
 from buscheck.errors import NoVerdict, TargetDied
 from buscheck.targets.base import Link, Target
 from busspec import harness
@@ -39,6 +40,7 @@ class Connection:
         """Wreckage that it has been seen to recover from. Many crash points leave the same."""
         self._link: Link | None = None
         self._greeting: Reply | None = None
+        self.may_be_noisy = False
         self._died = False
         self._alternatives: dict[str, Connection] = {}
 
@@ -86,6 +88,7 @@ class Connection:
             if isinstance(error, TargetDied):
                 raise _DiedOnHello(str(error)) from None
             raise
+        self.may_be_noisy = link.may_be_noisy
         return link, reply
 
     @property
@@ -97,6 +100,10 @@ class Connection:
     @property
     def last_error(self) -> Exception | None:
         return self._link.last_error if self._link else None
+
+    @property
+    def last_trace(self) -> str:
+        return self._link.last_trace if self._link else ""
 
     def call(self, op: str, fields: Mapping[str, object], patience: float = 0) -> Reply:
         try:
@@ -122,12 +129,13 @@ class Connection:
             if self._link:
                 self._link.close()
         finally:
-            self.drop()
-            while self._alternatives:
-                self._alternatives.popitem()[1].close()
-            while self.spares:
-                self.spares.pop().kill()
-            self.target.end_strays()
+            with signals.held():
+                self.drop()
+                while self._alternatives:
+                    self._alternatives.popitem()[1].close()
+                while self.spares:
+                    self.spares.pop().kill()
+                self.target.end_strays()
 
     def __enter__(self) -> Self:
         return self

@@ -14,7 +14,7 @@ import psutil
 from buscheck.errors import NoVerdict
 from busspec import harness
 
-LOG_BYTES = 4096
+LOG_BYTES = 16 * 1024
 
 
 class Flooded(Exception):
@@ -114,7 +114,12 @@ class Process:
 
     def has_ended(self) -> bool:
         # It is not reaped here: until it is, its pid cannot be reused, and so is safe to signal.
-        return self._child.returncode is not None or psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+        with suppress(psutil.NoSuchProcess):  # the kernel reaps it if our parent left SIGCHLD ignored
+            return (
+                self._child.returncode is not None
+                or psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+            )
+        return True
 
     def finish(self, timeout: float) -> int:
         """Close its input, read its output to the end, and return its exit status."""

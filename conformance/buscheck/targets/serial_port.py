@@ -12,6 +12,7 @@ from buscheck.errors import UsageError
 from buscheck.targets.stream import POLL_SECONDS, Remote, Stream
 
 DEFAULT_BAUD = 115200
+BITS_A_BYTE = 10
 
 
 class Port(Stream):
@@ -50,6 +51,11 @@ class Serial(Remote):
             raise UsageError("--serial takes the path of a port, such as /dev/ttyACM0")
         self._baud = int(baud)
         self.advice = f"is the harness running, and at {baud} baud?"
+
+    def forecast(self, traffic: int) -> str | None:
+        seconds = traffic * BITS_A_BYTE / self._baud
+        long = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"
+        return f"At {self._baud} baud, the whole profile takes about {long} on the line" if traffic else None
 
     def open_stream(self) -> Stream:
         return Port(self.value, self._baud)

@@ -4,6 +4,7 @@ import json
 import os
 import pkgutil
 import sys
+import traceback
 from typing import Any
 
 from busspec import harness
@@ -16,10 +17,7 @@ def main(factory: str) -> None:
     sys.path.insert(0, os.getcwd())
     implementation = pkgutil.resolve_name(factory)()
     for line in sys.stdin.buffer:
-        reply, error = answer(implementation, line)
-        if error:
-            sys.excepthook(type(error), error, error.__traceback__)
-        print(reply, file=replies, flush=True)
+        print(answer(implementation, line)[0], file=replies, flush=True)
 
 
 def answer(implementation: Any, line: str | bytes) -> tuple[str, Exception | None]:
@@ -30,6 +28,7 @@ def answer(implementation: Any, line: str | bytes) -> tuple[str, Exception | Non
     except Exception as error:
         raised = error
         reply = {"ok": False, "error": harness.BROKEN, "detail": f"{type(error).__name__}: {error}"}
+        reply["trace"] = traceback.format_exc()
     return json.dumps({"id": request["id"], **reply}, default=os.fspath), raised
 
 

@@ -1,7 +1,8 @@
 """Harnesses at the far end of a byte stream, which the suite neither starts nor stops.
 
 Such a link is untidy. A reply is a JSON object that ends a line and has `ok` and the request's id. Everything
-else (a boot banner, a log, a prompt, the echo of the request) is kept for error messages and passed over.
+else (a boot banner, a log, a prompt, the echo of the request) is kept for error messages and passed over. With
+the `checksum` capability, a request is sent again until an intact reply comes.
 """
 
 import json
@@ -27,6 +28,9 @@ RESET_SECONDS = 120
 COMEBACK_SECONDS = 10
 """How long a port may be missing after a reset, as a USB device is."""
 
+RESENDS = 30
+"""Of one request, for damage that was seen."""
+
 _LINE_END = re.compile(rb"[\r\n]")
 _OBJECT_START = re.compile(rb'\{\s*"')
 
@@ -48,12 +52,14 @@ class Stream(ABC):
 
 class StreamLink(Link):
     log_name = "it also said"
+    may_be_noisy = True
 
     def __init__(self, stream: Stream, target: "Remote") -> None:
         super().__init__()
         self._stream = stream
         self._target = target
         self._partial = bytearray()
+        self._quiet_since = 0.0
         self._lines: deque[bytes] = deque()
         self._noise: deque[str] = deque(maxlen=15)
 
@@ -72,37 +78,70 @@ class StreamLink(Link):
             raise self.trouble(f"was lost before it replied: {error.strerror or error}", died=True) from None
 
     def _converse(self, request: Json, timeout: float) -> Json:
-        line = json.dumps(request, separators=(",", ":")).encode() + b"\n"
-        now = time.monotonic()
-        deadline, pause = now + timeout, 0.5
+        line = harness.sealed(json.dumps(request, separators=(",", ":")).encode()) + b"\n"
         # A board that is still booting misses a greeting. The line feed ends any half line that it has heard.
         greeting = request["op"] == "hello"
-        again_at = now + pause if greeting else deadline
-        self._stream.write(b"\n" + line if greeting else line, timeout)
+        may_repeat = greeting or not self.may_be_noisy
+        self._stream.write(b"\n" * greeting + line, timeout)
+        self._quiet_since = time.monotonic()
+        deadline, pause, resends = self._quiet_since + timeout, 0.5, 0
         while True:
             late = time.monotonic() > deadline  # taken first, so that a stall of ours gets one more read
             self._receive()
-            while self._lines:
-                heard = self._lines.popleft()
-                value = _object_in(heard)
-                if "ok" in value and value.get("id") == request["id"]:
-                    self.last_output = heard.decode(errors="replace")
-                    return value
-                if value != request and value.get("id") != 1:  # a repeated greeting is answered each time
-                    self._noise.append(clipped(heard.decode(errors="replace")))
-                if value.get("event") == harness.STARTED:
-                    if request["op"] not in ("hello", "open"):
-                        raise self.trouble("reset before it replied", died=True)
-                    again_at = 0  # these two assume nothing, and are safe to repeat
-            if late:
+            news = self._sift(request)
+            if isinstance(news, dict):
+                return news
+            if news == harness.DAMAGED and may_repeat:
+                if (resends := resends + 1) > RESENDS:
+                    raise self.trouble(f"and the suite cannot hear each other: {RESENDS} tries were damaged")
+                deadline = time.monotonic() + timeout
+            elif late:
                 raise TimeoutError
-            if again_at < time.monotonic() < deadline:
+            elif news != harness.STARTED and not (
+                may_repeat and time.monotonic() > self._quiet_since + pause
+            ):
+                continue
+            else:
                 pause *= 1.5
-                again_at = time.monotonic() + pause if greeting else deadline
-                self._stream.write(b"\n" + line, timeout)
+            self._stream.write(b"\n" + line, timeout)
+            self._quiet_since = time.monotonic()
+
+    def _sift(self, request: Json) -> Json | str | None:
+        """The reply, if it has come. Otherwise any event that calls for the request again."""
+        event = None
+        while self._lines:
+            heard = self._lines.popleft()
+            value, text = _object_in(heard)
+            is_reply, is_intact = "ok" in value and value.get("id") == request["id"], harness.intact(text)
+            if request["op"] == "hello" and is_reply:
+                # One damaged byte cannot hide both.
+                self.may_be_noisy = not (b'"checksum"' in text or b'"sum"' in text)
+            if is_reply and (is_intact or self.may_be_noisy):
+                self.last_output = heard.decode(errors="replace")
+                value.pop("sum", None)
+                return value
+            is_ours = (
+                value.get("op") == request["op"] or value.get("id") == 1
+            )  # an echo, or a repeated greeting
+            if not is_ours:
+                self._noise.append(clipped(heard.decode(errors="replace")))
+            if value.get("event") == harness.STARTED:
+                if request["op"] not in ("hello", "open"):  # these two assume nothing, and are safe to repeat
+                    raise self.trouble("reset before it replied", died=True)
+                event = harness.STARTED
+            elif value.get("event") == harness.DAMAGED or (
+                not is_intact and not self.may_be_noisy and b'"ok"' in heard
+            ):
+                event = harness.DAMAGED
+        return event
 
     def _receive(self) -> None:
-        *ended, rest = _LINE_END.split(self._stream.read())
+        data = self._stream.read()
+        if (
+            data and not _LINE_END.search(data) and self._partial.startswith(b'{"id"')
+        ):  # a long reply is coming
+            self._quiet_since = time.monotonic()
+        *ended, rest = _LINE_END.split(data)
         for piece in ended:
             if whole := bytes(self._partial + piece).strip():
                 self._lines.append(whole)
@@ -119,14 +158,13 @@ class StreamLink(Link):
             self._stream.close()
 
 
-def _object_in(line: bytes) -> Json:
-    """The JSON object that ends this line, after any prompt or unfinished log line. Empty if there is none."""
+def _object_in(line: bytes) -> tuple[Json, bytes]:
+    """The JSON object that ends this line, after any prompt or unfinished log line, and its text. Or nothing."""
     end = line.rfind(b"}") + 1
     for start in islice(_OBJECT_START.finditer(line), 8):
         with suppress(ValueError):
-            value: Json = parse_json(line[start.start() : end])
-            return value
-    return {}
+            return parse_json(text := line[start.start() : end]), text
+    return {}, b""
 
 
 class Remote(Target):

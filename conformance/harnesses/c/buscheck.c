@@ -8,18 +8,29 @@ enum { LINE_START, BEFORE_KEY, IN_KEY, BEFORE_COLON, BEFORE_VALUE, IN_STRING, IN
 
 /* Fields up to F_COUNT are JSON numbers, and the others are strings. */
 enum { F_ID, F_WRITER, F_KIND, F_PROVENANCE, F_COUNT,
-       F_OP, F_TEXT, F_WRITERS, F_SCORE, F_RE, F_CORRECTS, F_TICK, F_SEQ, F_OTHER };
+       F_OP, F_TEXT, F_WRITERS, F_SCORE, F_RE, F_CORRECTS, F_TICK, F_SEQ, F_SUM, F_OTHER };
 static const char *const FIELDS[] = {"id", "writer", "kind", "provenance", "count",
-                                     "op", "text", "writers", "score", "re", "corrects", "tick", "seq"};
+                                     "op", "text", "writers", "score", "re", "corrects", "tick", "seq", "sum"};
 
 enum { V_HELLO, V_OPEN, V_DESCRIBE, V_REBOOT, V_APPEND, V_READ, V_REFUSALS, V_BATCH, V_OTHER, V_NONE };
 static const char *const VERBS[] = {"hello", "open", "device.describe", "device.reboot",
                                     "device.append", "device.read", "device.refusals", "device.batch"};
 
+static const char STARTED[] = "{\"event\":\"started\"}\n";
+
+/* The CRC-32 of zlib, a bit at a time, since a table would be a quarter of the kit. */
+static uint32_t crc_with(uint32_t crc, uint8_t byte)
+{
+    crc = ~crc ^ byte;
+    for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0xEDB88320u : 0);
+    return ~crc;
+}
+
 /* ---- Replies ---- */
 
 static void put_bytes(buscheck_kit *kit, const char *bytes, size_t count)
 {
+    for (size_t i = 0; i < count; i++) kit->crc = crc_with(kit->crc, (uint8_t)bytes[i]);
     kit->device->send(kit->device->context, bytes, count);
 }
 
@@ -67,11 +78,24 @@ static void put_escaped(buscheck_kit *kit, const char *text)
 /* Replies begin only once the callback has returned, so that a callback may log to the same link. */
 static void begin(buscheck_kit *kit, const char *rest)
 {
+    kit->crc = 0;
     put(kit, "{\"id\":");
     if (kit->id_length) put_bytes(kit, kit->id, kit->id_length);
     else put(kit, "null");
     put(kit, ",\"ok\":");
     put(kit, rest);
+}
+
+static void end(buscheck_kit *kit, const char *rest)
+{
+    put(kit, rest);
+    if (kit->sealing) {
+        uint32_t sum = kit->crc;
+        put(kit, ",\"sum\":\"");
+        for (int i = 0; i < 4; i++, sum <<= 8) put_byte(kit, (uint8_t)(sum >> 24));
+        put(kit, "\"");
+    }
+    put(kit, "}\n");
 }
 
 static void decline(buscheck_kit *kit, const char *error, const char *detail)
@@ -82,14 +106,14 @@ static void decline(buscheck_kit *kit, const char *error, const char *detail)
         put(kit, "\",\"detail\":\"");
         put(kit, detail);
     }
-    put(kit, "\"}\n");
+    end(kit, "\"");
 }
 
 static void give_hex64(buscheck_kit *kit, const char *opening, uint64_t value)
 {
     begin(kit, opening);
     put_hex64(kit, value);
-    put(kit, "\"}\n");
+    end(kit, "\"");
 }
 
 /* ---- Verbs ---- */
@@ -102,8 +126,9 @@ static void hello(buscheck_kit *kit)
     put(kit, "\",\"version\":\"");
     put_escaped(kit, device->version);
     put(kit, "\",\"profiles\":[\"device\"],\"capabilities\":[");
-    if (device->batch) put(kit, device->bus_only ? "\"batch\"," : "\"batch\"");
-    put(kit, device->bus_only ? "\"bus-only\"]}\n" : "]}\n");
+    if (device->batch) put(kit, "\"batch\",");
+    if (device->bus_only) put(kit, "\"bus-only\",");
+    end(kit, "\"checksum\"]");
 }
 
 static void describe(buscheck_kit *kit)
@@ -114,19 +139,20 @@ static void describe(buscheck_kit *kit)
         put(kit, ",\"batch\":");
         put_decimal(kit, kit->device->batch_limit);
     }
-    put(kit, "}\n");
+    end(kit, "");
 }
 
 static void reboot(buscheck_kit *kit)
 {
-    kit->device->reboot(kit->device->context);
-    begin(kit, "true}\n");
+    if (!kit->is_retry) kit->device->reboot(kit->device->context);
+    begin(kit, "true");
+    end(kit, "");
 }
 
 static void append(buscheck_kit *kit)
 {
-    uint64_t seq = kit->device->append(kit->device->context, &kit->request.first);
-    if (seq) give_hex64(kit, "true,\"seq\":\"", seq);
+    if (!kit->is_retry) kit->last_seq = kit->device->append(kit->device->context, &kit->request.first);
+    if (kit->last_seq) give_hex64(kit, "true,\"seq\":\"", kit->last_seq);
     else decline(kit, "refused", NULL);
 }
 
@@ -138,7 +164,7 @@ static void read_record(buscheck_kit *kit)
     }
     begin(kit, "true,\"record\":\"");
     for (size_t i = 0; i < BUSCHECK_RECORD_BYTES; i++) put_byte(kit, kit->bytes[i]);
-    put(kit, "\"}\n");
+    end(kit, "\"");
 }
 
 static void batch(buscheck_kit *kit)
@@ -149,10 +175,10 @@ static void batch(buscheck_kit *kit)
     } else if (!kit->request.writer_count || !kit->request.count || kit->request.count > device->batch_limit) {
         decline(kit, "broken", "a batch needs writers, and a count within the limit");
     } else {
-        const uint64_t *seqs = device->batch(device->context, &kit->request);
+        if (!kit->is_retry) kit->last_seqs = device->batch(device->context, &kit->request);
         begin(kit, "true,\"seqs\":\"");
-        for (uint32_t i = 0; i < kit->request.count; i++) put_hex64(kit, seqs[i]);
-        put(kit, "\"}\n");
+        for (uint32_t i = 0; i < kit->request.count; i++) put_hex64(kit, kit->last_seqs[i]);
+        end(kit, "\"");
     }
 }
 
@@ -248,6 +274,7 @@ static void end_value(buscheck_kit *kit)
     case F_CORRECTS: message->corrects_seq = kit->number; break;
     case F_TICK: message->tick = kit->number; break;
     case F_SEQ: kit->seq = kit->number; break;
+    case F_SUM: kit->sum = low; break;
     case F_SCORE: /* copied as bytes, which is defined in both C and C++ */
         for (size_t i = 0; i < sizeof low; i++) ((uint8_t *)&message->score)[i] = ((uint8_t *)&low)[i];
         break;
@@ -266,9 +293,14 @@ static void end_value(buscheck_kit *kit)
 
 static void after_value(buscheck_kit *kit, uint8_t byte)
 {
-    if (byte == ',') kit->state = BEFORE_KEY;
-    else if (byte == '}') kit->state = COMPLETE;
-    else if (!is_space(byte)) lose_track(kit);
+    if (byte == ',') {
+        kit->crc_at_comma = kit->crc;
+        kit->state = BEFORE_KEY;
+    } else if (byte == '}') {
+        kit->state = COMPLETE;
+    } else if (!is_space(byte)) {
+        lose_track(kit);
+    }
 }
 
 /* Pass over a field that the kit does not know, whatever it holds. */
@@ -285,6 +317,7 @@ static void begin_value(buscheck_kit *kit, uint8_t byte)
     kit->length = 0;
     kit->number = 0;
     if (kit->field == F_ID) kit->id_length = 0;
+    if (kit->field == F_SUM) kit->has_sum = 1;
     if (kit->field > F_COUNT && kit->field != F_OTHER && byte == '"') {
         kit->state = IN_STRING;
     } else if (kit->field <= F_COUNT && is_digit(byte)) {
@@ -353,32 +386,51 @@ static void parse(buscheck_kit *kit, uint8_t byte)
     }
 }
 
-static void await_request(buscheck_kit *kit, const buscheck_device *device)
+static void clear_from(buscheck_kit *kit, size_t start)
 {
     /* volatile, or the compiler would turn the loop into a call of memset. */
-    for (size_t i = 0; i < sizeof *kit; i++) ((volatile uint8_t *)kit)[i] = 0;
-    kit->device = device;
+    for (size_t i = start; i < sizeof *kit; i++) ((volatile uint8_t *)kit)[i] = 0;
     kit->request.first.text = (const char *)kit->bytes;
     kit->verb = V_NONE;
 }
 
 void buscheck_start(buscheck_kit *kit, const buscheck_device *device)
 {
-    await_request(kit, device);
-    put(kit, "{\"event\":\"started\"}\n");
+    clear_from(kit, 0);
+    kit->device = device;
+    put(kit, STARTED);
+}
+
+static void answer(buscheck_kit *kit)
+{
+    int is_intact = kit->state == COMPLETE && kit->field == F_SUM && kit->sum == kit->crc_at_comma;
+    if (kit->verb == V_HELLO && !kit->has_sum) kit->sealing = 0;
+    if ((kit->sealing || kit->has_sum) && !is_intact) {
+        put(kit, "{\"event\":\"damaged\"}\n");
+        return;
+    }
+    /* A request from before a reset can wait in the link's buffer, and may be the one that caused it. */
+    if (kit->has_sum && !kit->sealing && kit->verb != V_HELLO && kit->verb != V_OPEN) {
+        put(kit, STARTED);
+        return;
+    }
+    kit->is_retry = kit->sealing && kit->sum == kit->last_sum;
+    kit->sealing = kit->has_sum;
+    kit->last_sum = kit->sum;
+    if (kit->state != COMPLETE) reject(kit, "the request is cut short");
+    if (kit->problem) decline(kit, "broken", kit->problem);
+    else PERFORM[kit->verb](kit);
 }
 
 void buscheck_feed(buscheck_kit *kit, uint8_t byte)
 {
     if (byte != '\n' && byte != '\r') {
+        if (kit->state == LINE_START) kit->crc = 0;
         parse(kit, byte);
+        kit->crc = crc_with(kit->crc, byte);
         return;
     }
     /* A line with no `op` is noise, or the echo of a reply. To answer that would start an endless exchange. */
-    if (kit->verb != V_NONE) {
-        if (kit->state != COMPLETE) reject(kit, "the request is cut short");
-        if (kit->problem) decline(kit, "broken", kit->problem);
-        else PERFORM[kit->verb](kit);
-    }
-    await_request(kit, kit->device);
+    if (kit->verb != V_NONE) answer(kit);
+    clear_from(kit, offsetof(buscheck_kit, request));
 }

@@ -71,7 +71,15 @@ typedef struct buscheck_device {
 /* The kit's whole state. Its fields are private. */
 typedef struct buscheck_kit {
     const buscheck_device *device;
+    /* These outlast a request, so that a retry gets the same reply and changes nothing. */
+    const uint64_t *last_seqs;
+    uint64_t last_seq;
+    uint32_t last_sum;
+    uint8_t sealing;
+    /* These are cleared for each line. */
     buscheck_batch request;
+    uint32_t crc, crc_at_comma, sum;
+    uint8_t has_sum, is_retry;
     uint64_t seq, number;
     const char *problem;
     uint32_t length, depth;

@@ -20,6 +20,7 @@ from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
 from busspec.agentbus.session import lifecycle, output, record
 from busspec.agentbus.session.adapters import Activation
+from busspec.refusal import Refused
 
 # -P keeps a project's own modules from standing in for Python's.
 HOST_COMMAND = [sys.executable, "-P", "-m", "busref.agentbus.session.host"]
@@ -52,6 +53,8 @@ def open_session(
     which was killed can try again. `tags` are added to a new record. An agent that ends at once gives an
     ended Session; only one that cannot be started is refused.
     """
+    if not hasattr(os, "waitid"):
+        raise Refused("usage", "Sessions need os.waitid, which macOS has from Python 3.13")
     if prompt:
         choices.keystrokes(prompt, submit=True)
     store.ensure_directories(record.DIRECTORY, "logs")

@@ -30,6 +30,11 @@ _WITHOUT_A_GRAPH = (steps.Validate, steps.Create, steps.Damage)
 class GraphDriver(Driver[State]):
     name = "graph"
 
+    @classmethod
+    def obstacle(cls) -> str | None:
+        """Merging with no worktree, as the reference does, came with this version."""
+        return workspace.lacking_git(2, 38)
+
     def start(self) -> None:
         """A step opens the repository that it needs, and the first such step makes it."""
         self.state = State()

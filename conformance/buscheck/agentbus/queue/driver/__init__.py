@@ -15,6 +15,7 @@ from busspec.agentbus.queue.state import key_of
 class QueueDriver(BusDriver):
     name = "queue"
     resynchronises = True
+    incidental = ("pass-time",)
     steps = mail.STEPS | housekeeping.STEPS | peer.STEPS | surroundings.STEPS
 
     def start(self) -> None:

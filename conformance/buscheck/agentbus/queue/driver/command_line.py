@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Mapping, Sequence
 
+from buscheck.targets import crashes
 from buscheck.targets.base import Link, Target, command_words
 from buscheck.targets.process import Flooded, Process, ending
 from buscheck.targets.replies import Json, parse_json
@@ -28,11 +29,15 @@ WORDING = {
 # The command line has no way to say "look once", and it refuses a timeout of zero.
 SHORTEST_WAIT = {"timeout_seconds": 0.02, "poll_seconds": 0.01}
 
+CANNOT_RUN = (126, 127)
+
 PRINTS_A_PATH = ("send", "wait", "complete", "state")
 PRINTS_JSON = ("recover", "status")
 
 
 def reason_in(complaint: str) -> str:
+    if crashes.tells_of_a_crash(complaint):
+        return harness.BROKEN
     if named := re.search(r"\[([a-z-]+)\]\s*\Z", complaint):
         return harness.BROKEN if named[1] == "system" else named[1]
     return next((reason for reason, words in WORDING.items() if re.search(words, complaint)), harness.REFUSED)
@@ -82,12 +87,18 @@ class _Runs(Link):
     def _perform(self, verb: str, flags: list[str], timeout: float) -> Json:
         status = self._run([*self._prefix, *self._target.words, verb, *flags, "--root", self._root], timeout)
         printed = self.last_output.removesuffix("\n")
-        if status < 0:
-            raise self.trouble(ending(status), died=True)
+        if number := crashes.fatal_signal(status):
+            raise self.trouble(
+                ending(status) + f", as a wrapper does on signal {number}" * (status > 0), died=True
+            )
+        if status in CANNOT_RUN:
+            raise self.trouble(f"{ending(status)}, as a wrapper does that cannot run its program")
         if (verb, status, printed) == ("wait", 2, "TIMEOUT"):
             return {"ok": True, "path": None}
         if status != 0:
-            return {"ok": False, "error": reason_in(self.log()), "detail": self.log().strip()}
+            said = self.log().strip()
+            trace = {"trace": said} if crashes.tells_of_a_crash(said) else {}
+            return {"ok": False, "error": reason_in(self.log()), "detail": said, **trace}
         if verb not in PRINTS_JSON:
             return {"ok": True, "path": printed} if verb in PRINTS_A_PATH else {"ok": True}
         try:

@@ -16,6 +16,10 @@ from busspec.aotx.messages import FIRST_AGENT, TEXT_BYTES, Kind
 from busspec.harness import Reply
 
 MAX_TIMES = 100_000
+SLOTS_HINT = (
+    "The harness declares {} slots: if the bus was built with another number, make `slots` match it."
+    " The kit's examples have SLOTS=256, and aotx has 64"
+)
 
 
 class DeviceDriver(Driver[Device]):
@@ -74,6 +78,10 @@ class DeviceDriver(Driver[Device]):
             plainer = admission.plainer_calls(call)
             result = result._replace(accepted_instead=next(filter(self._probe, plainer), None))
         observed = f"{outcome}; the refusal counters changed by {refusals - before.refusals}"
+        if FIRST_AGENT + 32 <= call.writer <= FIRST_AGENT + 256 and reply.ok != (
+            call.writer < FIRST_AGENT + before.slots
+        ):
+            observed += f". {SLOTS_HINT.format(before.slots)}"
         self.trial.judge(append(before, call, result), before, after, observed)
         if reply.ok and not written and not admission.objections(call, before.slots):
             raise Derailed
@@ -160,7 +168,11 @@ class DeviceDriver(Driver[Device]):
     def _broken_alone(self, call: Call, others: Sequence[Call]) -> list[str]:
         """In a trial of its own, so that what it finds is told, shrunk and replayed with no threads."""
         calls = (call._replace(writer=int(call.writer == 0)), call, *others[: batch.MAX_WRITERS], call)
-        alone = Trial(self.trial.connection, DeviceDriver).play(script(*map(step_of, calls))).outcome
+        alone = (
+            Trial(self.trial.connection, DeviceDriver, self.trial.found)
+            .play(script(*map(step_of, calls)))
+            .outcome
+        )
         self.trial.outcome.absorb(alone)
         return list(alone.failures)
 

@@ -29,6 +29,7 @@ MAX_FLOOD, MAX_BLOCKS = 2 * references.WINDOW, 1500
 
 class DrainDriver(Driver[Journal]):
     name = "drain"
+    incidental = ("tick", "stop")
 
     def start(self) -> None:
         super().start()

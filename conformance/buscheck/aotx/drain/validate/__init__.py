@@ -59,7 +59,9 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
             yield Finding(
                 file.file.path, unknown[0], None, "this line's boot has no segments to check it against"
             )
-    if selected is not None and not is_journal:
+    if is_journal:
+        inspection.derived()
+    elif selected is not None:
         yield Finding(
             path, None, None, "--derive has no effect here: only a journal has both lines and records"
         )
