@@ -184,11 +184,24 @@ def scratch_beside(publish, store, relative, data, mode=0o666):
     return store.path(relative)
 
 
+def claimed_before_it_is_read(advance, store, agent, name, stages, suffix, sidecar):
+    """Legal: a bad file is set aside only once it is ours."""
+    if stages != (layout.QUARANTINE,):
+        return advance(store, agent, name, stages, suffix, sidecar)
+    new, claimed, aside = (
+        f"{layout.folder(agent, stage)}/{name}" for stage in (layout.NEW, layout.PROCESSING, *stages)
+    )
+    store.move(new, claimed)
+    store.publish_record(aside + suffix, sidecar)
+    return store.move(claimed, aside)
+
+
 def unusual():
     for step in ("create", "write_some", "sync", "rename", "unlink", "mkdir", "rmdir"):
         on_another_thread(step)()
     wrap(Store, "publish", scratch_beside)()
     wrap(claiming, "_advance", lease_last)()
+    wrap(claiming, "_advance", claimed_before_it_is_read)()
     wrap(recovery, "recover", lambda recover, *arguments: recover(*arguments)[:0])()
 
 

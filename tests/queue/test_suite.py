@@ -90,5 +90,10 @@ def test_a_complete_that_fails_after_its_move_has_harmed_no_other_message():
 def test_coordinate_agents_breaks_these_musts_and_no_other(upstream_bus):
     report = run_suite({"agent-bus-cli": shlex.join(upstream_bus)}, shrink=False, **SEQUENTIAL)
     broken = {rule for rule, row in rows(report, "failed").items() if row["level"] == "must"}
-    assert broken == {"queue.dedupe.once", "queue.recover.repeatable", "queue.send.deliverable"}
+    assert broken == {
+        "queue.dedupe.once",
+        "queue.quarantine.goes-on",
+        "queue.recover.repeatable",
+        "queue.send.deliverable",
+    }
     assert rows(report, "untested") == {}

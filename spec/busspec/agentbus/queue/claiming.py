@@ -109,12 +109,18 @@ def inbox(bus: Bus, agent: str) -> Inbox:
     def standing(number: int, waiting: Message) -> Standing:
         if waiting.data.startswith(b"---\r\n"):
             return Standing(True, message.CRLF)
-        from_a_peer = message.READ if instants.stamped(waiting.name) else message.ANY_NAME
+        is_usual = instants.stamped(waiting.name) and _has_room(waiting)
+        from_a_peer = message.READ if is_usual else message.ANY_NAME
         return Standing(
             True, names.at_risk(bus, number) or (from_a_peer if bus.pasts[number].by_peer else MOVES)
         )
 
     return {n: quarantine.objection(bus, m) or standing(n, m) for n, m in bus.inside(NEW, agent).items()}
+
+
+def _has_room(waiting: Message) -> bool:
+    """Whether a file system would take the name of its lease."""
+    return len((waiting.name + LEASE_SUFFIX).encode(errors="surrogateescape")) <= 255
 
 
 def wait(bus: Bus, ask: Wait, reply: Reply, now: Span, newcomers: Set[int] = frozenset()) -> Clauses:
@@ -221,6 +227,7 @@ def may_break(bus: Bus, ask: Wait) -> bool:
         return False
     waiting = inbox(bus, ask.agent)
     is_odd = any(each.rule not in (*ORDINARY, quarantine.UNPARSABLE) for each in waiting.values())
+    is_odd |= not all(_has_room(bus.messages[number]) for number in waiting)
     return is_odd or ask.is_endless or _has_clash(bus, waiting) or states.ends_wait(bus, ask.agent) is None
 
 

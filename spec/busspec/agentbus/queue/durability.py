@@ -17,6 +17,7 @@ from busspec.agentbus.queue import (
     completing,
     invariants,
     lifetime,
+    quarantine,
     registry,
     sending,
     states,
@@ -54,9 +55,12 @@ HARMLESS = must(
 
 
 def cut_short(bus: Bus, verb: Verb, rule: Rule = HARMLESS) -> Clauses:
-    """Each part is as it was, or as some successful answer would have left it. A `clean` may leave anything."""
-    fit = [number for agent in bus.agents for number, each in claiming.inbox(bus, agent).items() if each.fit]
-    answers = [Reply({"ok": True, "message": number, "recovered": []}) for number in (None, *fit)]
+    """Each part is as it was, or as some successful answer would have left it. A `clean` may leave anything.
+
+    A `wait` may claim a file first and read it then, so even a bad one may be left in `processing/`.
+    """
+    waiting = [number for agent in bus.agents for number in claiming.inbox(bus, agent)]
+    answers = [Reply({"ok": True, "message": number, "recovered": []}) for number in (None, *waiting)]
     whole = list(bystanders.framed(bus, (clause for answer in answers for clause in verb(bus, answer))))
     if any(isinstance(each, Becomes) and each.rule == lifetime.CLEAN_REMOVES for each in whole):
         whole = []
@@ -136,8 +140,11 @@ def repeated(bus: Bus, op: str, verb: Verb, reply: Reply, key: Key | None, inste
 
 def drained(bus: Bus, last: Reply, instead: Rule | None) -> Clauses:
     """Every lease has ended. Someone has recovered, claimed and completed until `last` failed or nothing was left."""
-    unfit = {n for agent in bus.agents for n, each in claiming.inbox(bus, agent).items() if not each.fit}
-    owed = [n for n, each in bus.messages.items() if each.stage != QUARANTINE and n not in unfit]
+    owed = [
+        n
+        for n, each in bus.messages.items()
+        if each.stage != QUARANTINE and not quarantine.objection(bus, each)
+    ]
 
     def completed(after: Bus) -> Clauses:
         stuck = [
