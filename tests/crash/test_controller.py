@@ -120,7 +120,9 @@ def test_a_target_that_works_out_of_sight_is_skipped():
 
 @pytest.mark.usefixtures("controller")
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
-@pytest.mark.parametrize("check", ["queue.crash.settle", "queue.crash.power", "queue.race.claims"])
+@pytest.mark.parametrize(
+    "check", ["queue.crash.claim", "queue.crash.settle", "queue.crash.power", "queue.race.claims"]
+)
 def test_the_node_example_passes(check):
     target = {"harness": shlex.join(["node", str(ROOT / "conformance/harnesses/node/harness.mjs")])}
     assert outcome_of(check, target).failures == {}

@@ -74,14 +74,14 @@ class Race:
         self.running: dict[int, Operation] = {}
         self._unfinished = set(range(len(scripts)))
         self._clock = count(1)
-        self._taken: list[Turn] = []
+        self.taken: list[Turn] = []
 
     def run(self, turns: Sequence[Turn]) -> None:
         looking = {turn["who"] for turn in turns if "looks" in turn}
         self._actors = [
             Actor.hire(self._trial, self._scope, looks=who in looking) for who in range(len(self._scripts))
         ]
-        self._trial.restate({**self._trial.steps[-1], "turns": self._taken})
+        self._trial.restate({**self._trial.steps[-1], "turns": self.taken})
         self._trial.say(f"{len(self._actors)} processes run, one step at a time:")
         self._trial.tally("schedules")
         self.take_turns(turns)
@@ -101,7 +101,7 @@ class Race:
         steps: list[Call | None] = []
         turn: Turn = {"who": who, "steps": 0} | ({"looks": asked["looks"]} if "looks" in asked else {})
         self.turns.append(steps)
-        self._taken.append(turn)
+        self.taken.append(turn)
         last = None
         while True:
             may_block = "steps" not in asked or (asked.get("blocks") and len(steps) == limit)
@@ -201,26 +201,34 @@ def with_two_pauses(
     *,
     first_at: Callable[[Call], bool] = lambda call: True,
     both_at: Callable[[Call], bool] = lambda call: True,
+    is_locking: Callable[[Call], bool] = lambda call: False,
     alike: bool = False,
 ) -> None:
     """Play every schedule of a pair in which each is paused at most once, before a shared step.
 
-    `first_at` chooses the steps for the first pause, and `both_at` those for schedules with two. `alike` says
-    that the two do the same, so it does not matter which goes first.
+    `first_at` chooses the steps for the first pause, and `both_at` those for schedules with two. Those leave out the
+    steps that `is_locking` picks, where the other never touches that lock. `alike` says that the two do the same, so
+    it does not matter which goes first.
     """
+    touched: list[set[str]] = [set(), set()]
 
     def pauses(*turns: Turn) -> Iterator[tuple[int, Call]]:
         """Play these turns, and give the places at which the last could have been paused."""
         driver = _play(explorer, before, step, turns)
+        for turn, steps in zip(driver.race.taken, driver.race.turns, strict=True) if driver.race else ():
+            touched[turn["who"]] |= {call.changed for call in steps if call}
         taken = driver.race.turns[len(turns) - 1 : len(turns)] if driver.race else []
         for steps in taken:
             yield from ((at, call) for at, call in enumerate(steps) if call and driver.scope.is_shared(call))
+
+    def is_worth_two(call: Call, other: int) -> bool:
+        return both_at(call) and (not is_locking(call) or call.changed in touched[other])
 
     for first, second in [(0, 1), (1, 0)][: 1 if alike else 2]:
         for at, call in pauses({"who": first}):
             paused = {"who": first, "steps": at}
             for other_at, other in pauses(paused, {"who": second}) if first_at(call) else ():
-                if both_at(call) and both_at(other):
+                if is_worth_two(call, second) and is_worth_two(other, first):
                     _play(explorer, before, step, [paused, {"who": second, "steps": other_at}])
 
 

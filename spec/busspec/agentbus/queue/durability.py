@@ -22,7 +22,7 @@ from busspec.agentbus.queue import (
     sending,
     states,
 )
-from busspec.agentbus.queue.layout import PROCESSED, QUARANTINE
+from busspec.agentbus.queue.layout import PROCESSED, PROCESSING, QUARANTINE
 from busspec.agentbus.queue.state import Bus, Key, message_part
 from busspec.agentbus.sources import OVERVIEW
 from busspec.harness import Reply
@@ -59,9 +59,16 @@ def cut_short(bus: Bus, verb: Verb, rule: Rule = HARMLESS) -> Clauses:
 
     A `wait` may claim a file first and read it then, so even a bad one may be left in `processing/`.
     """
-    waiting = [number for agent in bus.agents for number in claiming.inbox(bus, agent)]
-    answers = [Reply({"ok": True, "message": number, "recovered": []}) for number in (None, *waiting)]
-    whole = list(bystanders.framed(bus, (clause for answer in answers for clause in verb(bus, answer))))
+    waiting = {n: each for agent in bus.agents for n, each in claiming.inbox(bus, agent).items()}
+    fit = [number for number, each in waiting.items() if each.fit]
+    unread = {message_part(n): bus.messages[n].moved(PROCESSING) for n in waiting if n not in fit}
+    answers = [Reply({"ok": True, "message": number, "recovered": []}) for number in (None, *fit)]
+    whole = [
+        clause._replace(values=[*clause.values, unread[clause.part]])
+        if isinstance(clause, Becomes) and clause.part in unread
+        else clause
+        for clause in bystanders.framed(bus, (clause for answer in answers for clause in verb(bus, answer)))
+    ]
     if any(isinstance(each, Becomes) and each.rule == lifetime.CLEAN_REMOVES for each in whole):
         whole = []
 

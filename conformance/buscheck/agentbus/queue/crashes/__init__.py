@@ -136,10 +136,19 @@ def _pairs(pairs: Sequence[Pair], explorer: Explorer) -> None:
     def both_at(least: int, call: Call) -> bool:
         return budget == DEEP or (budget >= least and not _sets_up(call))
 
+    def is_locking(call: Call) -> bool:
+        return budget == QUICK and "/locks/" in call.changed
+
     for before, one, other, least in pairs:
         step, alike = {"op": "race", "processes": [[one], [other]]}, one["verb"] == other["verb"]
         race.with_two_pauses(
-            explorer, before, step, first_at=first_at, both_at=partial(both_at, least), alike=alike
+            explorer,
+            before,
+            step,
+            first_at=first_at,
+            both_at=partial(both_at, least),
+            is_locking=is_locking,
+            alike=alike,
         )
 
 
