@@ -21,7 +21,7 @@ _LATER = {
     "events": "sizes",
     "graph": "git unfinished",
     "queue": "alphabets counts deadlines dialects like-names long-names overtaken rounds sizes taken-names",
-    "session": "alphabets children counts limits misfiled on-path rounds sizes stubborn",
+    "session": "alphabets children counts limits on-path rounds sizes stubborn",
     "task": "alphabets arguments cast counts crowds detours dialects hosts repeats rounds sizes",
 }
 LATER_CHECKS = {f"{profile}.model.{name}" for profile, names in _LATER.items() for name in names.split()}

@@ -74,6 +74,6 @@ def test_each_carries_on_the_others_task(project, tasks, one, other):
 
 def test_the_findings_about_a_must():
     target = {"agent-bus-mcp": shlex.join(["node", f"{CHECKOUT}/mcp/server.mjs", "--stdio"])}
-    broken = ["task.completion.own-task", "task.inspect.read-only"]
+    broken = ["task.completion.own-task", "task.dispatch.prompted", "task.inspect.read-only"]
     for rule in broken:
         assert rule in rows(run_suite(target, rules=[rule], fail_fast=True, shrink=False), "failed")

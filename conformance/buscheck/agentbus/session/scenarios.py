@@ -43,7 +43,6 @@ ODD_PROGRAMS: tuple[do.Program, ...] = (
 
 CHECKS = Scenarios(session, SessionDriver)
 CHECKS.explore("vectors.record", "record.read record.damaged record.isolated", _records)
-CHECKS.play("misfiled", "record.damaged", [do.PlantRecord(value=RECORDS[3]["value"], misfiled=True)])
 CHECKS.play(
     "open",
     "open.starts open.terminal open.reuses open.registered open.prompt open.enter state.healthy"

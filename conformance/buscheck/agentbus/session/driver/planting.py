@@ -47,11 +47,11 @@ def ask_unknown(driver: ProjectDriver, step: steps.AskUnknown) -> None:
 def plant_given(driver: ProjectDriver, step: steps.PlantRecord) -> None:
     value, own = step.value, plant_record(driver)
     if isinstance(value, dict):
-        keys = ("cwd", "endpoint") if step.misfiled else ("id", "cwd", "endpoint")
-        value = value | {key: own[key] for key in keys if isinstance(value.get(key), str)}
+        value = value | {
+            key: own[key] for key in ("id", "cwd", "endpoint") if isinstance(value.get(key), str)
+        }
     path, given = driver.record_file(own["id"]), step.value if step.text is None else step.text
-    where = f" as {path.name}" * step.misfiled
-    driver.trial.say(f"Put in the record {shown(given, 160)}{where}, and call `{step.verb}` on it.")
+    driver.trial.say(f"Put in the record {shown(given, 160)}, and call `{step.verb}` on it.")
     path.write_bytes(dialects.spelt(value, step.dialect) if step.text is None else step.text.encode())
     if step.valid and isinstance(value, dict):
         driver.judge(record.ask_ended(records.parse(path.read_bytes()), driver.call(step.verb, own["id"])))

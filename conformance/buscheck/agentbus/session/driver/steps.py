@@ -189,8 +189,6 @@ class PlantRecord(NamedTuple):
     then_open: bool = False
     verb: Literal["status", "inspect", "close"] = "status"
     dialect: Dialect = "usual"
-    misfiled: bool = False
-    """Whether it keeps its own id, which is not that of its file."""
 
 
 class PlantMany(NamedTuple):
