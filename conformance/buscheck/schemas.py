@@ -36,7 +36,7 @@ def misfit(wanted: Any, quick: jsonschema_rs.Draft202012Validator, value: Any) -
     try:
         if quick.is_valid(value):
             return None
-    except ValueError:  # half a surrogate pair cannot be handed to Rust; Python decides
+    except (ValueError, SystemError):  # half a surrogate pair cannot be handed to Rust; Python decides
         pass
     import jsonschema  # a tenth of a second, which a run with no fault never needs
 

@@ -7,6 +7,6 @@ FAULTS = {
         _RELEASE, "confirmation != CONFIRMATION", "not confirmation.startswith(CONFIRMATION)"
     ),
     "only_a_reviewed_task": Fault(_RELEASE, 'commit != task["implementationCommit"]', "not commit"),
-    "only_a_reviewed_graph": Fault(_RELEASE, '!= "APPROVED" or', '!= "APPROVED" and'),
+    "only_a_reviewed_graph": Fault(_RELEASE, 'status != "APPROVED" or', 'status != "APPROVED" and'),
     "approval_opens_one_gate": Fault(_RELEASE, '"commit": work.commit,', ""),
 }
