@@ -124,9 +124,10 @@ def test_a_users_own_pytest_plays_a_folder(monkeypatch):
         (f'{RULE} {{"model": "queue"}}', "'steps' is a required property"),
         (f'{RULE} {{"model": "queue", "steps": []}} and more', "Extra data"),
         (f'{RULE} {{"model": "queue", "steps": [{{"op": "send", "too": "codex"}}]}}', "'too' was unexpected"),
+        (f'{RULE} {{"model": "queue", "steps": [{{"op": "wait", "lease_seconds": NaN}}]}}', "not finite"),
         (f'{RULE} {{"steps": {"[" * 100_000}', "known.txt:1 is not a rule and a cause"),
     ],
-    ids=["torn", "no-steps", "trailing", "mistyped", "deep"],
+    ids=["torn", "no-steps", "trailing", "mistyped", "nan", "deep"],
 )
 def test_a_bad_cause_is_refused_with_its_line(line, said):
     Path("known.txt").write_text(line)
@@ -134,9 +135,10 @@ def test_a_bad_cause_is_refused_with_its_line(line, said):
         stored.read_expected("known.txt")
 
 
-def test_a_baseline_may_be_saved_by_any_editor():
+@pytest.mark.parametrize("end", [b"\r\n", b"\r"])
+def test_a_baseline_may_be_saved_by_any_editor(end):
     clean = stored.read_expected("known.txt")
     Path("known.txt").write_bytes(
-        b"\xef\xbb\xbf" + Path("known.txt").read_bytes().replace(b"\n", b"  # why\r\n")
+        b"\xef\xbb\xbf" + Path("known.txt").read_bytes().replace(b"\n", b"  # why" + end)
     )
     assert stored.read_expected("known.txt") == clean

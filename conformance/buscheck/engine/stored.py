@@ -84,9 +84,9 @@ class Folder:
 def read_expected(path: str) -> tuple[list[str], list[Saved]]:
     """The rules that are listed whole, and the causes. A line has a rule's id, and for a cause its steps as JSON."""
     rules, causes = [], []
-    for number, line in enumerate(files.read_text(path).split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", files.read_text(path)), 1):
         if not (entry := re.fullmatch(r"\s*([^\s#{]+)\s*(\{.*)", line, re.DOTALL)):
-            rules += [each.partition("#")[0].strip() for each in line.split("\r")]
+            rules.append(line.partition("#")[0].strip())
             continue
         place = f"{path}:{number}"
         try:

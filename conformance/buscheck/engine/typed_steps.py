@@ -4,6 +4,7 @@ The class gives the op: `AgentAdd` is `agent-add`. One that serves several ops h
 `Literal`. A field whose name Python has taken ends in `_`, as `from_` does.
 """
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -53,6 +54,8 @@ def parse(step: Step, kinds: Collection[type]) -> Record:
     kind = _kind_of(step, kinds)
     if problem := schemas.misfit(schema(kind), _scanner(kind), step):
         raise BadStep(f"the step {shown(step)} is wrong {problem}")
+    if any(isinstance(each, float) and not math.isfinite(each) for each in step.values()):
+        raise BadStep(f"the step {shown(step)} has a number that is not finite")
     return kind(**{field: step[key] for field in kind._fields if (key := field.removesuffix("_")) in step})
 
 
