@@ -15,16 +15,7 @@ from buscheck.engine.runner import run_check
 ROOT = Path(__file__).parent.parent
 SEQUENTIAL = ["vectors", "model"]
 
-_LATER = {
-    "device": "pairs",
-    "drain": "counts sizes",
-    "events": "sizes",
-    "graph": "git unfinished",
-    "queue": "alphabets counts deadlines dialects like-names long-names overtaken rounds sizes taken-names",
-    "session": "alphabets children counts limits on-path rounds sizes stubborn",
-    "task": "alphabets arguments cast counts crowds detours dialects hosts repeats rounds sizes",
-}
-LATER_CHECKS = {f"{profile}.model.{name}" for profile, names in _LATER.items() for name in names.split()}
+RELEASED = json.loads((ROOT / "tests/released/catalog.json").read_bytes())
 ALSO_BROKEN = {
     # A last line that lacks only its line feed is an event, and gluing loses it.
     "tests.events.faults:with_glues_lines": "events.journal.append-only",
@@ -84,7 +75,8 @@ def caught(target, rule, *, shrink=True, **choices):
                 assert [
                     each
                     for name, each in outcome.failures.items()
-                    if name not in (*released, ALSO_BROKEN.get(target.get("python")))
+                    if name in RELEASED["rules"]
+                    and name not in (*released, ALSO_BROKEN.get(target.get("python")))
                 ] == [], check.name
             summed.absorb(outcome)
         assert rule in summed.failures, f"{rule} held {summed.counts.get(rule, 0)} times"
@@ -96,7 +88,7 @@ def caught(target, rule, *, shrink=True, **choices):
 
 def is_released(check):
     """Whether it is a fixed check that the last release had. Later ones show more of what a fault breaks."""
-    return check.kind in ("vectors", "scenario") and check.name not in LATER_CHECKS
+    return check.kind in ("vectors", "scenario") and check.name in RELEASED["checks"]
 
 
 def released_blame(target):

@@ -2,7 +2,7 @@ from buscheck.engine import catalog
 from buscheck.engine.plan import Plan
 from buscheck.engine.runner import run_check
 from buscheck.engine.trial import Trial
-from tests.support import released_blame
+from tests.support import RELEASED, released_blame
 
 KINDS = ["crash", "race"]
 
@@ -21,9 +21,8 @@ def blamed(check, target, rule, **choices):
     with plan.connect() as connection:
         outcome = run_check(catalog.checks()[check], plan, connection)
     assert not outcome.trouble, outcome.trouble
-    assert [
-        each for name, each in outcome.failures.items() if name not in (released_blame(target) or [rule])
-    ] == []
+    others = set(RELEASED["rules"]) - set(released_blame(target) or [rule])
+    assert [each for name, each in outcome.failures.items() if name in others] == []
     return outcome.failures[rule]
 
 

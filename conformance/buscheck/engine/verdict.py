@@ -214,7 +214,8 @@ def _seconds(plan: Plan, outcomes: Sequence[Outcome]) -> defaultdict[str, float]
 
 
 def _row(rule: Rule, plan: Plan, summed: Outcome, idle_reason: str | None) -> Row:
-    row = {**rule._asdict(), "status": "passed", "checks": summed.counts.get(rule.id, 0)}
+    row: Row = {"id": rule.id, "level": rule.level, "statement": rule.statement, "source": rule.source}
+    row |= {"status": "passed", "checks": summed.counts.get(rule.id, 0)}
     if failures := sorted(summed.causes(rule.id), key=plan.expects):
         first, *others = ({**each.as_json(), "known": plan.expects(each)} for each in failures)
         row |= {

@@ -1,6 +1,33 @@
-"""The documents that make the promises. All but the first are coordinate-agents' own files at f15fd3d."""
+"""The documents of coordinate-agents that make the promises. Each function cites a section by its heading.
+
+`task_graph` and `event_journal` are as of commit 0dd998a, and the other files as of f15fd3d.
+"""
 
 OVERVIEW = "coordinate-agents, Protocol and recovery"
 PROTOCOL = "coordinate-agents, references/protocol.md"
 SESSION_RUNTIME = "coordinate-agents, references/session-runtime.md"
 MCP = "coordinate-agents, docs/mcp.md"
+
+
+def overview(section: str) -> str:
+    return f"coordinate-agents, Protocol and recovery: {section}"
+
+
+def protocol(section: str) -> str:
+    return f"coordinate-agents, references/protocol.md: {section}"
+
+
+def session_runtime(section: str) -> str:
+    return f"coordinate-agents, references/session-runtime.md: {section}"
+
+
+def mcp(section: str) -> str:
+    return f"coordinate-agents, docs/mcp.md: {section}"
+
+
+def task_graph(section: str) -> str:
+    return f"coordinate-agents, docs/task-graph-v1.md: {section}"
+
+
+def event_journal(section: str) -> str:
+    return f"coordinate-agents, docs/event-journal.md: {section}"
