@@ -5,10 +5,8 @@ import re
 import subprocess
 from typing import NamedTuple
 
+from busspec.agentbus.environment import without_repository
 from busspec.refusal import Refused
-
-# Git sets these for its hooks, and they would outrank `-C`.
-LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
 class Result(NamedTuple):
@@ -20,12 +18,11 @@ class Result(NamedTuple):
 
 def attempt(directory: str, *arguments: str, environment: dict[str, str] | None = None) -> Result:
     """Run git in a directory, whatever comes of it. `environment` adds to this process's own."""
-    inherited = {name: value for name, value in os.environ.items() if name not in LOCATING}
     done = subprocess.run(
         ["git", "-C", directory, *arguments],
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        env=inherited | (environment or {}),
+        env=without_repository(os.environ) | (environment or {}),
         check=False,
     )
     return Result(done.returncode, os.fsdecode(done.stdout).removesuffix("\n"), os.fsdecode(done.stderr))
