@@ -35,10 +35,7 @@ def main(arguments: Namespace) -> int:
 
 def _play(saved: Saved, plan: Plan, connection: Connection, *, named: bool) -> int:
     check, rule = replays.as_check("file", saved), saved["rule"]
-    if check.profile not in connection.hello.profiles:
-        obstacle: str | None = f"the target does not declare the profile {check.profile}"
-    else:
-        obstacle = check.obstacle(connection) or check.driver.obstacle()
+    obstacle = check.hindrance(connection)
     explorers = [Explorer(check.name, check.driver, connection, plan) for _ in range(2)]
     outcome, again = (each.outcome for each in explorers)
     if not obstacle:

@@ -44,6 +44,14 @@ class Check:
     def is_among(self, kinds: Sequence[str]) -> bool:
         return self.kind in kinds or self.name.split(".")[1] in kinds
 
+    def hindrance(self, connection: Connection) -> str | None:
+        """Why it cannot run with this target or on this machine, if it cannot."""
+        if self.profile not in connection.hello.profiles:
+            return f"the target does not declare the profile {self.profile}"
+        if lacking := [each for each in self.driver.needs if each not in connection.hello.profiles]:
+            return f"the target does not declare the {lacking[0]} profile"
+        return self.obstacle(connection) or self.driver.obstacle()
+
 
 class Scenarios(list[Check]):
     """A profile's fixed checks. Each has a name, as `WHAT` or `vectors.WHAT`, and the globs of its rules."""
@@ -121,6 +129,8 @@ class Inspection(NamedTuple):
     """Tells the user how much was checked, as in `tally("line", 500)`."""
     derived: Callable[[], object] = lambda: None
     """Says that `derive` was put to use."""
+    met: Callable[[Rule], object] = lambda rule: None
+    """Says that a rule's situation arose, whether or not the rule held."""
 
 
 class Validator(NamedTuple):

@@ -10,6 +10,7 @@ from typing import Any
 from buscheck.engine import catalog
 from buscheck.engine.outcome import LEFT_OUT, NOT_REACHED, UNDECLARED, Failure, Outcome
 from buscheck.engine.plan import Plan, aims
+from buscheck.engine.profile import Check
 from buscheck.engine.replays import Saved
 from buscheck.engine.shrink import shrink
 from buscheck.targets.connection import Connection, Hello
@@ -106,8 +107,9 @@ def make_report(
     current = still_known(plan, outcomes)
     is_failed = any(map(current.is_fatal, summed.every_failure()))
     cut_short = cut_short or (FIRST_FAILURE if plan.fail_fast and is_failed else None)
-    idle = _idle_reasons(plan, hello, outcomes, summed, cut_short)
-    seconds = _seconds(plan, outcomes)
+    checks = plan.checks()
+    idle = _idle_reasons(plan, checks, hello, outcomes, summed, cut_short)
+    seconds = _seconds(plan, checks, outcomes)
     rules: list[Row] = [
         _row(rule, current, summed, idle.get(rule.id, LEFT_OUT)) | {"seconds": round(seconds[rule.id], 3)}
         for rule in catalog.rules().values()
@@ -120,7 +122,7 @@ def make_report(
         if hello and name not in hello.profiles
     ]
     gaps += [f"the run was cut short: {cut_short}"] if cut_short else []
-    gaps += [] if cut_short or summed.trouble else _unjudged(plan, outcomes, rules, whole)
+    gaps += [] if cut_short or summed.trouble else _unjudged(plan, checks, outcomes, rules, whole)
     if stale or is_failed:
         verdict = "fails"
     elif summed.trouble:
@@ -159,9 +161,11 @@ def _stale(plan: Plan, outcomes: Sequence[Outcome], rules: list[Row], is_finishe
         yield f"{each['place']}: this cause of {each['rule']} is mended, so delete its line"
 
 
-def _unjudged(plan: Plan, outcomes: Sequence[Outcome], rules: list[Row], whole: bool) -> list[str]:
+def _unjudged(
+    plan: Plan, checks: list[Check], outcomes: Sequence[Outcome], rules: list[Row], whole: bool
+) -> list[str]:
     """Whatever was asked for by name, and then not judged."""
-    kinds = {check.name: check.kind for check in plan.checks() if plan.kinds and check.kind != "replay"}
+    kinds = {check.name: check.kind for check in checks if plan.kinds and check.kind != "replay"}
     skipped = Counter(
         (kinds[each.check], each.skipped)
         for each in outcomes
@@ -183,12 +187,17 @@ def _unjudged(plan: Plan, outcomes: Sequence[Outcome], rules: list[Row], whole: 
 
 
 def _idle_reasons(
-    plan: Plan, hello: Hello | None, outcomes: Sequence[Outcome], summed: Outcome, cut_short: str | None
+    plan: Plan,
+    checks: list[Check],
+    hello: Hello | None,
+    outcomes: Sequence[Outcome],
+    summed: Outcome,
+    cut_short: str | None,
 ) -> dict[str, str | None]:
     """For each rule, what to say if its situation never arose: why it is skipped, or None for untested."""
     ran = {outcome.check: outcome.skipped for outcome in outcomes}
     reasons: dict[str, str | None] = {}
-    for check in plan.checks():
+    for check in checks:
         if hello and check.profile not in hello.profiles and not plan.profiles:
             reason: str | None = UNDECLARED
         elif cut_short:
@@ -203,11 +212,11 @@ def _idle_reasons(
     return reasons | summed.skips
 
 
-def _seconds(plan: Plan, outcomes: Sequence[Outcome]) -> defaultdict[str, float]:
+def _seconds(plan: Plan, checks: list[Check], outcomes: Sequence[Outcome]) -> defaultdict[str, float]:
     """A check's time is shared among the rules that it is aimed at."""
     taken = {each.check: each.seconds for each in outcomes}
     shares = defaultdict[str, float](float)
-    for check in plan.checks():
+    for check in checks:
         for rule in (wanted := set(filter(plan.wants_rule, aims(check)))):
             shares[rule] += taken.get(check.name, 0) / len(wanted)
     return shares
