@@ -21,7 +21,7 @@ from busspec.agentbus.queue.state import FILES, Bus, Files, lasting
 from busspec.agentbus.records import Record
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds, Reads
-from busspec.rules import SHARING, must, should
+from busspec.rules import must, shared, should
 
 TIMEOUT_MS = 10_000
 STALE_MS = 30_000
@@ -54,30 +54,110 @@ def local_pid(owner: Record | None, host: str) -> int | None:
     return pid if type(pid) is int and 0 < pid < 2**31 else None
 
 
+# Whose lock it is. That a pid is in use proves little: a process that has ended keeps its pid until its parent reaps
+# it, and after that, or after a reboot, any new process may be given it. But no process took a lock before it started.
+#
+# That test trusts the clock, so a holder may offer a better one. It takes `flock` on its `owner.json` before writing
+# it, keeps that until the lock is deleted, and puts `"flock": true` in the record. A contender may ignore this.
+
+BIRTH_SLACK_MS = 5_000
+"""Systems tell the start of a process, and some tell a file's time, only to a second or two."""
+
+
 class Owner(Enum):
     ALIVE = "a running process of this machine"
     DEAD = "a process of this machine that has ended"
+    ZOMBIE = "a process of this machine that has ended, and has not been reaped"
+    REPLACED = "a process of this machine that has ended, and whose pid a later one has"
     UNKNOWN = "on another machine, or not written down yet"
 
+    @property
+    def is_gone(self) -> bool:
+        return self not in (Owner.ALIVE, Owner.UNKNOWN)
+
+
+class Process(NamedTuple):
+    """The process that has a pid now. One that is stopped, or is another user's, counts like any other."""
+
+    started: int | None = None
+    """None if the system will not say."""
+    is_zombie: bool = False
+
+
+def owner_of(
+    record: Record | None,
+    dated: int,
+    host: str,
+    look_for: Callable[[int], Process | None],
+    flocked: bool | None = None,
+) -> Owner:
+    """Who holds a lock, as seen from `host`.
+
+    `record` is its `owner.json`, or None if that is missing or cannot be read. `dated` is the modification time of its
+    directory. `flocked` is whether some process has `flock` on `owner.json`, or None if that was not tried.
+    """
+    if flocked:
+        return Owner.ALIVE
+    if record is None or (pid := local_pid(record, host)) is None:
+        return Owner.UNKNOWN
+    if (flocked is False and record.get("flock") is True) or (process := look_for(pid)) is None:
+        return Owner.DEAD
+    if process.is_zombie:
+        return Owner.ZOMBIE
+    taken = max(dated, instants.read(record.get("acquired_at")) or dated)
+    is_younger = process.started is not None and process.started > taken + BIRTH_SLACK_MS
+    return Owner.REPLACED if is_younger else Owner.ALIVE
+
+
+# What a contender owes.
+#
+#     the owner             dated within 30 s of now    older                 further ahead
+#     is alive              must wait                   must wait             must wait
+#     is unknown            must wait                   must take it over     should take it over
+#     is dead               may do either               must take it over     should take it over
+#     is a zombie           may do either               should take it over   should take it over
+#     has been replaced     may do either               should take it over   should take it over
+#
+# A stopped owner is alive: it can be continued, and would go on with its work. `is_respected` is this table.
 
 LIVE = must(
     "queue.lock.live",
-    "While a running process holds a lock, however old, the work that it guards waits and the lock stays.",
-    SHARING,
+    "While a lock's owner lives, even stopped, the work that the lock guards waits and the lock stays, however old.",
+    shared("each relies on the other to keep out while it holds a lock"),
 )
 YOUNG = must(
     "queue.lock.young",
-    "A lock whose owner is unknown is respected until its directory is 30 seconds old.",
-    SHARING,
+    "A lock whose owner is unknown is respected while its directory's date is within 30 seconds of now.",
+    shared("a lock is made before its owner is written, and that owner may be on another machine"),
 )
 STALE = must(
     "queue.lock.stale",
-    "A lock that is over 30 seconds old, with no running owner, is taken over.",
-    SHARING,
+    "A lock that is over 30 seconds old is taken over, unless it names this host and a pid that is in use.",
+    shared("a lock that one leaves at its death would stop the other for good"),
 )
 NO_OBSTACLE = should(
     "queue.lock.dead",
-    "A lock whose owner has died does not stop a `recover` that is asked for claims of that age.",
+    "A lock whose owner has died does not stop a `recover` that is asked for claims as young as the lock.",
+    follows=(STALE.id,),
+)
+UNREAPED = should(
+    "queue.lock.zombie",
+    "A lock that is over 30 seconds old is taken over if its owner has ended, though nobody has reaped it.",
+    follows=(STALE.id,),
+)
+REUSED = should(
+    "queue.lock.reused-pid",
+    "A lock that is over 30 seconds old is taken over if the process with its pid started after it was taken.",
+    follows=(STALE.id,),
+)
+FUTURE = should(
+    "queue.lock.future",
+    "A lock with no living owner is taken over if it is dated over 30 seconds ahead, as when a clock is set back.",
+    follows=(STALE.id,),
+)
+NOT_EMPTY = should(
+    "queue.wait.locked",
+    "A `wait` that a lock keeps from a waiting message goes on waiting or refuses; it never says that there is none.",
 )
 
 
@@ -85,7 +165,7 @@ class Lock(NamedTuple):
     name: str
     owner: Owner
     age_ms: int
-    """By its directory's modification time."""
+    """By its directory's modification time, and negative if that lies ahead."""
 
 
 def is_respected(lock: Lock, *, recovering: bool = False) -> bool | None:
@@ -95,19 +175,20 @@ def is_respected(lock: Lock, *, recovering: bool = False) -> bool | None:
     """
     if lock.owner is Owner.ALIVE:
         return True
-    if lock.age_ms > STALE_MS:
+    if abs(lock.age_ms) > STALE_MS:
         return False
-    if lock.owner is Owner.DEAD:
-        return False if recovering else None
+    if lock.owner.is_gone:
+        return False if recovering and lock.owner is Owner.DEAD and lock.age_ms >= 0 else None
     return None if recovering else True
 
 
-def taking_over(bus: Bus, lock: Lock, reply: Reply) -> Clauses:
+def taking_over(bus: Bus, lock: Lock, reply: Reply, took_ms: int = 0) -> Clauses:
     """A request that has work to do meets a lock that is not to be respected. It may break, and is then blamed here."""
-    rule, expected = (
-        STALE if lock.age_ms > STALE_MS else NO_OBSTACLE,
-        "the lock taken over, and the work done",
-    )
+    if lock.age_ms < 0 and lock.age_ms + took_ms >= -STALE_MS:
+        return  # the clock has caught up with it
+    by_age = FUTURE if lock.age_ms < 0 else STALE if lock.age_ms > STALE_MS else NO_OBSTACLE
+    rule = {Owner.ZOMBIE: UNREAPED, Owner.REPLACED: REUSED}.get(lock.owner, by_age)
+    expected = "the lock taken over, and the work done"
     yield Reads(
         FILES, lambda files: [Holds(rule, reply.ok and _guarded(files) != _guarded(bus.files), expected)]
     )
@@ -128,6 +209,11 @@ def respecting(bus: Bus, lock: Lock, held_ms: int, *, guards_the_work: bool) -> 
         yield Reads((), meanwhile)
 
 
+def wait_behind_a_lock(reply: Reply) -> Clauses:
+    """A message was waiting all along, and a living owner held its inbox's lock until after the `wait`'s timeout."""
+    yield Holds(NOT_EMPTY, not reply.ok or reply["path"], "a claim, or a refusal with lock-timeout")
+
+
 def _guarded(files: Files) -> Files:
     return {path: data for path, data in lasting(files).items() if not path.startswith("state/")}
 
@@ -144,12 +230,12 @@ def recovery_after_a_kill(reply: Reply) -> Clauses:
 EXCLUSIVE = must(
     "queue.lock.exclusive",
     "No process takes a lock from another that is running, even when both have found the old one stale.",
-    SHARING,
+    shared("each relies on the other to keep out while it holds a lock"),
 )
 OWNED = must(
     "queue.lock.owner",
     "Before it does the work that a lock guards, its holder has put its pid and host in `owner.json`.",
-    SHARING,
+    shared("the other tells by them whether the lock is still held"),
 )
 
 
