@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from busspec.agentbus.environment import without_repository
 from busspec.refusal import Refused
 
 
@@ -27,7 +28,8 @@ def _git(arguments: list[str], directory: str) -> list[str]:
     with open(output, "rb") as stdout, open(errors, "rb") as stderr:
         try:
             streams = [(os.POSIX_SPAWN_DUP2, output_end, 1), (os.POSIX_SPAWN_DUP2, errors_end, 2)]
-            pid = os.posix_spawnp("git", ["git", *arguments], os.environ, file_actions=streams)
+            environment = without_repository(os.environ)
+            pid = os.posix_spawnp("git", ["git", *arguments], environment, file_actions=streams)
         except FileNotFoundError:
             raise Refused("no-repository", "git is not on PATH") from None
         finally:
