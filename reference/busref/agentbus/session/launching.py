@@ -15,6 +15,7 @@ from busref.agentbus.session.terminal import command_line, exit_facts
 from busref.agentbus.store import Store
 from busspec.agentbus import envelope, instants, records
 from busspec.agentbus.envelope import Failure
+from busspec.agentbus.environment import without_repository
 from busspec.agentbus.queue import layout
 from busspec.agentbus.records import Record
 from busspec.agentbus.session.adapters import Activation, Policy
@@ -55,7 +56,9 @@ class Launch:
     def _activate(self, arguments: list[str]) -> None:
         try:
             command = command_line(self._executable.path, *arguments)
-            self._child = child = subprocess.Popen(command, cwd=self._store.root, stdout=self._stdout)
+            self._child = child = subprocess.Popen(
+                command, cwd=self._store.root, env=without_repository(os.environ), stdout=self._stdout
+            )
         except (OSError, ValueError) as error:
             why = error.strerror if isinstance(error, OSError) else error
             raise self._failure("SPAWN_FAILED", f"could not be started: {why}", stage="spawn") from None

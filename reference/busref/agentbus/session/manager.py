@@ -17,6 +17,7 @@ from busref.agentbus.session import choices, files, sockets
 from busref.agentbus.session.executables import Executable
 from busref.agentbus.store import Store, nonce
 from busspec.agentbus.envelope import Failure
+from busspec.agentbus.environment import without_repository
 from busspec.agentbus.records import Record
 from busspec.agentbus.session import lifecycle, output, record
 from busspec.agentbus.session.adapters import Activation
@@ -228,7 +229,7 @@ def _start(
             "session": session,
             "listener": listener.fileno(),
             "argv": [executable.path, *args],
-            "environment": dict(os.environ),
+            "environment": without_repository(os.environ),
             "typed": "" if adapter.takes_prompt(activation) else activation.prompt,
             "taskId": task_id,
             "once": once,
@@ -254,6 +255,7 @@ def _spawn_host(orders: Record) -> None:
         input=json.dumps(orders).encode(),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
+        env=without_repository(os.environ),
         pass_fds=[orders["listener"]],
         start_new_session=True,
     )
