@@ -10,7 +10,9 @@ import pytest
 import busschemas
 import busvectors
 from buscheck.aotx.drain.driver.line_schema import misfits
+from busspec.aotx.drain.envelope import Instant
 from busspec.aotx.drain.judges import lines
+from busspec.aotx.drain.judges.bus_directory import BusDirectory
 
 check_line = partial(lines.check_line, schema=misfits)
 
@@ -80,3 +82,19 @@ def test_a_field_given_twice_in_an_otherwise_valid_line():
 def test_a_finding_carries_its_own_id():
     finding = json.dumps({**CASES[0]["value"], "seq": 2}).encode()
     assert [fault.rule.id for fault in check_line(finding)[1]] == ["drain.message.finding"]
+
+
+@pytest.mark.parametrize(
+    ("mend", "line"),
+    [(lambda torn: torn + b"\n", 3), (lambda torn: torn, 2), (lambda torn: b"", 2)],
+    ids=["ended", "glued", "dropped"],
+)
+def test_lines_after_a_torn_one_are_numbered_as_in_the_file(mend, line):
+    bus, name, torn = BusDirectory(misfits, clock_slack_s=0), "2000-01-01-aotx.jsonl", b'{"v":1,"run":"ao'
+    bus.inherit(name, torn)
+    bus.hand_over()
+    verdicts = bus.judge({name: mend(torn) + (QUESTION + b"\n") * 2}, Instant(0, 0), is_final=True)
+    [repeated] = [
+        each.observed() for each in verdicts if each.rule.id == "drain.seq.unique" and not each.held
+    ]
+    assert repeated.endswith(f"as on line {line - 1} (bus/{name}, line {line})")

@@ -73,9 +73,11 @@ class BusDirectory:
         fresh = [raw + b"\n" for raw in whole]
         followed.read += b"".join(fresh)
         if followed.torn and fresh:
-            fresh[:1] = yield from self._after_tear(followed, fresh[0], place)
+            fresh[:1] = yield from self._after_tear(followed, fresh[0])
         if is_final and rest not in (b"", followed.torn):
             yield broken(envelope.ENDED, place, "a final line feed", shown(rest))
+            if followed.torn:
+                followed.file.reuse_last_line()
             fresh.append(rest.removeprefix(followed.torn) + b"\n")
             followed.torn = rest
         elif is_final and not rest and (fresh or followed.file.lines > followed.file.inherited):
@@ -90,12 +92,14 @@ class BusDirectory:
             return _Followed(followed.file, b"".join(line + b"\n" for line in now[: len(before)]))
         return _Followed(BusFile(followed.file.path, self._schema, self._slack))
 
-    def _after_tear(self, followed: _Followed, first: bytes, place: Place) -> Judging[list[bytes]]:
+    def _after_tear(self, followed: _Followed, first: bytes) -> Judging[list[bytes]]:
         """The drain may end the torn line or drop it, unless it was whole but for its line feed."""
         torn, followed.torn = followed.torn, b""
         if first == torn + b"\n":
             yield held(envelope.TORN_LINE)
             return []
+        place = followed.file.place(followed.file.lines)
+        followed.file.reuse_last_line()
         if check_line(first, self._schema)[0] is not None or not first.startswith(torn):
             yield held(envelope.TORN_LINE)
             was_whole = check_line(torn, self._schema)[0] is not None

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from bisect import bisect_left
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -20,12 +21,13 @@ class Line(NamedTuple):
 
     file: "BusFile"
     number: int
+    """In the order of reading. `place` has the line that an editor shows."""
     raw: bytes
     value: Json
 
     @property
     def place(self) -> Place:
-        return Place(self.file.path, self.number)
+        return self.file.place(self.number)
 
     @property
     def id(self) -> str:
@@ -60,11 +62,19 @@ class BusFile:
         self.glued: dict[int, int] = {}
         """Where the whole line starts, on lines that begin with a torn one."""
         self.unreadable = 0
+        self._overwritten: list[int] = []
         named = journal.BUS_NAME.fullmatch(path.rpartition("/")[2])
         self.day = named[1] if named else None
         self._slack = timedelta(seconds=clock_slack_s)
         # Pages of line numbers take a twentieth of the memory of a dictionary of ids.
         self._pages: dict[tuple[str, int], array[int]] = {}
+
+    def place(self, number: int) -> Place:
+        return Place(self.path, number - bisect_left(self._overwritten, number))
+
+    def reuse_last_line(self) -> None:
+        """The next line stands where the last one did, which was torn and has been dropped or written on."""
+        self._overwritten.append(self.lines)
 
     def find(self, agent: str, seq: int) -> Entry | None:
         page = self._pages.get((agent, seq // _PAGE))
@@ -86,7 +96,7 @@ class BusFile:
         if faults:
             self.doubt(raw)
         if faults or glued:
-            place = Place(self.path, self.lines)
+            place = self.place(self.lines)
             faults = [
                 broken(rule, place, str(wanted), str(found)) for rule, _, wanted, found in glued + faults
             ]
@@ -110,7 +120,8 @@ class BusFile:
             page = self._pages[key] = array("Q", bytes(8 * _PAGE))
         if earlier := page[slot] >> 1:
             rule = numbering.RECOVERED if earlier <= self.inherited else numbering.UNIQUE
-            return broken(rule, line.place, "an id of its own", f"{shown(line.id)}, as on line {earlier}")
+            observed = f"{shown(line.id)}, as on line {self.place(earlier).line}"
+            return broken(rule, line.place, "an id of its own", observed)
         page[slot] = line.number << 1 | (line.value.get("type") in ("finding", "handoff"))
         return None
 
