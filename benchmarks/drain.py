@@ -80,7 +80,7 @@ def main():
         measure("drain, printing", count, "busref", "drain", root, "--now", NOW)
         measure("drain, to a journal", count, "busref", "drain", root, "--now", NOW, "--journal", root)
         validate = "buscheck", "validate", "--derive", "bus"
-        measure("validate, the bus file", count, *validate, "--strict", root / "bus")
+        measure("validate, the bus file", count, "buscheck", "validate", "--strict", root / "bus")
         measure("validate, lines against records", count, *validate, "--strict", root)
         # One line that is spelled otherwise, and the whole boot takes the audit that allows for that.
         with open(next((root / "bus").iterdir()), "r+b") as file:

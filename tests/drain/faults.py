@@ -122,6 +122,12 @@ def keep_cursor_private():
     live.Ring.advance = lambda self, cursor: setattr(self, "cursor", cursor)
 
 
+def sync_late():
+    owed = []
+    wrap(drain.Drain, "sync", lambda sync, self: owed.append(lambda: sync(self)))()
+    wrap(live.Ring, "advance", lambda advance, self, cursor: (advance(self, cursor), owed.pop()()))()
+
+
 def scribble(advance, self, cursor):
     advance(self, cursor)
     self._words[ring.LAST_BLOCK_SEQ_AT // 8] = 0
@@ -363,6 +369,10 @@ _PLANTS = {
     for name, plant in group.items()
 }
 _PLANTS["writes_through"] = together(_PLANTS["never_syncs"], wrap(os, "open", opening_with_dsync))
+_PLANTS["syncs_after_the_cursor"] = sync_late
+_PLANTS["syncs_every_other_block"] = wrap(
+    drain.Drain, "sync", lambda sync, self: self.counters.blocks_to % 2 or sync(self)
+)
 _PLANTS["cursor_stays"] = keep_cursor_private
 _PLANTS["only_the_last_segment_read"] = put(resume, "_latest", lambda paths: paths[-1:])
 _PLANTS["only_the_last_block_known"] = put(resume, "BATCH_BLOCKS", 1)

@@ -6,6 +6,7 @@ from buscheck.stepping import gate
 from tests.crash.support import outcome_of, replayed
 from tests.drain.support import needs_memfd
 from tests.drain.test_profile import on_a_ring
+from tests.support import run_suite
 
 pytestmark = pytest.mark.skipif(bool(gate.unavailable()), reason="the step controller cannot work here")
 
@@ -28,8 +29,21 @@ def test_a_block_that_the_cursor_has_passed_is_not_offered_again():
 
 @needs_memfd
 @pytest.mark.parametrize(
-    ("plant", "blamed"), [("never_syncs", ["drain.crash.synced"]), ("writes_through", [])]
+    ("plant", "blamed"),
+    [
+        ("never_syncs", ["drain.crash.synced"]),
+        ("syncs_after_the_cursor", ["drain.crash.synced"]),
+        ("syncs_every_other_block", ["drain.crash.synced"]),
+        ("writes_through", []),
+        ("cursor_after_each_block", []),
+    ],
 )
 def test_a_frame_has_to_be_synced_in_one_way_or_another(plant, blamed):
     outcome = outcome_of("drain.crash.sync", on_a_ring(plant))
     assert (list(outcome.failures), outcome.counts["drain.crash.synced"]) == (blamed, 1)
+
+
+@needs_memfd
+def test_a_drain_that_does_not_sync_does_not_conform():
+    report = run_suite(on_a_ring("never_syncs"), rules=["drain.crash.synced"], kinds=[], shrink=False)
+    assert report["verdict"] == "fails"

@@ -1,8 +1,8 @@
 """A drain is killed, even mid-frame or mid-line, or its disk fails. Another takes over the same boot."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import product
 from pathlib import PurePath
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.engine.typed_steps import performed_by, script
 from buscheck.stepping import faults
 from buscheck.stepping.actor import Actor, Request, Scope
-from buscheck.stepping.calls import Call, descriptor_state
+from buscheck.stepping.calls import Call, writes_through
 from busspec.aotx import drain
 from busspec.aotx.drain import envelope, journal
 from busspec.aotx.drain.envelope import Instant
@@ -91,6 +91,11 @@ def went_well(reply: Reply | None) -> bool:
     return reply is not None and reply.ok and not reply.get("exit")
 
 
+def _writes_a_frame(call: Call) -> bool:
+    is_segment = journal.SEGMENT_NAME.fullmatch(PurePath(call.path).name)
+    return bool(is_segment) and call.kind == "write" and call.name != "fallocate"
+
+
 class TakeoverDriver(faults.Stepped):
     """Each step is a whole trial. Blocks are known by their sequence, from 1."""
 
@@ -150,23 +155,27 @@ class TakeoverDriver(faults.Stepped):
             raise NotApplicable
         self._write_blocks(2, 2)
         actor, is_synced = self._start_drain(), dict[str, bool]()
+        target, unsynced = self.trial.connection.target, set[str]()
 
-        def follow(call: Call | None) -> None:
-            if call and call.kind == "write" and journal.SEGMENT_NAME.fullmatch(PurePath(call.path).name):
-                is_synced[call.path] = is_synced.get(call.path, True) and bool(
-                    descriptor_state(call)[1] & os.O_DSYNC
-                )
+        def follow(block: int, call: Call | None) -> None:
+            """The drain stands still before `call`, so a cursor that has moved did so without it."""
+            ring = target.newest_ring if isinstance(target, DrainCommand) else None
+            if call is None or (ring and ring.last_block_passed == block):
+                unsynced.update(path for path in is_synced if not is_synced[path])
+            if call and _writes_a_frame(call):
+                is_synced[call.path] = is_synced.get(call.path, True) and writes_through(call)
             elif call and call.kind in ("sync", "syncfs"):
                 is_synced.update(
                     {path: True for path in is_synced if call.kind == "syncfs" or path == call.path}
                 )
 
         self.trial.say("a drain starts;")
-        for request in (self._take(1), self._take(2)):
-            if not went_well(self.strike(request, faults.COUNT, look=follow, actor=actor).reply):
+        for block in self._blocks:
+            run = self.strike(self._take(block), faults.COUNT, look=partial(follow, block), actor=actor)
+            if not went_well(run.reply):
                 raise Derailed
         if is_synced:
-            self.trial.judge(takeovers.cursor_passed([path for path in is_synced if not is_synced[path]]))
+            self.trial.judge(takeovers.cursor_passed(unsynced))
         else:
             self.trial.skip("the suite saw no write to a segment", journal.SYNCED)
 

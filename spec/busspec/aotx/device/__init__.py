@@ -15,6 +15,3 @@
 from busspec import harness
 
 ANSWERS = harness.answers("device")
-
-SCHEMA = "aotx, Message bus schema"
-FORMAT = "aotx, Journal format"

@@ -2,8 +2,9 @@
 
 from collections.abc import Container
 
-from busspec.aotx.device import FORMAT, SCHEMA, record
+from busspec.aotx.device import record
 from busspec.aotx.device.state import Call, Device, Result, Written
+from busspec.aotx.drain.sources import bus_schema, journal_format
 from busspec.aotx.messages import FIRST_AGENT, SYSTEM_WRITERS, TEXT_BYTES, Kind, Provenance
 from busspec.aotx.records import RecordType
 from busspec.model import Becomes, Clauses, Holds, Like
@@ -11,19 +12,19 @@ from busspec.rules import Rule, must, should
 
 # Who may write
 
-WRITER_SYSTEM = must("device.writer.system", "Writers 0 to 3 can append.", f"{SCHEMA}: the writer identity")
+WRITER_SYSTEM = must("device.writer.system", "Writers 0 to 3 can append.", bus_schema("The writer identity"))
 WRITER_AGENTS = must(
     "device.writer.agents",
     "Writer 1024 + N can append, for every slot N that the device declares.",
-    f"{SCHEMA}: the writer identity",
+    bus_schema("The writer identity"),
 )
 WRITER_UNUSED = must(
-    "device.writer.unused", "Writers 4 to 1023 are refused.", f"{SCHEMA}: the writer identity"
+    "device.writer.unused", "Writers 4 to 1023 are refused.", bus_schema("The writer identity")
 )
 WRITER_BEYOND = must(
     "device.writer.beyond",
     "A writer past the last declared slot is refused.",
-    f"{SCHEMA}: the writer identity",
+    bus_schema("The writer identity"),
 )
 
 
@@ -40,20 +41,20 @@ def writer_rule(writer: int, slots: int) -> Rule:
 # What they may write
 
 KIND_SEVEN = must(
-    "device.kind.seven", "Each of the seven kinds can be appended.", f"{SCHEMA}: the seven kinds"
+    "device.kind.seven", "Each of the seven kinds can be appended.", bus_schema("The seven kinds")
 )
 KIND_UNKNOWN = must(
-    "device.kind.unknown", "No record has a kind outside 1 to 7.", f"{FORMAT}: the record bodies"
+    "device.kind.unknown", "No record has a kind outside 1 to 7.", journal_format("The record bodies")
 )
 PROVENANCE_FINDING = must(
     "device.provenance.finding",
     "A finding is accepted with provenance 1 to 4, and refused with any other.",
-    f"{SCHEMA}: the writer identity",
+    bus_schema("The writer identity"),
 )
 PROVENANCE_OTHERS = must(
     "device.provenance.others",
-    "Any other kind is refused unless its provenance is 0.",
-    f"{SCHEMA}: the writer identity",
+    "A message that is no finding is refused unless its provenance is 0.",
+    bus_schema("The writer identity"),
 )
 
 KINDS = frozenset(Kind)
@@ -131,10 +132,10 @@ def plainer_calls(call: Call) -> dict[Call, Rule]:
 REFUSAL_COUNTED = must(
     "device.refusal.counted",
     "Refusing a writer or a provenance raises a refusal counter.",
-    f"{SCHEMA}: the writer identity",
+    bus_schema("The writer identity"),
 )
 REFUSAL_NO_RECORD = must(
-    "device.refusal.no-record", "A refused message leaves no BUS record.", f"{SCHEMA}: the writer identity"
+    "device.refusal.no-record", "A refused message leaves no BUS record.", bus_schema("The writer identity")
 )
 REFUSAL_ONLY = should("device.refusal.only", "A message that is accepted whole raises no refusal counter.")
 

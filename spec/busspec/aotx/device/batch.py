@@ -11,27 +11,29 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from busspec.aotx.device import FORMAT, SCHEMA, admission, counting, record
+from busspec.aotx.device import admission, counting, record
 from busspec.aotx.device.state import Accepted, Call, Device, Written
+from busspec.aotx.drain.sources import bus_schema, transport
 from busspec.model import Clauses, Holds, Words
-from busspec.rules import Rule, must
+from busspec.rules import Rule, implied, must
 
 MAX_WRITERS = 8
 
 BATCH_RECORDS = must(
     "device.batch.records",
     "Appends made at once each get a record and a sequence of their own, as they would alone.",
-    f"{FORMAT}: the record",
+    implied(transport("The four rings"), "every kernel writes to the one ring of records"),
+    follows=("device.seq.rising", "device.seq.contiguous"),
 )
 BATCH_COUNTS = must(
     "device.batch.counts",
     "Appends made at once by one writer take its next counts, each once, in any order.",
-    f"{SCHEMA}: sequence numbers",
+    implied(bus_schema("Sequence numbers"), "a writer counts its messages, whichever threads send them"),
 )
 BATCH_REFUSALS = must(
     "device.batch.refusals",
     "Refusals made at once each raise a counter.",
-    f"{SCHEMA}: the writer identity",
+    bus_schema("The writer identity"),
 )
 RULES = (BATCH_RECORDS, BATCH_COUNTS, BATCH_REFUSALS)
 

@@ -2,28 +2,30 @@
 
 from collections.abc import Mapping
 
-from busspec.aotx.device import FORMAT, SCHEMA
 from busspec.aotx.device.state import Device, Result
+from busspec.aotx.drain.sources import bus_schema, journal_format, transport
 from busspec.model import Becomes, Clauses, Holds, Like
-from busspec.rules import must
+from busspec.rules import implied, must
 
 # Counts
 
-COUNT_FIRST = must(
-    "device.count.first", "A writer's first message has the count 1.", f"{SCHEMA}: sequence numbers"
-)
+_SOURCE = bus_schema("Sequence numbers")
+
+COUNT_FIRST = must("device.count.first", "A writer's first message has the count 1.", _SOURCE)
 COUNT_NEXT = must(
     "device.count.next",
-    "Each later message has its own writer's previous count, plus 1.",
-    f"{SCHEMA}: sequence numbers",
+    "Each of a writer's messages after its first has that writer's previous count, plus 1.",
+    implied(_SOURCE, "the writer sequence is the writer's count of its messages"),
 )
 COUNT_REBOOT = must(
-    "device.count.reboot", "After a reboot every writer's count starts again.", f"{SCHEMA}: sequence numbers"
+    "device.count.reboot",
+    "After a reboot every writer's count starts again.",
+    implied(_SOURCE, "it gives several boots in one file as the reason why counts repeat"),
 )
 REFUSAL_NO_COUNT = must(
     "device.refusal.no-count",
     "A refused message does not use up one of its writer's counts.",
-    f"{SCHEMA}: the writer identity; sequence numbers",
+    implied(_SOURCE, "the count is of messages, and a refusal leaves none"),
 )
 
 
@@ -72,17 +74,18 @@ def next_count(device: Device, writer: int, outlives_reboots: bool) -> Clauses:
 SEQ_RETURNED = must(
     "device.seq.returned",
     "An append returns the sequence of the record that it wrote.",
-    f"{FORMAT}: the record",
+    implied(journal_format("The record bodies"), "a message can name another only by its record sequence"),
 )
 SEQ_RISING = must(
     "device.seq.rising",
     "A record's sequence is above every earlier one of its boot.",
-    f"{FORMAT}: the record",
+    journal_format("The record"),
 )
 SEQ_CONTIGUOUS = must(
     "device.seq.contiguous",
     "Record sequences run from 1 in each boot, with no hole.",
-    f"{FORMAT}: the record",
+    transport("Sequences and loss"),
+    follows=("device.seq.rising",),
 )
 
 

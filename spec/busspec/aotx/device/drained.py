@@ -1,10 +1,11 @@
 """End to end: a device's own records go through the spec's drain, and give valid lines."""
 
-from busspec.aotx.device import SCHEMA, admission
+from busspec.aotx.device import admission
 from busspec.aotx.device.state import Device
 from busspec.aotx.drain.envelope import Instant
 from busspec.aotx.drain.judges.lines import Schema, check_line
 from busspec.aotx.drain.renderer import Renderer
+from busspec.aotx.drain.sources import OPENING, bus_schema
 from busspec.aotx.messages import TEXT_BYTES, WRITER_NAMES
 from busspec.aotx.records import unpack_record
 from busspec.model import Clauses, Holds
@@ -15,7 +16,17 @@ from busspec.text import shown
 DRAIN_LINES = must(
     "device.drain.lines",
     "The drain turns each sound message's record into one valid line, under its writer's name.",
-    SCHEMA,
+    bus_schema(OPENING),
+    follows=(
+        "device.writer.stamped",
+        "device.count.first",
+        "device.record.header",
+        "device.record.class",
+        "device.record.length",
+        "device.record.kind",
+        "device.text.whole",
+        "device.text.limit",
+    ),
 )
 
 _ANY_TIME = Instant(946_684_800 * 10**9, 0)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 
 from busspec.aotx import records
-from busspec.aotx.device import FORMAT, SCHEMA
 from busspec.aotx.device.state import Call, Device, Result, Written
+from busspec.aotx.drain.sources import bus_schema, journal_format, short_of, transport
 from busspec.aotx.messages import FIXED_BYTES, TEXT_BYTES, Kind
 from busspec.model import Holds
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 from busspec.text import shown
 
 
@@ -28,20 +28,24 @@ def _same(rule: Rule, what: str, expected: object, found: object) -> Holds:
 WRITER_STAMPED = must(
     "device.writer.stamped",
     "A record carries its caller's writer id, whatever the text says.",
-    f"{SCHEMA}: the writer identity",
+    bus_schema("The writer identity"),
 )
 RECORD_HEADER = must(
     "device.record.header",
-    "A record has the magic AOTX, layout 1, header size 64, and zero in its flags, source and reserve.",
-    f"{FORMAT}: the record",
+    "A fresh record has the magic AOTX, layout 1, header size 64, and zero in its flags, source and reserve.",
+    journal_format("The record"),
 )
-RECORD_CLASS = must("device.record.class", "A message's record has class B and type 12.", SCHEMA)
+RECORD_CLASS = must(
+    "device.record.class", "A message's record has class B and type 12.", journal_format("The record types")
+)
 RECORD_LENGTH = must(
     "device.record.length",
     "The body length covers the 32 fixed bytes and the text, and is at most 192.",
-    f"{FORMAT}: the record",
+    transport("The record"),
 )
-RECORD_TICK = must("device.record.tick", "A record carries the tick of its append.", f"{FORMAT}: the record")
+RECORD_TICK = must(
+    "device.record.tick", "A record carries the tick of its append.", journal_format("The record")
+)
 
 
 def _header(call: Call, record: Written) -> Iterator[Holds]:
@@ -69,17 +73,17 @@ def _header(call: Call, record: Written) -> Iterator[Holds]:
 RECORD_KIND = must(
     "device.record.kind",
     "A record carries its message's kind and provenance.",
-    f"{FORMAT}: the record bodies",
+    journal_format("The record bodies"),
 )
 RECORD_REFERENCES = must(
     "device.record.references",
     "A rank, an answer and a correction carry the whole sequence of the record that they name.",
-    f"{FORMAT}: the record bodies",
+    journal_format("The record bodies"),
 )
 RECORD_SCORE = must(
     "device.record.score",
     "A rank carries its score. One outside 0 to 1 is kept, clamped or refused.",
-    f"{FORMAT}: the record bodies",
+    journal_format("The record bodies"),
 )
 
 REFERRING_KINDS = (Kind.RANK, Kind.ANSWER)
@@ -111,15 +115,18 @@ def _may_record_score(given: float, kept: float) -> bool:
 TEXT_WHOLE = must(
     "device.text.whole",
     "A text of up to 160 bytes is accepted, and recorded byte for byte.",
-    f"{SCHEMA}: the seven kinds",
+    bus_schema("The seven kinds"),
 )
 TEXT_LIMIT = must(
     "device.text.limit",
-    "A longer text is refused, or cut to a beginning of at most 160 bytes.",
-    f"{SCHEMA}: the seven kinds",
+    "A text over 160 bytes is refused, or cut to a beginning of at most 160 bytes.",
+    bus_schema("The seven kinds"),
 )
 TEXT_MOST = should(
-    "device.text.most", "A text that is cut keeps 160 bytes, or as many whole characters as fit in them."
+    "device.text.most",
+    "A text that is cut keeps 160 bytes, or as many whole characters as fit in them.",
+    short_of(bus_schema("The seven kinds"), "sets the limit, but does not say where a longer text is cut"),
+    follows=("device.text.whole", "device.text.limit"),
 )
 
 
@@ -159,12 +166,12 @@ def shown_text(text: bytes) -> str:
 # Beside the boot's other records
 
 RECORD_BOOT = must(
-    "device.record.boot", "All records of one boot carry the same boot id.", f"{FORMAT}: the record"
+    "device.record.boot", "All records of one boot carry the same boot id.", journal_format("The record")
 )
 RECORD_UNEDITED = must(
     "device.record.unedited",
     "A message never changes the earlier record that it names.",
-    f"{SCHEMA}: corrections and references",
+    implied(bus_schema("Corrections and references"), "a correction is appended, and edits nothing"),
 )
 
 

@@ -12,32 +12,49 @@ from typing import NamedTuple
 
 from busspec.aotx.drain.envelope import Content
 from busspec.aotx.drain.kinds import meaningful, writer_name
-from busspec.aotx.drain.sources import bus_schema
+from busspec.aotx.drain.sources import bus_schema, journal_format
 from busspec.aotx.drain.text import decode, escape
 from busspec.aotx.messages import TEXT_BYTES
 from busspec.aotx.records import BODY_BYTES, Record, RecordType
 from busspec.refusal import Refused
-from busspec.rules import must, should
+from busspec.rules import implied, must, should
 
 __all__ = ["AGENT", "DERIVATIONS", "REQUEST", "SEQUENCE", "TASK", "derive"]
 
 _SOURCE = bus_schema("The derived events")
+_WITH_EXAMPLE = f"{_SOURCE}; One line for each kind"
 
-TEXT_NOTE = must("drain.derived.text", "A console or note record gives a note with its text.", _SOURCE)
-TASK_DONE = must(
-    "drain.derived.task-done", "A finished task gives a ready handoff of `task N`, with its result.", _SOURCE
+TEXT_NOTE = must(
+    "drain.derived.text",
+    "A console or note record gives a note with its text.",
+    implied(
+        journal_format("The derived files"), "each has a line, and a note is the kind that holds a plain text"
+    ),
 )
-TASK_STATE = must("drain.derived.task-state", "A task in any other state gives a note.", _SOURCE)
-AGENT_EVENT = must("drain.derived.agent", "An agent event gives a note.", _SOURCE)
+TASK_DONE = must(
+    "drain.derived.task-done",
+    "A finished task gives a ready handoff of `task N`, with its result.",
+    _WITH_EXAMPLE,
+)
+TASK_STATE = must("drain.derived.task-state", "A task in any state but done gives a note.", _SOURCE)
+AGENT_EVENT = must(
+    "drain.derived.agent",
+    "An agent event gives a note, which for a spawn is worded as aotx's example is.",
+    _WITH_EXAMPLE,
+)
 SEQUENCE_END = must(
-    "drain.derived.sequence", "A sequence that is done or stopped gives a note of `system`.", _SOURCE
+    "drain.derived.sequence",
+    "A sequence that is done or stopped gives a note of `system`, the former worded as aotx's example is.",
+    _WITH_EXAMPLE,
 )
 WORDING = should(
     "drain.derived.wording",
     "A derived note that the documents give no example of is worded as aotx words it.",
 )
 NOTHING_ELSE = must(
-    "drain.derived.nothing-else", "Every line comes from a record, and token records give none.", _SOURCE
+    "drain.derived.nothing-else",
+    "Every line comes from a record, and token records give none.",
+    f"{journal_format('The journal directory')}; {_SOURCE}",
 )
 ORDER = should("drain.line.order", "Lines are written in the order of their records.")
 

@@ -10,32 +10,39 @@ from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 from typing import NamedTuple
 
-from busspec.aotx.drain.sources import bus_schema, journal_format
+from busspec.aotx.drain.sources import OPENING, bus_schema, journal_format, short_of
 from busspec.aotx.records import Record
-from busspec.rules import SHARING, must, should
+from busspec.rules import implied, must, should
 
 __all__ = ["MAX_LINE_BYTES", "MAX_NESTING", "Content", "Instant", "day", "lag", "line", "timestamp"]
 
 JSON = must(
     "drain.line.json",
     "Each line of a bus file is one JSON object, in UTF-8.",
-    bus_schema("introduction"),
+    bus_schema(OPENING),
+    follows=("drain.file.append-only",),
 )
 SHAPE = must(
     "drain.line.shape",
     "A line has the envelope's fields and the fields of its kind, each of the right type.",
     bus_schema("The envelope"),
 )
-NO_EXTRAS = should("drain.line.no-extras", "A line has no field that its kind does not define.")
+NO_EXTRAS = should(
+    "drain.line.no-extras",
+    "A line has no field that its kind does not define.",
+    short_of(bus_schema("The envelope"), "lists the fields, but does not forbid others"),
+)
 BYTES = should(
     "drain.line.bytes",
-    "A line is spelled as the examples are: the same order, escapes and decimals, and no spaces.",
-    bus_schema("One line for each kind"),
+    "A line is spelled as aotx's examples are: the same order, escapes and decimals, and no spaces.",
+    short_of(bus_schema("One line for each kind"), "shows one spelling, but does not demand it"),
+    follows=("drain.line.shape", "drain.line.no-extras", "drain.message.text", "drain.ref.correction"),
 )
 WRITER = must(
     "drain.line.writer",
     "`agent` names the record's writer: system, feeder, restore, console, or agent-N for writer 1024 + N.",
     bus_schema("The writer identity"),
+    follows=("drain.refuse.unknown-writer",),
 )
 ORIGIN = must(
     "drain.line.origin",
@@ -57,17 +64,30 @@ DAILY = must(
     "A line goes in `bus/<date>-aotx.jsonl`, for the date on which it is written.",
     journal_format("The derived files"),
 )
-LOCAL_DATE = should("drain.file.local-date", "The date in a file's name is the local one, as in `ts`.")
+LOCAL_DATE = should(
+    "drain.file.local-date",
+    "The date in a bus file's name is the local one, as in `ts`.",
+    short_of(
+        journal_format("The derived files"), "goes by the day of the drain's clock, but names no time zone"
+    ),
+    follows=("drain.file.daily",),
+)
 APPEND_ONLY = must(
     "drain.file.append-only",
     "What a bus file already holds is never changed.",
-    bus_schema("Corrections and references"),
+    implied(
+        bus_schema("Sequence numbers"),
+        "a drain appends to the day's file, and even a correction edits no line",
+    ),
 )
 ENDED = should("drain.file.ended", "The last line of a bus file ends with a line feed, like the others.")
 TORN_LINE = must(
     "drain.file.torn-line",
     "A last line that lacks its line feed is ended first, so that the next line stands alone.",
-    SHARING,
+    implied(
+        journal_format("The derived files"),
+        "each record has one line, and one that is glued to a torn line has none",
+    ),
 )
 
 MAX_LINE_BYTES = 1024 * 1024

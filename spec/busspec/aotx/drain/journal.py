@@ -10,9 +10,9 @@
 import re
 from collections.abc import Iterable
 
-from busspec.aotx.drain.sources import journal_format
+from busspec.aotx.drain.sources import OPENING, journal_format, short_of, transport
 from busspec.aotx.records import Flag, Record, RecordType
-from busspec.rules import SHARING, must, should
+from busspec.rules import implied, must, should
 
 __all__ = [
     "BOOT_NAME",
@@ -43,8 +43,18 @@ LIMIT = must(
     "A frame that would take a segment past 64 MiB starts the next segment.",
     journal_format("The segment file"),
 )
-FILLED = should("drain.segment.filled", "Within a run, a segment ends only when the next frame does not fit.")
-KEPT = must("drain.segment.kept", "A drain that starts again keeps the frames that are there.", SHARING)
+FILLED = should(
+    "drain.segment.filled",
+    "Within a run, a segment ends only when the next frame does not fit.",
+    short_of(
+        journal_format("The segment file"), "ends a segment then, but does not forbid ending one sooner"
+    ),
+)
+KEPT = must(
+    "drain.segment.kept",
+    "A drain that starts again keeps the frames that are there.",
+    implied(journal_format("The journal directory"), "the segments hold every record of the boot"),
+)
 CONSOLE = must(
     "drain.console.log",
     "`console.log` has a line for each console record, with fragments joined and control bytes as spaces.",
@@ -53,19 +63,40 @@ CONSOLE = must(
 
 # A drain that is killed has not moved the cursor, so the next is offered the same blocks again.
 
+_CURSOR = transport("The one consumer field")
+_TEARS = journal_format("The segment file")
+
 STORED_AFTER_CRASH = must(
     "drain.crash.stored",
     "If a drain is killed or its disk fails at any point, and another takes over, each block is in a whole frame.",
-    journal_format("The journal directory"),
+    implied(
+        _CURSOR, "a block behind the cursor is on disk, and every drain stores the blocks from the cursor on"
+    ),
 )
 READABLE = should(
-    "drain.crash.readable", "No torn frame is left before those blocks, since a reader stops at a tear."
+    "drain.crash.readable",
+    "A drain that takes over from a killed one leaves no torn frame before the blocks that it stores.",
+    short_of(_TEARS, "stops a reader at a tear, but does not ask a drain to mend one"),
 )
-ONCE = should("drain.crash.once", "Across such a takeover, each message has exactly one whole line.")
-SYNCED = should("drain.crash.synced", "A frame is synced before the cursor passes its block.")
+ONCE = should(
+    "drain.crash.once",
+    "If a drain is killed and another takes over its ring, each message has exactly one whole line.",
+    short_of(
+        journal_format("The derived files"),
+        "gives each message one line, but says nothing of a drain that is killed",
+    ),
+    follows=("drain.crash.stored",),
+)
+SYNCED = must(
+    "drain.crash.synced",
+    "A frame is synced before the cursor passes its block.",
+    f"{journal_format(OPENING)}; {_CURSOR}",
+    follows=("drain.ring.cursor",),
+)
 ANY_TAIL = should(
     "drain.crash.any-tail",
-    "Whatever follows the last whole frame, the next drain keeps the earlier blocks and stores the new ones.",
+    "Whatever follows a segment's last whole frame, a drain that takes over keeps the old blocks and stores the new.",
+    short_of(_TEARS, "says how a reader finds a damaged tail, but not what a drain does with one"),
 )
 
 BOOT_NAME = re.compile(r"[0-9a-f]{16}")

@@ -7,7 +7,7 @@ takes none, a text length beyond the body, a score of -0, and a handoff or cost 
 from collections.abc import Callable
 
 from busspec.aotx.drain.envelope import Content
-from busspec.aotx.drain.sources import bus_schema, journal_format
+from busspec.aotx.drain.sources import bus_schema, journal_format, short_of
 from busspec.aotx.drain.text import decode, escape, is_blank
 from busspec.aotx.messages import WRITER_NAMES, Kind, Message, Provenance, unpack_message
 from busspec.aotx.records import Record
@@ -20,12 +20,18 @@ __all__ = ["REFUSALS", "admit", "check", "content", "cost_fields", "handoff_fiel
 
 _REFUSED = bus_schema("Refused output")
 
-SHORT_BODY = must("drain.refuse.short-body", "A body shorter than 32 bytes gives no line.", _REFUSED)
+SHORT_BODY = must(
+    "drain.refuse.short-body", "A record whose fixed body is shorter than 32 bytes gives no line.", _REFUSED
+)
 UNKNOWN_WRITER = must(
     "drain.refuse.unknown-writer", "A writer outside 0 to 3 and 1024 to 1279 gives no line.", _REFUSED
 )
 ZERO_SEQUENCE = must("drain.refuse.zero-sequence", "A writer sequence of 0 gives no line.", _REFUSED)
-UNKNOWN_KIND = should("drain.refuse.unknown-kind", "A kind outside 1 to 7 gives no line.")
+UNKNOWN_KIND = should(
+    "drain.refuse.unknown-kind",
+    "A kind outside 1 to 7 gives no line.",
+    short_of(_REFUSED, "does not list it, though no line has a type for it"),
+)
 EMPTY_TEXT = must("drain.refuse.empty-text", "Empty text gives no line.", _REFUSED)
 BLANK_TEXT = must("drain.refuse.blank-text", "Text that is only white space gives no line.", _REFUSED)
 BAD_PROVENANCE = must(
@@ -100,7 +106,12 @@ KIND = must(
     bus_schema("The seven kinds"),
 )
 WHOLE_TEXT = should(
-    "drain.message.whole-text", "A kind with one text field keeps its whole text, line feeds included."
+    "drain.message.whole-text",
+    "A kind with one text field keeps its whole text, line feeds included.",
+    short_of(
+        bus_schema("The seven kinds"),
+        "splits the kinds with two fields, and says nothing of a line feed in the others",
+    ),
 )
 SPLIT = must(
     "drain.message.split",
@@ -113,7 +124,7 @@ FINDING = must(
     bus_schema("One line for each kind"),
 )
 SCORE = must(
-    "drain.message.score", "A rank carries its score, to six decimals.", bus_schema("The seven kinds")
+    "drain.message.score", "A rank carries its score, to six decimals.", bus_schema("One line for each kind")
 )
 STATUS = must(
     "drain.message.status",

@@ -12,7 +12,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from busspec.aotx.drain.sources import bus_schema
+from busspec.aotx.drain.sources import bus_schema, short_of
 from busspec.aotx.messages import WRITER_NAMES
 from busspec.rules import must, should
 
@@ -20,19 +20,35 @@ __all__ = ["Numbering", "ids_in"]
 
 _SOURCE = bus_schema("Sequence numbers")
 
-UNIQUE = must("drain.seq.unique", "No two lines of a file have the same writer and `seq`.", _SOURCE)
+UNIQUE = must(
+    "drain.seq.unique",
+    "No two lines of a file have the same writer and `seq`.",
+    _SOURCE,
+    follows=("drain.file.torn-line",),
+)
 RECOVERED = must(
-    "drain.seq.recovered", "A drain reads the numbers that a file already holds before it appends.", _SOURCE
+    "drain.seq.recovered",
+    "A drain reads the numbers that a file already holds before it appends.",
+    _SOURCE,
+    follows=("drain.file.torn-line", "drain.seq.unique"),
 )
 KEPT = must(
     "drain.seq.kept",
     "A message keeps its writer sequence if that is above the writer's lines so far.",
     _SOURCE,
+    follows=("drain.seq.next-free", "drain.file.append-only"),
 )
 NEXT_FREE = must(
-    "drain.seq.next-free", "A line that does not keep a writer sequence takes the next free number.", _SOURCE
+    "drain.seq.next-free",
+    "A line that does not keep a writer sequence takes the next free number.",
+    _SOURCE,
+    follows=("drain.derived.nothing-else",),
 )
-REFUSAL = should("drain.seq.refusal", "A refused record takes no number.")
+REFUSAL = should(
+    "drain.seq.refusal",
+    "A refused record takes no number.",
+    short_of(_SOURCE, "does not say whether a refused record's number counts as used"),
+)
 
 
 class Numbering:

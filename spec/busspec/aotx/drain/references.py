@@ -9,7 +9,7 @@ older messages, those of an earlier run on the same boot, and the lines of recor
 """
 
 from busspec.aotx.drain.envelope import Content
-from busspec.aotx.drain.sources import bus_schema
+from busspec.aotx.drain.sources import bus_schema, short_of
 from busspec.aotx.drain.text import escape
 from busspec.aotx.messages import Kind, Message
 from busspec.rules import must, should
@@ -25,6 +25,7 @@ CORRECTION = must(
     "drain.ref.correction",
     'A resolved correction, and no other line, has `req: ["msg-relations"]`, the corrected id and a reason.',
     _SOURCE,
+    follows=("drain.ref.resolved",),
 )
 REMEMBERED = must(
     "drain.ref.window", "A message among the latest 65,536 records can be referred to.", _SOURCE
@@ -36,13 +37,21 @@ UNRESOLVED = must(
     "drain.ref.unresolved",
     "A line whose target is unavailable says which record it meant, and a rank or answer becomes a note.",
     _SOURCE,
+    follows=("drain.ref.correction",),
 )
 GAP_FORM = should(
     "drain.ref.gap-form",
     "`unresolved` is one string of record sequences, and a note that stands for a rank or answer has `kind`.",
+    short_of(_SOURCE, "asks that the missing relation be stated, but not in what form"),
+    follows=("drain.ref.unresolved", "drain.ref.correction"),
 )
 SAME_FILE = should(
-    "drain.ref.same-file", "A target in another daily file is unresolved, since its id means nothing here."
+    "drain.ref.same-file",
+    "A target in another daily file is unresolved, since its id means nothing in this one.",
+    short_of(
+        bus_schema("Sequence numbers"),
+        "makes an id unique only within its file, and says nothing of midnight",
+    ),
 )
 
 WINDOW = 65_536

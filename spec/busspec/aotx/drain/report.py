@@ -3,15 +3,22 @@
 from dataclasses import asdict, dataclass
 
 from busspec.aotx.drain import derived
+from busspec.aotx.drain.sources import short_of, transport
 from busspec.aotx.records import Flag, Record
 from busspec.refusal import Refused
 from busspec.rules import should
 
 __all__ = ["REPORT", "Counters", "Requests"]
 
-REFUSED = should("drain.report.refused", "The `refused` counter rises by one for each refused record.")
-MESSAGES = should("drain.report.messages", "The `messages` counter is the number of lines from messages.")
-GAPS = should("drain.report.gaps", "The `gaps` counter is the number of blocks that came out of sequence.")
+REFUSED = should("drain.report.refused", "A drain's `refused` counter rises by one for each refused record.")
+MESSAGES = should(
+    "drain.report.messages", "A drain's `messages` counter is the number of lines from messages."
+)
+GAPS = should(
+    "drain.report.gaps",
+    "A drain's `gaps` counter is the number of blocks that came out of sequence.",
+    short_of(transport("Sequences and loss"), "has a drain report a gap, but not in what form"),
+)
 
 REPORT = (
     "drain: blocks to {blocks_to}, gaps {gaps}, console {console}, notes {notes}, sequences {sequences}\n"

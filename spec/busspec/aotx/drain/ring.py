@@ -49,7 +49,7 @@ INVALID_BLOCK = must(
 CLOSED = must(
     "drain.ring.closed",
     "When the ring is closed, a drain takes what is left in it and exits with status 0.",
-    transport("Making and attaching a ring"),
+    f"{transport('Making and attaching a ring')}; {journal_format('Reading a journal')}",
 )
 LAYOUT_VERSION = must(
     "drain.ring.layout",

@@ -14,6 +14,7 @@ EXCLUDED = must(
     "drain.select.excluded",
     "A record gives no line unless `--derive` names its selection: console, note, bus or sequence.",
     bus_schema("The derived events"),
+    follows=("drain.derived.nothing-else",),
 )
 
 NAMES = ("console", "note", "bus", "sequence", "requests", "bulk", "transcript", "tokens", "pages")

@@ -30,6 +30,7 @@ class DrainCommand(Target):
         """Learnt once, so that a drain that never moves its cursor is not waited for at every block."""
         self.last_block_passed = 0
         """By the cursor of the ring that was closed last. A killed drain's ring goes with its link."""
+        self.newest_ring: Producer | None = None
         if sys.platform != "linux":
             raise UsageError("--aotx-drain needs Linux, since the ring is a memfd")
 
@@ -72,6 +73,7 @@ class RingLink(Link):
         if self._ring is None or self._ring.preamble != preamble or "layout" in request:
             self.close()
             self._ring = Producer(preamble, request.get("layout", LAYOUT))
+        self._target.newest_ring = self._ring
         self._ring.set_closed(False)
         self._opening = request
         if not request.get("late"):
@@ -176,4 +178,6 @@ class RingLink(Link):
         ring, self._ring = self._ring, None
         if ring:
             self._target.last_block_passed = ring.last_block_passed
+            if self._target.newest_ring is ring:
+                self._target.newest_ring = None
             ring.close()

@@ -55,6 +55,6 @@ def lines_after_a_crash(texts: Sequence[str], files: Mapping[str, bytes], schema
 
 
 def cursor_passed(unsynced: Collection[str]) -> Verdicts:
-    """The segment is now a block's only copy, and a power cut must not take that."""
+    """From the instant that the cursor passes a block, the segment is its only copy. A power cut must not take that."""
     observed = f"no sync after the last write to {', '.join(sorted(unsynced))}"
     yield Holds(journal.SYNCED, not unsynced, "each segment synced", observed)
