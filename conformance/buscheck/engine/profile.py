@@ -13,6 +13,7 @@ from buscheck.engine.explorer import Explorer
 from buscheck.engine.trial import Driver
 from buscheck.engine.typed_steps import Record, script
 from buscheck.targets.connection import Connection
+from busspec.model import Words
 from busspec.rules import Rule
 
 KINDS = ("vectors", "model", "scenario", "search", "crash", "race", "replay")
@@ -115,7 +116,8 @@ class Finding(NamedTuple):
     line: int | None
     rule: Rule | None
     """None makes it a note, which changes no verdict."""
-    message: str
+    message: Words
+    """A function is called only if the finding is shown or saved."""
     level: Literal["should"] | None = None
     """Lowers a *must* where the files alone cannot show that it is broken."""
 
@@ -129,13 +131,13 @@ class Inspection(NamedTuple):
     """Tells the user how much was checked, as in `tally("line", 500)`."""
     derived: Callable[[], object] = lambda: None
     """Says that `derive` was put to use."""
-    met: Callable[[Rule], object] = lambda rule: None
-    """Says that a rule's situation arose, whether or not the rule held."""
 
 
 class Validator(NamedTuple):
     recognises: Callable[[Path], bool]
     findings: Callable[[Inspection], Iterable[Finding]]
+    gaps: Callable[[Sequence[Inspection]], Iterable[str]] = lambda inspections: ()
+    """Given every path of the command: what its options asked for, and no path could answer."""
 
 
 @dataclass(frozen=True)
