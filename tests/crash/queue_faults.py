@@ -110,12 +110,12 @@ def completing_what_is_gone(complete, store, config, path):
         return path.replace("/processing/", "/processed/")
 
 
-def without_owner(write_new, path, data, **options):
-    write_new(path, data.replace(b'"pid"', b'"process"') if path.endswith("owner.json") else data, **options)
+def without_owner(signature, lock):
+    return signature(lock).replace(b'"pid"', b'"process"')
 
 
 @contextmanager
-def no_guard(store):
+def no_guard(directory):
     yield True
 
 
@@ -167,7 +167,7 @@ FAULTS = {
         "a_recovered_claim_completed": wrap(claiming, "complete", completing_what_is_gone)
     },
     "queue.lock.exclusive": {"an_unguarded_takeover": put(locks, "_guard", no_guard)},
-    "queue.lock.owner": {"no_pid_in_the_lock": wrap(disk, "write_new", without_owner)},
+    "queue.lock.owner": {"no_pid_in_the_lock": wrap(locks.Lock, "signature", without_owner)},
     "queue.agent.lasts": {"the_default_registry_unlocked": wrap(setup, "prepare", default_registry_unlocked)},
 }
 

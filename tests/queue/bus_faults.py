@@ -6,6 +6,7 @@ from pathlib import Path
 
 from busref import disk
 from busref.agentbus import locks as held_locks
+from busref.agentbus import owners
 from busref.agentbus.queue import choices, setup
 from busref.agentbus.queue import claiming as claim_code
 from busref.agentbus.queue import states as state_code
@@ -219,7 +220,36 @@ def waits_out_dead_owners(harness):
 
 @breaks("lock.released")
 def queue_lock_never_released(harness):
-    wrap(held_locks, "_discard", lambda real, store, name: name.startswith("queue-") or real(store, name))
+    wrap(held_locks, "_discard", lambda real, lock: lock.path.startswith("locks/queue-") or real(lock))
+
+
+@breaks("lock.live")
+def stopped_owners_taken_for_dead(harness):
+    wrap(owners, "look_for", lambda real, pid: None if owners.is_stopped(pid) else real(pid))
+
+
+@breaks("lock.zombie")
+def zombies_taken_for_living(harness):
+    wrap(owners, "look_for", lambda real, pid: (found := real(pid)) and found._replace(is_zombie=False))
+    locks.TIMEOUT_MS = 50
+
+
+@breaks("lock.reused-pid")
+def any_process_with_the_pid_is_the_owner(harness):
+    wrap(owners, "look_for", lambda real, pid: (found := real(pid)) and found._replace(started=None))
+    locks.TIMEOUT_MS = 50
+
+
+@breaks("lock.future")
+def waits_for_the_clock_to_catch_up(harness):
+    wrap(choices, "abandoned", lambda real, owner, age, stale: real(owner, max(age, 0), stale))
+    locks.TIMEOUT_MS = 50
+
+
+@breaks("wait.locked")
+def a_held_lock_is_no_mail(harness):
+    harness.forgive("wait", "lock-timeout", path=None)
+    locks.TIMEOUT_MS = 50
 
 
 # States.

@@ -9,7 +9,7 @@ from busref.agentbus.queue import claiming as claim_code
 from busref.agentbus.queue import sending as send_code
 from busref.agentbus.queue import states as state_code
 from busspec.agentbus import instants, records
-from busspec.agentbus.queue import claiming, message, registry, sending, states
+from busspec.agentbus.queue import claiming, locks, message, registry, sending, states
 from busspec.refusal import Refused
 from tests.queue.tampering import Hooked, rewrite_messages, stale_when, wrap
 
@@ -81,4 +81,18 @@ def needs_the_lease():
         return done
 
     wrap(claim_code, "complete", complete)
+    return Hooked()
+
+
+def strict_about_births():
+    """Breaks a lock if either of its dates is from before its owner started, by however little."""
+
+    def owner_of(real, record, dated, host, look_for, flocked):
+        pid = locks.local_pid(record, host)
+        process = pid and look_for(pid)
+        if process and (process.started or 0) > min(dated, instants.read(record["acquired_at"])):
+            return locks.Owner.REPLACED
+        return real(record, dated, host, look_for, flocked)
+
+    wrap(locks, "owner_of", owner_of)
     return Hooked()

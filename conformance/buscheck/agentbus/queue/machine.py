@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from buscheck.agentbus import dialects, texts
 from buscheck.agentbus.queue.driver import QueueDriver
+from buscheck.agentbus.queue.driver.locking import Contend, Outlast, Overtake
 from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther
 from buscheck.agentbus.queue.driver.peer import (
     FORMS,
@@ -21,12 +22,10 @@ from buscheck.agentbus.queue.driver.peer import (
 )
 from buscheck.agentbus.queue.driver.surroundings import (
     AGENT,
-    Contend,
     EditConfig,
     Interrupt,
     Link,
     LoseDirectory,
-    Overtake,
     Then,
     is_plain,
 )
@@ -43,6 +42,7 @@ from busspec.agentbus.queue.state import Bus
 from busspec.agentbus.queue.states import State, Status
 
 BRIEF = 0.001
+LEFT_FOR_GOOD = (("replaced", 86_400), ("blank", -86_400), ("zombie", 32), ("dead", -86_400))
 AWKWARD = (' a "b": \\c ', "é😀 #{}\n\n", "- 'a'\t\r\n", "---\u2028")
 BAD_IDS = ("Third", "a" * 65, "third\n", "../up", "", "a b")
 ODD_IDS = ("a" * 64, "9a", "no", "con")
@@ -312,6 +312,16 @@ class QueueMachine(Machine[Bus]):
     def meet_a_left_lock(self, then: Then, owner: Any, age: int) -> None:
         self._give_work(then)
         self.perform(Contend(owner, then, age))
+
+    @move(when=is_plain, then=in_turn(*LOCKING), left=in_turn(*LEFT_FOR_GOOD))
+    def meet_a_lock_that_looks_held(self, then: Then, left: tuple[Any, int]) -> None:
+        self._give_work(then)
+        self.perform(Contend(left[0], then, left[1]))
+
+    @move(when=is_plain)
+    def time_out_behind_a_lock(self) -> None:
+        self._give_work("wait")
+        self.perform(Outlast())
 
     @move(when=is_plain, then=in_turn(*LOCKING), same=in_turn(True, False, True))
     def be_overtaken(self, then: Any, same: bool) -> None:

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import busvectors
 from buscheck.agentbus import dialects, texts
 from buscheck.agentbus.queue.driver import QueueDriver
+from buscheck.agentbus.queue.driver.locking import Contend, Outlast, Overtake
 from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther, SendLong
 from buscheck.agentbus.queue.driver.peer import (
     BAD_FORMS,
@@ -24,15 +25,13 @@ from buscheck.agentbus.queue.driver.peer import (
     SetClock,
 )
 from buscheck.agentbus.queue.driver.surroundings import (
-    Contend,
     EditConfig,
     Interrupt,
     Link,
     LoseDirectory,
-    Overtake,
 )
 from buscheck.engine.profile import Scenarios
-from buscheck.engine.typed_steps import Record, parse
+from buscheck.engine.typed_steps import Record, parse, script
 from busspec.agentbus import queue
 from busspec.agentbus.queue import (
     claiming,
@@ -53,6 +52,7 @@ KEYED, BRIEFLY, PATIENTLY = Send(dedupe_key="task:1:round:1"), Wait(lease_second
 ERROR, IDLE, ADD_THIRD = State("ERROR"), State("IDLE"), AgentAdd("third", "third")
 AS_PLANNER, TO_PLANNER = Wait("codex"), Send("antigravity", "codex")
 DATES = ("2031-01-02T03:04:05.000Z", "2035-12-31T12:59:59.900Z", "2040-02-29T23:00:00.010Z")
+DAY = 86_400
 FORGERY = "x\nforged: yes"
 WORK = [SEND, SEND, SEND, SEND, BRIEFLY]
 """Leaves something to claim and something to recover."""
@@ -204,6 +204,16 @@ CHECKS.play(
     ],
 )
 CHECKS.play("dead-lock", "lock.dead", [SEND, BRIEFLY, Contend("dead", "recover", 2)])
+CHECKS.play("stopped-owner", "lock.live", [SEND, Contend("stopped", "wait")])
+CHECKS.play("zombie-owner", "lock.zombie", [SEND, Contend("zombie", "wait", 32)])
+CHECKS.play("reused-pid", "lock.reused-pid", [SEND, Contend("replaced", "wait", DAY)])
+CHECKS.play("future-lock", "lock.future", [SEND, Contend("blank", "wait", -DAY)])
+# A target that gives up on a lock does so after ten seconds, which the quick budget cannot spare.
+CHECKS.explore(
+    "locked-inbox",
+    "wait.locked",
+    lambda explorer: explorer.play(script(SEND, Outlast(explorer.budget(0, 11, 11)))),
+)
 CHECKS.play(
     "blocked-wait",
     "quarantine.innocent wait.last-look wait.wakes",

@@ -6,12 +6,14 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { ageOf, countdown, now, sleep } from "./clock.mjs";
 import { list, randomHex, refuseUnlessDirectory, statOf, succeeds, unless } from "./files.mjs";
-import { iso } from "./instants.mjs";
+import { iso, readInstant } from "./instants.mjs";
+import { isRunning, startOf } from "./processes.mjs";
 import { encodeRecord, readRecord } from "./records.mjs";
 import { Refused } from "./refusal.mjs";
 
 const TIMEOUT_MS = 10_000;
 export const STALE_MS = 30_000;
+const BIRTH_SLACK_MS = 5_000;
 
 const OCCUPIED = ["EEXIST", "ENOTEMPTY"];
 
@@ -56,16 +58,16 @@ function discard(bus, lock) {
 
 // Telling whether a lock is abandoned.
 
-function isRunning(pid) {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return error.code !== "ESRCH"; // EPERM is another user's process
-  }
+/** Whether the process that has the owner's pid started after the lock was taken. */
+function isReplaced(owner, stat) {
+  const takenAt = Math.max(stat.mtimeMs, readInstant(owner.acquired_at) ?? 0);
+  return (startOf(owner.pid) ?? 0) > takenAt + BIRTH_SLACK_MS;
 }
 
 function hasGone(owner, stat, staleMs) {
   const isLocal = owner?.host === hostname() && Number.isInteger(owner.pid) && owner.pid > 0 && owner.pid < 2 ** 31;
+  // A lock from the future is from before the clock was set back.
+  if (isLocal ? isReplaced(owner, stat) : ageOf(stat.mtimeMs) < -STALE_MS) return true;
   return isLocal ? !isRunning(owner.pid) : ageOf(stat.mtimeMs) > staleMs;
 }
 

@@ -30,8 +30,9 @@ def renamed(file_name: str, nonce: str) -> str:
 
 
 def abandoned(owner: Owner, age_ms: int, stale_ms: int = STALE_MS) -> bool:
-    """Whether to delete a lock. That of a dead owner is not waited out."""
-    return owner is Owner.DEAD or (owner is Owner.UNKNOWN and age_ms > stale_ms)
+    """Whether to delete a lock. That of an owner who is gone is not waited out."""
+    age_ms = abs(age_ms)  # a lock from the future is from before the clock was set back
+    return owner.is_gone or (owner is Owner.UNKNOWN and age_ms > stale_ms)
 
 
 def stale_ms_for_recovery(stale_after_ms: int) -> int:

@@ -1,18 +1,36 @@
 """Writers take turns through a lock file. An append takes well under a millisecond, so nobody waits long for one.
 
-A writer that cannot have the lock drops its event.
+The file is created exclusively, and holds its writer's pid in decimal and a line feed. `queue.locks.owner_of` says
+whether that writer is gone. A writer that cannot have the lock drops its event, and may say so.
 """
 
 from busspec.agentbus.events.state import Journal, State
+from busspec.agentbus.records import Record
+from busspec.agentbus.sources import event_journal
 from busspec.model import Clauses, Holds, Reads
 from busspec.rules import should
 
-LOCKED = should("events.lock.respected", "Nothing is appended while a living writer holds a fresh lock.")
-UNLOCKED = should("events.lock.abandoned", "A lock that is over 30 seconds old stops no append.")
-ORPHANED = should(
-    "events.lock.orphaned", "A lock whose writer has died costs no event, even while it is fresh."
+# The documents promise a lock with bounded waiting, but give it no name, form or age.
+_A_LOCK = event_journal("Contract and storage")
+
+LOCKED = should(
+    "events.lock.respected",
+    "Nothing is appended to the journal while a living writer holds a fresh lock on it.",
+    _A_LOCK,
 )
-AWAITED = should("events.lock.awaited", "A lock that is released within half a second costs no event.")
+UNLOCKED = should(
+    "events.lock.abandoned", "A lock on the journal that is over 30 seconds old stops no append."
+)
+ORPHANED = should(
+    "events.lock.orphaned",
+    "A lock on the journal whose writer has died costs no event, even while it is fresh.",
+    follows=(UNLOCKED.id,),
+)
+AWAITED = should(
+    "events.lock.awaited",
+    "A lock on the journal that is released within half a second costs no event.",
+    _A_LOCK,
+)
 
 BRIEF_MS = 500
 """The least patience that is asked of any writer."""
@@ -21,6 +39,12 @@ PATIENCE_MS = 2000
 FRESH_MS = 20_000
 """A living writer's lock is safe up to this age. The rest of the way to `STALE_MS` allows for slow machines."""
 STALE_MS = 30_000
+
+
+def owner_in(data: bytes | None, host: str) -> Record | None:
+    """The lock file as an owner's record. It names no host, so the writer is taken to be on this one."""
+    digits = (data or b"").strip()
+    return {"pid": int(digits), "host": host} if digits.isdigit() and len(digits) <= 10 else None
 
 
 def respects(state: State, after: Journal) -> Clauses:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 
-from buscheck.agentbus.queue.driver import housekeeping, mail, peer, surroundings
+from buscheck.agentbus.queue.driver import housekeeping, locking, mail, peer, surroundings
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Unanswered
@@ -16,7 +16,7 @@ class QueueDriver(BusDriver):
     name = "queue"
     resynchronises = True
     incidental = ("pass-time",)
-    steps = mail.STEPS | housekeeping.STEPS | peer.STEPS | surroundings.STEPS
+    steps = mail.STEPS | housekeeping.STEPS | peer.STEPS | locking.STEPS | surroundings.STEPS
 
     def start(self) -> None:
         super().start()

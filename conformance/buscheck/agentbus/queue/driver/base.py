@@ -102,11 +102,15 @@ class BusDriver(Driver[Bus]):
         *,
         may_break: bool = False,
         meanwhile: Meanwhile | None = None,
+        held_up: float = 0,
     ) -> tuple[Bus, Reply, Span]:
-        """What a verb takes: the bus before, the reply in the spec's terms, and when it took effect."""
+        """What a verb takes: the bus before, the reply in the spec's terms, and when it took effect.
+
+        `held_up` is for how many seconds `meanwhile` may keep the target from answering.
+        """
         self.before, started = self.state, self.now()
         try:
-            self.reply = reply = self._call(op, fields, may_break, meanwhile)
+            self.reply = reply = self._call(op, fields, may_break, meanwhile, held_up)
             ended = self.now()
         finally:
             self.observe()
@@ -120,9 +124,14 @@ class BusDriver(Driver[Bus]):
         return self.before, reply, Span(started, ended).widened(1)
 
     def _call(
-        self, op: str, fields: Mapping[str, object], may_break: bool, meanwhile: Meanwhile | None
+        self,
+        op: str,
+        fields: Mapping[str, object],
+        may_break: bool,
+        meanwhile: Meanwhile | None,
+        held_up: float,
     ) -> Reply:
-        patience = float(str(fields.get("timeout_seconds", 0)))
+        patience = float(str(fields.get("timeout_seconds", 0))) + held_up
         if meanwhile is None:
             return self.trial.call(f"queue.{op}", fields, patience=patience, may_break=may_break)
         answered = threading.Event()

@@ -1,19 +1,14 @@
-"""Steps that change what surrounds a plain request: a lock is held, a directory is lost, a file arrives meanwhile."""
+"""Steps that change what surrounds a plain request: a directory is lost, or a file arrives meanwhile."""
 
-import os
-import shutil
-import socket
-import subprocess
 import threading
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from buscheck.agentbus import dialects, leftovers, workspace
+from buscheck.agentbus import dialects, workspace
 from buscheck.agentbus.queue.driver import mail, peer
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.engine.typed_steps import performed_by
-from busspec.agentbus import records
 from busspec.agentbus.queue import (
     bystanders,
     claiming,
@@ -27,8 +22,7 @@ from busspec.agentbus.queue import (
     states,
     waiting,
 )
-from busspec.agentbus.queue.locks import Owner
-from busspec.agentbus.queue.state import Bus, lasting
+from busspec.agentbus.queue.state import Bus
 from busspec.text import shown
 
 AGENT = "antigravity"
@@ -53,7 +47,7 @@ def is_plain(bus: Bus) -> bool:
     return AGENT in bus.agents and not any(names.at_risk(bus, number) for number in bus.messages)
 
 
-def _plain_request(driver: BusDriver, then: Then) -> PlainRequest:
+def plain_request(driver: BusDriver, then: Then) -> PlainRequest:
     if not is_plain(bus := driver.state):
         raise NotApplicable
     claims = list(bus.inside(layout.PROCESSING, AGENT).values())
@@ -90,126 +84,6 @@ def _plain_request(driver: BusDriver, then: Then) -> PlainRequest:
         case "clean":
             return PlainRequest("clean", "clean", {"confirm": layout.CONFIRMATION})
     raise NotApplicable
-
-
-OWNERS = {
-    "alive": (Owner.ALIVE, "a running process"),
-    "dead": (Owner.DEAD, "a process that has ended"),
-    "remote": (Owner.UNKNOWN, "a process on another machine"),
-    "skewed": (
-        Owner.UNKNOWN,
-        "a process on a machine whose clock is far out, with a pid that is in use here",
-    ),
-    "blank": (Owner.UNKNOWN, "a process that has not written owner.json yet"),
-    "torn": (Owner.UNKNOWN, "a process that has not finished owner.json"),
-}
-
-
-class Contend(NamedTuple):
-    """Make a request while its lock, or an `unrelated` one, is held; if it has to wait, look and then release it."""
-
-    owner: Literal["alive", "dead", "remote", "skewed", "blank", "torn"]
-    then: Then
-    age_seconds: int = 0
-    unrelated: bool = False
-
-
-def contend(driver: BusDriver, step: Contend) -> None:
-    plain, (owner, who) = _plain_request(driver, step.then), OWNERS[step.owner]
-    lock = locks.Lock(
-        "queue-someone-else" if step.unrelated else plain.lock or "", owner, step.age_seconds * 1000
-    )
-    respected = locks.is_respected(lock, recovering=plain.op == "recover")
-    if respected is None and plain.op == "recover":  # so ask it only for claims that are older than the lock
-        plain = plain._replace(
-            words=f"recover for {AGENT}", fields={**plain.fields, "stale_after_seconds": 60}
-        )
-        respected = locks.is_respected(lock)
-    if not lock.name or respected is None:
-        raise NotApplicable
-    driver.trial.say(f"{who} has held the lock {lock.name} for {step.age_seconds} s; {plain.words}")
-    _plant_lock(driver, lock, step)
-    if not respected:
-        bus, reply, _ = driver.request(plain.op, plain.fields, may_break=True)
-        driver.judge(locks.taking_over(bus, lock, reply), is_all=False)
-        return
-    planted, seen = driver.now(), list[tuple[Bus, int]]()
-
-    def hold_then_release(answered: threading.Event) -> None:
-        answered.wait(driver.reaction_seconds)
-        seen.append((driver.glance(), driver.now() - planted))
-        shutil.rmtree(driver.path(f"locks/{lock.name}"), ignore_errors=True)
-
-    bus, _, _ = driver.request(plain.op, plain.fields, meanwhile=hold_then_release)
-    during, held_ms = seen[0]
-    driver.hold(locks.respecting(bus, lock, held_ms, guards_the_work=not step.unrelated), during)
-    driver.judge((), is_all=False)
-
-
-class Overtake(NamedTuple):
-    """While a request waits for its lock, the holder does the `same` work, or other work of that kind."""
-
-    then: Literal["keyed send", "wait", "recover", "agent-add"]
-    same: bool = True
-
-
-def overtake(driver: BusDriver, step: Overtake) -> None:
-    """The request has to act on the bus as the holder leaves it, and not on what it read before."""
-    plain = _plain_request(driver, step.then)
-    if step.then == "wait" and len(driver.state.inside(layout.NEW, AGENT)) < 2:
-        raise NotApplicable
-    lock, released = locks.Lock(plain.lock or "", Owner.ALIVE, 0), list[Bus]()
-    driver.trial.say(f"a running process holds the lock {lock.name}; {plain.words};")
-    _plant_lock(driver, lock, Contend("alive", step.then))
-
-    def work_then_release(answered: threading.Event) -> None:
-        if not answered.wait(driver.reaction_seconds) and lasting(driver.glance().files) == lasting(
-            driver.state.files
-        ):
-            driver.trial.say(f"meanwhile the holder {_work_of_a_holder(driver, plain.ask, step.same)}")
-            released.append(driver.glance())
-            driver.state = released[0]
-        shutil.rmtree(driver.path(f"locks/{lock.name}"), ignore_errors=True)
-
-    driver.sending = plain.ask.draft if step.then == "keyed send" else None
-    _, reply, now = driver.request(plain.op, plain.fields, meanwhile=work_then_release)
-    # One that did not wait has a rule of its own, and one that gave up waiting has broken none.
-    if released and reply.ok and (step.then != "wait" or reply["path"]):
-        driver.before = released[0]
-        driver.judge(mail.clauses(released[0], plain.ask, reply, now))
-
-
-def _work_of_a_holder(driver: BusDriver, ask: object, same: bool) -> str:
-    bus = driver.state
-    if isinstance(ask, sending.Send):
-        peer.plant_message(driver, peer.Save(dedupe_key=ask.dedupe_key + "0" * (not same)))
-        return f"sends with {'that' if same else 'another'} key"
-    if isinstance(ask, registry.AgentAdd):
-        peer.plant_agent(driver, bus.registry, agent := ask.agent + "0" * (not same))
-        return f"registers {agent}"
-    claims = bus.inside(layout.NEW if isinstance(ask, claiming.Wait) else layout.PROCESSING, AGENT)
-    number, message = next(iter(claims.items()))
-    path = message._replace(stage=layout.PROCESSING).path
-    driver.path(message.path).rename(driver.path(path))
-    peer.plant_lease(driver, path, driver.now(), 3_600_000)
-    return f"claims message {number} for an hour"
-
-
-def _plant_lock(driver: BusDriver, lock: locks.Lock, step: Contend) -> None:
-    directory, since, pid = driver.path(f"locks/{lock.name}"), driver.now() - lock.age_ms, os.getpid()
-    directory.mkdir(parents=True)
-    if step.owner in ("dead", "remote"):
-        with subprocess.Popen(["git", "--version"], stdout=subprocess.DEVNULL) as ended:
-            pid = ended.pid
-    host = "another-machine" if step.owner in ("remote", "skewed") else socket.gethostname()
-    skew = (step.owner == "skewed") * (3_600_000 if lock.age_ms > locks.STALE_MS else -3_600_000)
-    owner = dialects.spelt(
-        records.parse(leftovers.owner_file(pid, host, since + skew)), driver.dialect, on_one_line=True
-    )
-    if step.owner != "blank":
-        driver.plant_file(locks.owner_path(lock.name), b"" if step.owner == "torn" else owner, since)
-    os.utime(directory, ns=(since * 10**6, since * 10**6))
-    driver.observe()
 
 
 class Interrupt(NamedTuple):
@@ -268,7 +142,7 @@ class LoseDirectory(NamedTuple):
 
 
 def lose_directory(driver: BusDriver, step: LoseDirectory) -> None:
-    plain = _plain_request(driver, step.then)
+    plain = plain_request(driver, step.then)
     if step.directory not in driver.state.directories or any(driver.path(step.directory).iterdir()):
         raise NotApplicable
     driver.trial.say(f"delete the empty directory {step.directory}, then {plain.words}")
@@ -289,7 +163,7 @@ class Link(NamedTuple):
 
 
 def link(driver: BusDriver, step: Link) -> None:
-    plain = _plain_request(driver, step.then)
+    plain = plain_request(driver, step.then)
     inside, outside = driver.path(step.directory), driver.outside / f"linked-{driver.serial()}"
     if not inside.is_dir():
         raise NotApplicable
@@ -334,7 +208,7 @@ def edit_config(driver: BusDriver, step: EditConfig) -> None:
         words = f"edit config.json to have {shown(step.change)}"
     else:
         data, words = step.text.encode(), f"replace config.json with {shown(step.text, 300)}"
-    plain = None if registry.read(data) else _plain_request(driver, step.then)
+    plain = None if registry.read(data) else plain_request(driver, step.then)
     if not plain and states.has_damage(driver.state):
         raise NotApplicable  # `status` could then fail for another reason
     driver.trial.say(f"{words}, then {plain.words if plain else 'init and status'}")
@@ -350,4 +224,4 @@ def edit_config(driver: BusDriver, step: EditConfig) -> None:
     driver.judge(registry.status_after_edit(edited_bus, reply))
 
 
-STEPS = performed_by(contend, overtake, interrupt, lose_directory, link, edit_config)
+STEPS = performed_by(interrupt, lose_directory, link, edit_config)
