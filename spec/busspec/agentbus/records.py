@@ -33,7 +33,7 @@ def parse(data: bytes, max_bytes: int = MAX_BYTES) -> Record:
         raise ValueError(f"it is over {max_bytes >> 20} MiB")
     too_deep = ValueError(f"it is nested more than {MAX_NESTING} deep")
     try:
-        record = json.loads(data.decode("utf-8-sig"), parse_constant=_not_json)
+        record = json.loads(data.decode().removeprefix("\ufeff"), parse_constant=_not_json)
     except UnicodeDecodeError as error:
         raise ValueError(f"it is not UTF-8 (byte {error.start})") from None
     except RecursionError:

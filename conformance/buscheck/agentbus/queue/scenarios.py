@@ -34,7 +34,7 @@ from buscheck.engine.profile import Scenarios
 from buscheck.engine.typed_steps import Record, parse, script
 from busspec.agentbus import queue
 from busspec.agentbus.queue import (
-    claiming,
+    durations,
     layout,
     recovery,
     registry,
@@ -341,7 +341,7 @@ CHECKS.play(
             *(
                 Send(dedupe_key="k"),
                 Contend("alive", "wait", 99),
-                Wait(lease_seconds=claiming.DEFAULT_LEASE_SECONDS),
+                Wait(lease_seconds=durations.DEFAULT_LEASE_SECONDS),
             ),
             *(step for left in (60, -1) for step in (EditLease(ends_in_seconds=left), RECOVER)),
             *(SaveState("ERROR"), STATUS, AS_PLANNER, IDLE, STATUS),

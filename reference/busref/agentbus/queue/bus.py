@@ -1,20 +1,19 @@
-"""The queue's Python API."""
+"""The queue's Python API. Agents start a process for each message, so a method imports its own verb."""
 
 import os
 from collections.abc import Callable
 
 from busref.agentbus import repository
-from busref.agentbus.queue import claiming, recovery, sending, setup, states
+from busref.agentbus.queue import setup
 from busref.agentbus.store import Clock, Store, system_clock
-from busspec.agentbus.queue import message, registry
-from busspec.agentbus.queue.claiming import (
+from busspec.agentbus.queue import registry
+from busspec.agentbus.queue.durations import (
     DEFAULT_LEASE_SECONDS,
     DEFAULT_POLL_SECONDS,
+    DEFAULT_STALE_AFTER_SECONDS,
     DEFAULT_TIMEOUT_SECONDS,
     milliseconds,
 )
-from busspec.agentbus.queue.recovery import DEFAULT_STALE_AFTER_SECONDS
-from busspec.agentbus.queue.states import require as require_state
 from busspec.agentbus.records import Record
 
 
@@ -44,6 +43,9 @@ class Bus:
         related_commit: str = "",
     ) -> str:
         """Publish a message and return its path. If the key has been used, return the earlier one's."""
+        from busref.agentbus.queue import sending
+        from busspec.agentbus.queue import message
+
         draft = message.tidy(
             message.Draft(sender, recipient, type, subject, body, dedupe_key, related_commit)
         )
@@ -59,6 +61,8 @@ class Bus:
         lease_seconds: float = DEFAULT_LEASE_SECONDS,
     ) -> str | None:
         """Claim the oldest message and return its path, or None at the timeout, which may be zero."""
+        from busref.agentbus.queue import claiming
+
         timeout_ms = milliseconds(timeout_seconds, "the timeout") if timeout_seconds else 0
         poll_ms, lease_ms = milliseconds(poll_seconds, "the poll"), milliseconds(lease_seconds, "the lease")
         config = self.init()
@@ -67,6 +71,8 @@ class Bus:
 
     def complete(self, path: str | os.PathLike[str]) -> str:
         """Move a claim to `processed/` and return its path there. Doing so again is harmless."""
+        from busref.agentbus.queue import claiming
+
         return claiming.complete(self.store, self.init(), os.fspath(path))
 
     def recover(
@@ -81,6 +87,8 @@ class Bus:
 
         Unless forced, a Task's claim whose work may be done stays where it is, and `on_hold` is told why.
         """
+        from busref.agentbus.queue import recovery
+
         stale_after_ms = milliseconds(stale_after_seconds, "the age of a stale claim")
         config = self.init()
         agents = registry.agent_ids(config) if agent is None else [agent]
@@ -100,12 +108,17 @@ class Bus:
 
     def set_state(self, agent: str, state: str, *, details: str = "", related_commit: str = "") -> str:
         """Append a state record and return its path."""
+        from busref.agentbus.queue import states
+        from busspec.agentbus.queue.states import require as require_state
+
         require_state(state)
         registry.require(self.init(), agent)
         return states.append(self.store, agent, state, details, related_commit)
 
     def status(self) -> Record:
         """What `busref status` prints."""
+        from busref.agentbus.queue import states
+
         return states.status(self.store, self.init())
 
     def add_agent(

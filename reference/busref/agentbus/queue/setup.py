@@ -1,12 +1,11 @@
 """Creating a bus, reading its registry, adding to it, and deleting it all."""
 
 import os
+from contextlib import AbstractContextManager
 
 from busref import disk
-from busref.agentbus import locks
 from busref.agentbus.store import Store, nonce
 from busspec.agentbus.queue import layout, registry
-from busspec.agentbus.queue.locks import CONFIG as CONFIG_LOCK
 from busspec.agentbus.records import Record
 from busspec.refusal import Refused
 
@@ -16,7 +15,7 @@ def prepare(store: Store) -> Record:
     store.ensure_directories(*layout.SHARED_DIRECTORIES)
     _exclude_from_git(store.repository.exclude_file)
     if not store.exists(layout.CONFIG):
-        with locks.hold(store, CONFIG_LOCK):
+        with _registry_lock(store):
             if not store.exists(layout.CONFIG):
                 store.publish_record(layout.CONFIG, registry.DEFAULT)
     config = read_config(store)
@@ -33,11 +32,18 @@ def read_config(store: Store) -> Record:
 
 
 def add_agent(store: Store, entry: Record) -> Record:
-    with locks.hold(store, CONFIG_LOCK):
+    with _registry_lock(store):
         config = registry.with_agent(read_config(store), entry)
         store.ensure_directories(*layout.agent_directories(entry["id"]))
         store.publish_record(layout.CONFIG, config)
     return config
+
+
+def _registry_lock(store: Store) -> AbstractContextManager[None]:
+    from busref.agentbus import locks  # a command that only reads needs none
+    from busspec.agentbus.queue.locks import CONFIG
+
+    return locks.hold(store, CONFIG)
 
 
 def clean(store: Store, confirmation: str) -> None:

@@ -167,7 +167,7 @@ def parse(data: bytes) -> Parsed | None:
 
     Editors add byte order marks, and spaces after `---`. Forgiving them, as this does, is optional.
     """
-    text = data.decode("utf-8-sig", errors="replace")
+    text = data.decode(errors="replace").removeprefix("\ufeff")
     closing = re.search("\n---[ \t]*\r?\n", text)
     if closing is None or text.partition("\n")[0].rstrip() != "---":
         return None

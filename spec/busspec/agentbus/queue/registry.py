@@ -146,7 +146,7 @@ KNOWN = must(
 
 
 def require(config: Record, *agents: str) -> None:
-    known = agent_ids(config)
+    known = dict.fromkeys(agent_ids(config))
     for agent in agents:
         if agent not in known:
             raise Refused("unknown-agent", f"{agent!r} is not registered; the agents are {', '.join(known)}")

@@ -15,6 +15,7 @@ from busspec.agentbus import instants, records
 from busspec.agentbus.queue import (
     claiming,
     completing,
+    durations,
     layout,
     lifetime,
     message,
@@ -83,7 +84,7 @@ def wait(driver: BusDriver, step: Wait, *, quietly: bool = False) -> None:
         driver.trial.say(f"wait as {step.agent}{lease}")
     may_break = claiming.may_break(driver.state, step)
     # The default lease is asked for by naming none.
-    fields = {name: each for name, each in step._asdict().items() if each != claiming.DEFAULT_LEASE_SECONDS}
+    fields = {name: each for name, each in step._asdict().items() if each != durations.DEFAULT_LEASE_SECONDS}
     bus, reply, now = driver.request("wait", {**fields, "timeout_seconds": 0}, may_break=may_break)
     if claiming.may_be_unfinished(bus, step, reply, driver.state):
         longer = {"timeout_seconds": 1 + driver.reaction_seconds, "poll_seconds": 0.05}
