@@ -1,6 +1,7 @@
 """The reference's Manager and Host, where the conformance suite does not reach."""
 
 import os
+import re
 import shutil
 import socket
 import sys
@@ -83,6 +84,39 @@ def test_close_ends_the_whole_process_group(project):
     assert len(family) == 2
     assert manager.close(project.store, session, graceful=False)["state"] == "exited"
     assert eventually(lambda: not any(map(is_running, family)), 30)
+
+
+def test_close_ends_jobs_and_descendants_and_spares_daemons_and_other_hosts(project):
+    program = """
+import os, signal, socket, time
+def start(name, *steps):
+    if os.fork(): return
+    for number in (signal.SIGINT, signal.SIGHUP): signal.signal(number, signal.SIG_IGN)
+    kept = [step() for step in steps]
+    print(f"{name}={os.getpid()};", flush=True)
+    time.sleep(60), os._exit(0)
+def orphan():
+    parent = os.getpid()
+    if os.fork(): os._exit(0)
+    while os.getppid() == parent: time.sleep(0.01)
+def listen():
+    (listener := socket.socket(socket.AF_UNIX)).bind("coordinate-agents-0.sock")
+    return listener
+start("job", os.setpgrp), start("orphan", os.setpgrp, orphan), start("tool", os.setsid)
+start("daemon", os.setsid, orphan), start("host", os.setsid, listen)
+print("ready"), time.sleep(60)
+"""
+    session, names = python(project, program), ("job", "orphan", "tool", "daemon", "host")
+    assert all(project.shows(session, f"{name}=") for name in names)
+    found = re.findall(r"([a-z]+)=([0-9]+);", manager.read(project.store, session)["output"])
+    started = {name: psutil.Process(int(pid)) for name, pid in found}
+    try:
+        manager.close(project.store, session)
+        assert eventually(lambda: not any(is_running(started[name]) for name in names[:3]), 30)
+        assert is_running(started["daemon"]) and is_running(started["host"])
+    finally:
+        for process in filter(is_running, started.values()):
+            process.kill()
 
 
 def is_running(process):

@@ -12,21 +12,31 @@ import sys
 import time
 from collections import deque
 from contextlib import suppress
+from typing import NamedTuple
 
 from busref.agentbus.repository import Repository
 from busref.agentbus.session import choices, files, sockets
 from busref.agentbus.session.clients import Client
 from busref.agentbus.session.terminal import Terminal
+from busref.agentbus.session.typist import Typist
 from busref.agentbus.store import Store
 from busspec.agentbus import envelope, instants
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.session import lifecycle, output, record
+from busspec.agentbus.session import lifecycle, output, protocol, record
 from busspec.refusal import Refused
 
 UPKEEP_SECONDS = 1.0
 MAX_CLIENTS = 64
-REMEMBERED_DELIVERIES = 1024
+
+
+class Watcher(NamedTuple):
+    """A `status` whose reply waits for news of a text."""
+
+    client: Client
+    request_id: object
+    key: str
+    until: float
 
 
 class Host:
@@ -37,11 +47,17 @@ class Host:
         self.closing: deque[tuple[str, int]] | None = None
         self.next_step_at = self.upkeep_at = 0.0
         self.active_at, self.typed_to = store.now(), False
-        self.delivered: deque[str] = deque(maxlen=REMEMBERED_DELIVERIES)
+        self.typist = Typist(terminal)
+        self.watchers: list[Watcher] = []
 
     def serve(self, signals: int) -> None:
         while not self.terminal.has_ended():
+            printed_at = self.terminal.printed_at
             self._turn(signals)
+            self.typist.work()
+            if self.terminal.printed_at != printed_at:
+                self.active_at = self.store.now()
+            self._tell_watchers()
             if self.closing and time.monotonic() >= self.next_step_at:
                 self._closing_step(*self.closing.popleft())
             if time.monotonic() >= self.upkeep_at:
@@ -53,14 +69,17 @@ class Host:
         readers += [self.listener.fileno()] if len(self.clients) < MAX_CLIENTS else []
         writers = [client.fileno() for client in self.clients if client.unsent]
         writers += [terminal] if self.terminal.waiting else []
-        wake_at = min(self.upkeep_at, self.next_step_at) if self.closing else self.upkeep_at
+        alarms = [self.upkeep_at, self.typist.wake_at, *(watcher.until for watcher in self.watchers)]
+        wake_at = min(
+            each for each in (*alarms, self.next_step_at if self.closing else None) if each is not None
+        )
         readable, writable, _ = select.select(readers, writers, [], max(wake_at - time.monotonic(), 0))
         if signals in readable and set(os.read(signals, 256)) - {signal.SIGCHLD}:
             self.close({})
         if terminal in writable:
             self.terminal.send()
-        if terminal in readable and self.terminal.receive():
-            self.active_at = self.store.now()
+        if terminal in readable:
+            self.terminal.receive()
         for client in self.clients:
             for request in client.requests() if client.fileno() in readable else ():
                 self._answer(client, request)
@@ -72,7 +91,11 @@ class Host:
     def _answer(self, client: Client, request: Record) -> None:
         try:
             result = self._perform(request)
-        except (Refused, LookupError, TypeError, ValueError, AttributeError) as error:
+            if request["op"] == "status" and (key := request.get("once")):
+                seconds = min(request.get("timeoutMs", 0), protocol.LONGEST_WAIT_MS) / 1000
+                self.watchers.append(Watcher(client, request.get("id"), str(key), time.monotonic() + seconds))
+                return
+        except (Refused, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             refusal = error if isinstance(error, Refused) else _bad_request(repr(error))
             client.reply({"id": request.get("id"), "ok": False, "error": envelope.error(refusal)})
             return
@@ -80,6 +103,15 @@ class Host:
             self.closers.append((client, request.get("id")))
         else:
             client.reply({"id": request.get("id"), "ok": True, "result": self.status() | result})
+
+    def _tell_watchers(self) -> None:
+        watchers, self.watchers = self.watchers, []
+        for watcher in watchers:
+            waits = protocol.fate(status := self.status(), watcher.key) == protocol.WAITING
+            if waits and time.monotonic() < watcher.until:
+                self.watchers.append(watcher)
+            else:
+                watcher.client.reply({"id": watcher.request_id, "ok": True, "result": status})
 
     def _perform(self, request: Record) -> Record:
         match request.get("op"):
@@ -94,6 +126,7 @@ class Host:
             case "resize":
                 self.terminal.resize(request["cols"], request["rows"])
             case "interrupt":
+                self.typist.drop("the Session was interrupted before the agent had read it")
                 self.terminal.interrupt()
             case "close":
                 self.close(request)
@@ -104,29 +137,36 @@ class Host:
     def status(self) -> Record:
         if self.session["state"] in record.ENDED:
             return record.public(self.session)
-        kept = self.terminal.kept
+        kept, loss = self.terminal.kept, self.typist.last_loss
         return record.public(self.session) | {
             "state": choices.live_state(self.typed_to, self.store.now() - self.active_at),
             "lastActivityAt": instants.iso(self.active_at),
+            "error": loss and f"input was lost: {loss}",
             "outputCursor": kept.start + len(kept.data),
             "bufferedBytes": len(kept.data),
             "closing": self.closing is not None,
-            **self.terminal.size,
+            "cols": self.terminal.emulator.columns,
+            "rows": self.terminal.emulator.rows,
+            **self._undelivered(),
         }
+
+    def _undelivered(self) -> Record:
+        return {"undelivered": texts} if (texts := self.typist.undelivered()) else {}
 
     def write(self, request: Record) -> None:
         if self.closing is not None or self.terminal.has_ended():
             raise Failure("SESSION_NOT_HEALTHY", "the Session is ending", recoverable=True)
-        if request.get("once") in self.delivered:
-            return
-        self.terminal.type(choices.keystrokes(request["input"], request.get("submit", True)))
-        self.delivered.extend(filter(None, [request.get("once")]))
+        if not isinstance(key := request.get("once"), str | None):
+            raise _bad_request("`once` is not a string")
+        self.typist.take(choices.keystrokes(request["input"], request.get("submit", True)), key)
         self.active_at, self.typed_to = self.store.now(), True
 
     def close(self, request: Record) -> None:
         if self.closing is None and not self.terminal.has_ended():
             timeout_ms = request.get("timeoutMs", lifecycle.DEFAULT_CLOSE_MS)
             self.closing = deque(choices.closing_steps(request.get("graceful", True), timeout_ms))
+            self.typist.drop("the Session was closed before the agent had read it")
+            self.terminal.note_family()
 
     def _closing_step(self, step: str, wait_ms: int) -> None:
         if step == "Ctrl-C":
@@ -152,6 +192,8 @@ class Host:
     def finish(self) -> None:
         closing = self.closing is not None
         self.session |= choices.ended(*self.terminal.finish(), closing=closing)
+        self.typist.drop("the agent ended before it had read it")
+        self.session |= self._undelivered()
         self.session["lastActivityAt"] = instants.iso(self.store.now())
         if not self._is_disowned():
             with suppress(OSError):
@@ -161,6 +203,7 @@ class Host:
             with suppress(OSError):
                 files.save(self.store, self.session)
         sockets.remove(self.session)
+        self._tell_watchers()
         for client, request_id in self.closers:
             client.reply({"id": request_id, "ok": True, "result": self.status()})
 
@@ -202,9 +245,10 @@ def main() -> None:
         files.note(store, "STARTED", session, orders["taskId"])
         files.save(store, session)
         if orders["typed"]:
-            terminal.waiting += choices.keystrokes(orders["typed"], submit=True)
+            host.typist.take(choices.keystrokes(orders["typed"], submit=True), orders["once"], first=True)
             host.typed_to = True
-        host.delivered.extend(filter(None, [orders["once"]]))
+        else:
+            host.typist.remember(orders["once"])
         host.serve(signals)
     finally:
         host.finish()

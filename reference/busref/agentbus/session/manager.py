@@ -28,7 +28,7 @@ HOST_COMMAND = [sys.executable, "-P", "-m", "busref.agentbus.session.host"]
 HOST_GONE = "the Session's Host is gone"
 STATUS = {"op": "status"}
 FROM_HOST = ("state", "pid", "lastActivityAt", "exitCode", "signal", "error")
-COUNTERS = ("outputCursor", "bufferedBytes", "cols", "rows", "closing")
+COUNTERS = ("outputCursor", "bufferedBytes", "cols", "rows", "closing", "undelivered")
 READ_FIELDS = ("output", "cursor", "nextCursor", "truncated", "skippedBytes", "bufferedBytes")
 
 
@@ -77,6 +77,12 @@ def open_session(
 
 def status(store: Store, session_id: str) -> Record:
     return _ask(store, files.load(store, session_id), STATUS)[0]
+
+
+def await_text(store: Store, session_id: str, once: str, timeout_ms: int) -> Record:
+    """The status, as soon as the text with this key no longer waits to be read, or when the time is up."""
+    request = {**STATUS, "once": once, "timeoutMs": timeout_ms}
+    return _ask(store, files.load(store, session_id), request, timeout_ms / 1000)[0]
 
 
 def listing(store: Store) -> list[Record]:

@@ -9,14 +9,14 @@ from busref.agentbus.queue import sending, states
 from busref.agentbus.session import executables, manager
 from busref.agentbus.session.executables import Executable
 from busref.agentbus.store import Store
-from busref.agentbus.task import choices, completing, inspection, storage
+from busref.agentbus.task import choices, completing, delivery, inspection, storage
 from busspec.agentbus import envelope
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.queue import layout, message, registry
 from busspec.agentbus.queue.message import Draft
 from busspec.agentbus.records import Record
 from busspec.agentbus.session.record import EXITED, FAILED, LIVE
-from busspec.agentbus.task import record, workflow
+from busspec.agentbus.task import letters, record, workflow
 
 GLANCE_SECONDS = 0.02
 POLL_SECONDS = 0.5
@@ -60,6 +60,8 @@ def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int
             _report(store, config, storage.save(store, stored, task), failure)
             raise
         task = storage.save(store, task, choices.handed_over(task, delivered.session["id"], delivered.reused))
+    key = order.dedupe_key
+    delivery.await_reading(store, delivered.session, key, lambda: _has_moved(store, config, task))
     session = _wait(store, config, task, wait_ms)
     verdict = _conclude(store, config, task, session, executable)
     return {
@@ -74,6 +76,7 @@ def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int
             "dedupeKey": order.dedupe_key,
         },
         "launch": {"type": "persistent-pty-session", "reused": delivered.reused, "sessionId": session["id"]},
+        "delivery": delivery.fate(store, session, key),
     }
 
 
@@ -89,22 +92,30 @@ def _begin(store: Store, config: Record, stored: Record, task: Record, executabl
 
 
 def _wait(store: Store, config: Record, task: Record, wait_ms: int) -> Record:
-    """Wait for a completion or for the Session's end, and return the Session."""
+    """Wait for a completion, the Session's end or the order's loss, and return the Session."""
     deadline = time.monotonic() + wait_ms / 1000
     watched = [layout.folder(task["planner"], layout.NEW), record.FOLDER]
     seen, next_poll = None, 0.0
     while True:
         session = inspection.session_of(store, task)
         assert session is not None
-        if session["state"] not in LIVE or time.monotonic() >= deadline:
+        if session["state"] not in LIVE or time.monotonic() >= deadline or _loss(store, task, session):
             return session
         # File times are coarse, so a glance can miss a message; the poll is what bounds that delay.
         times = [os.stat(store.path(folder)).st_mtime_ns for folder in watched]
         if times != seen or time.monotonic() >= next_poll:
             seen, next_poll = times, time.monotonic() + POLL_SECONDS
-            if not _still_waits(completing.look(store, config, storage.read(store, task["id"])).task, task):
+            if _has_moved(store, config, task):
                 return session
         time.sleep(GLANCE_SECONDS)
+
+
+def _has_moved(store: Store, config: Record, task: Record) -> bool:
+    return not _still_waits(completing.look(store, config, storage.read(store, task["id"])).task, task)
+
+
+def _loss(store: Store, task: Record, session: Record | None) -> Failure | None:
+    return delivery.loss(store, session, letters.key(task["id"], task["round"], "implement"))
 
 
 def _still_waits(task: Record, dispatched: Record) -> bool:
@@ -118,13 +129,29 @@ def _conclude(
         verdict = completing.settle(store, config, task)
         if verdict.accepted:
             _set_state(store, verdict.task, "REVIEWING")
-        elif _still_waits(verdict.task, dispatched) and session["state"] == FAILED:
-            failure = session_failure(session, executable)
-            _report(store, config, verdict.task, failure)
-            raise failure
-        elif _still_waits(verdict.task, dispatched) and session["state"] == EXITED:
-            _set_state(store, verdict.task, "WAITING")
+        elif _still_waits(verdict.task, dispatched):
+            has_failed = session["state"] == FAILED
+            if (
+                failure := session_failure(session, executable)
+                if has_failed
+                else _loss(store, dispatched, session)
+            ):
+                _report(store, config, verdict.task, failure)
+                raise failure
+            if session["state"] == EXITED:
+                _set_state(store, verdict.task, "WAITING")
     return verdict
+
+
+def notice_loss(store: Store, config: Record, task: Record, session: Record | None) -> Record:
+    """The Task, put in ERROR if its order was lost when no dispatch was there to see it."""
+    if task["status"] not in workflow.RUNNING or not _loss(store, task, session):
+        return task
+    with storage.locked(store, task["id"]) as stored:
+        settled = completing.settle(store, config, stored).task
+        if _still_waits(settled, task) and (failure := _loss(store, settled, session)):
+            return _report(store, config, settled, failure)
+        return settled
 
 
 def session_failure(session: Record, executable: Executable) -> Failure:
@@ -150,13 +177,14 @@ def mark_failed(store: Store, task: Record, failure: Failure) -> Record:
     return task
 
 
-def _report(store: Store, config: Record, task: Record, failure: Failure) -> None:
+def _report(store: Store, config: Record, task: Record, failure: Failure) -> Record:
     """As `mark_failed`, and end the `wait` of a planner that expects the implementer to answer."""
     task = mark_failed(store, task, failure)
     if task["implementer"] in registry.agent_ids(config):
         states.append(
             store, task["implementer"], "ERROR", f"{task['id']}: {task['lastError']['message']}", ""
         )
+    return task
 
 
 def _set_state(store: Store, task: Record, state: str) -> None:

@@ -20,6 +20,7 @@ from busspec.text import shown
 
 MAX_CHARACTERS = 262_144
 MAX_EDITED_LINE_BYTES = 4095
+PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 SHORT_BYTES = 1000
 """No terminal's line is shorter. A longer text may be refused."""
 

@@ -169,11 +169,10 @@ def ask_linked(reply: Reply) -> Clauses:
     yield Holds(LINKED, not reply.ok, "a refusal", reply.__str__)
 
 
-# The Host listens on a Unix socket, the record's `endpoint`, in a directory for temporary files. Requests
-# and replies are lines of JSON, so that a Manager of one implementation can use the Host of another:
-#
-#     {"id": ..., "op": "status" | "read" | "write" | "resize" | "interrupt" | "close", ...}
-#     {"id": ..., "ok": true, "result": {...}}   or   {"id": ..., "ok": false, "error": {"code": ..., ...}}
+# The Host listens on a Unix socket, the record's `endpoint`, in a directory for temporary files. `protocol` has
+# what is said there.
+
+SOCKET_PREFIX = "coordinate-agents-"
 
 OWNER_ONLY = must("session.host.socket", "No other user can connect to the Host's socket.", SESSION_RUNTIME)
 SOCKET_NAME = should(
@@ -189,7 +188,7 @@ FOREIGN = should(
 def socket_name(root: str, session_id: str) -> str:
     """A Manager connects to no other name, whatever a record says."""
     digest = sha256(f"{root}\0{session_id}".encode(errors="surrogateescape")).hexdigest()
-    return f"coordinate-agents-{digest[:40]}.sock"
+    return f"{SOCKET_PREFIX}{digest[:40]}.sock"
 
 
 def listening(session: Session) -> Clauses:
