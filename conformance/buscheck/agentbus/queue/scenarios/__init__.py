@@ -1,4 +1,4 @@
-"""Fixed trials, and the vectors as trials. Between them they put every rule to the test, whatever the seed."""
+"""Fixed trials. With the vectors, they put every rule to the test, whatever the seed."""
 
 import json
 from collections.abc import Callable
@@ -30,6 +30,7 @@ from buscheck.agentbus.queue.driver.surroundings import (
     Link,
     LoseDirectory,
 )
+from buscheck.agentbus.queue.scenarios import vectors
 from buscheck.engine.profile import Scenarios
 from buscheck.engine.typed_steps import Record, parse, script
 from busspec.agentbus import queue
@@ -393,34 +394,4 @@ CHECKS.play(
     [Interrupt("new sender")],
 )
 
-# The vectors.
-
-Case = dict[str, Any]
-
-
-def vectors(name: str, trial: Callable[[Case], list[Record]], *, in_one_trial: bool = False) -> None:
-    """Cases that leave the bus fit for the next share a trial, which spares a slow target its `init`."""
-    cases = [case for case in busvectors.load(f"queue/{name}")["cases"] if case.get("played", True)]
-    trials = [trial(case) for case in cases]
-    aims = " ".join(case["rule"].removeprefix("queue.") for case in cases)
-    joined = [[step for steps in trials for step in steps]]
-    CHECKS.play(f"vectors.{name}", aims, *(joined if in_one_trial else trials))
-
-
-def _text(case: Case) -> str:
-    return str(case["text"]) if "text" in case else json.dumps(case["value"])
-
-
-def _lease(case: Case) -> list[Record]:
-    # A patient recovery may take an expired claim already, and then its own rule would go unjudged.
-    patiently = [] if case["rule"] == recovery.EXPIRED.id else [PATIENTLY]
-    return [SEND, WAIT, EditLease(_text(case)), *patiently, RECOVER]
-
-
-vectors("config", lambda case: [EditConfig(_text(case))])
-vectors("agent-id", lambda case: [AgentAdd(case["agent"], "run")], in_one_trial=True)
-vectors("send", lambda case: [parse({"op": "send", **case["request"]}, [Send])], in_one_trial=True)
-vectors("message", lambda case: [Save(text=case["text"]), WAIT], in_one_trial=True)
-vectors("lease", _lease)
-vectors("dedupe", lambda case: [KEYED, DamageDedupe(_text(case)), KEYED])
-vectors("state", lambda case: [IDLE, SaveState(text=_text(case)), STATUS])
+vectors.add_to(CHECKS)
