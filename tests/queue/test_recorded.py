@@ -16,7 +16,7 @@ CASES = {case["id"]: case for case in busvectors.load("queue/commands")["cases"]
 VARYING = {
     r"\d{4}-\d\d-\d\dT[\d:.]+Z": "TIME",
     r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b": "UUID",
-    r"\b[0-9a-f]{32}\b": "ID",
+    r'"?\b[0-9a-f]{32}\b"?': "ID",  # quoted, if by chance it looks like a number
     r"\b\d{17}-": "STAMP-",
     r"-[0-9a-f]{12}\b": "-ID",
     r"-r?[0-9a-f]{8}\.": "-NONCE.",

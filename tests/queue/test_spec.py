@@ -124,3 +124,12 @@ def test_a_message_as_an_editor_saves_it_reads_the_same():
 def test_a_lease_ends_at_its_instant():
     claim = choices.Claim(expires_at=1000, since=0)
     assert [choices.is_stale(claim, now, 10**9) for now in (999, 1000)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("token", "quoted"),
+    [("0b4e31c8", False), ("0o9", False), ("0b101", True), ("0o17", True), ("0x1f", True), ("12e5", True)],
+)
+def test_an_id_is_quoted_only_if_yaml_could_take_it_for_a_number(token, quoted):
+    written = message.parse(message.render(message.Draft("a", "b", "STOP", "s", "b"), token, 0)).fields["id"]
+    assert written == (f'"{token}"' if quoted else token)

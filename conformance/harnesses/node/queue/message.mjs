@@ -11,7 +11,7 @@ const REQUIRED_FIELDS = ["id", "from", "to", "type", "created_at", "subject"];
 
 const TOKEN = /^[A-Za-z0-9._/@:+-]*$/;
 const YAML_WORD = /^(y|n|yes|no|on|off|true|false|null)$/i;
-const YAML_NUMBER = /^([0-9][0-9_.:tz+-]*(e[+-]?[0-9]+)?|0[xob][0-9a-f_]+)$/i; // dates and times too
+const YAML_NUMBER = /^([0-9][0-9_.:tz+-]*(e[+-]?[0-9]+)?|0x[0-9a-f_]+|0o[0-7_]+|0b[01_]+)$/i; // dates and times too
 const YAML_FORBIDDEN = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;
 
 // Writing.

@@ -115,7 +115,7 @@ def render(draft: Draft, message_id: str, now: int) -> bytes:
 
 
 YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
-YAML_NUMBER = "[0-9][0-9_.:tz+-]*(e[+-]?[0-9]+)?|0[xob][0-9a-f_]+"  # dates and times too
+YAML_NUMBER = "[0-9][0-9_.:tz+-]*(e[+-]?[0-9]+)?|0x[0-9a-f_]+|0o[0-7_]+|0b[01_]+"  # dates and times too
 
 
 def _scalar(token: str) -> str:
