@@ -164,6 +164,11 @@ def unknown_field_quarantined(harness):
     )
 
 
+@breaks("quarantine.encoding")
+def utf_16_said_to_have_no_header(harness):
+    message._why_no_header = lambda data: message.NO_HEADER
+
+
 @breaks("message.crlf")
 def line_feeds_only(harness):
     wrap(message, "parse", lambda real, data: None if data.startswith(b"---\r") else real(data))

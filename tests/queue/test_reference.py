@@ -219,3 +219,28 @@ def test_the_reference_and_coordinate_agents_share_a_bus(root, upstream_bus):
     assert len(completed) == len(set(completed)) == 20
     assert Bus().status()["queues"]["antigravity"] == {"new": 0, "processing": 0, "processed": 20}
     assert command("buscheck", "validate", "--strict", root).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("save", "reason"),
+    [
+        (
+            lambda text: f"\ufeff{text}".encode("utf-16-le"),
+            "not UTF-8 text: it starts with the bytes ff fe 2d 00",
+        ),
+        (
+            lambda text: f"\ufeff{text}".encode("utf-16-be"),
+            "not UTF-8 text: it starts with the bytes fe ff 00 2d",
+        ),
+        (lambda text: text.encode("utf-16-le"), "not UTF-8 text: it starts with the bytes 2d 00 2d 00"),
+        (lambda text: text.encode("utf-32-be"), "not UTF-8 text: it starts with the bytes 00 00 00 2d"),
+        (lambda text: text.replace("\n", "\r").encode(), "its lines end in CR alone"),
+        (lambda text: "café".encode("latin-1"), "missing YAML front matter"),
+    ],
+)
+def test_a_quarantined_file_is_given_the_true_reason(root, save, reason):
+    path = Path(send(Bus()))
+    path.write_bytes(save(path.read_text()))
+    assert Bus().wait("antigravity", timeout_seconds=0) is None
+    error = root / ".agent-bus/quarantine/antigravity" / f"{path.name}.error.json"
+    assert json.loads(error.read_bytes())["reason"] == reason

@@ -7,7 +7,7 @@ import { exists, isPlain, move, randomHex, remove, statOf, syncDirectory } from 
 import { LAST_INSTANT, iso } from "./instants.mjs";
 import { isMessage, leaseOf, renamed } from "./layout.mjs";
 import { withLock } from "./locks.mjs";
-import { headerFault, readHeader } from "./message.mjs";
+import { messageFault } from "./message.mjs";
 import { Refused } from "./refusal.mjs";
 import { agentIds, readConfig, requireAgent } from "./registry.mjs";
 import { setUp } from "./setup.mjs";
@@ -37,7 +37,7 @@ function claimOldest(bus, agent, leaseMs) {
     const path = bus.stage(agent, "new", name);
     const stat = statOf(path);
     if (stat === null) continue;
-    const fault = isPlain(stat) ? headerFault(readHeader(path), agent, agents) : "not a plain file";
+    const fault = isPlain(stat) ? messageFault(path, agent, agents) : "not a plain file";
     if (fault) {
       quarantine(bus, agent, name, fault);
       continue;

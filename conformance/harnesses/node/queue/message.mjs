@@ -82,9 +82,16 @@ export function readHeader(path) {
 
 const unquoted = (value) => value.replace(/^"|"$/g, "");
 
-/** Why a message in this agent's inbox cannot be delivered, or null. */
-export function headerFault(header, inbox, agents) {
-  if (header === null) return "missing YAML front matter";
+/** An editor may show a header that a reader cannot find. No UTF-8 text has any of these bytes. */
+function whyNoHeader(path) {
+  const isText = !readPlain(path, 2)?.some((byte) => [0x00, 0xfe, 0xff].includes(byte));
+  return isText ? "missing YAML front matter" : "not UTF-8 text";
+}
+
+/** Why the message at this path, in this agent's inbox, cannot be delivered, or null. */
+export function messageFault(path, inbox, agents) {
+  const header = readHeader(path);
+  if (header === null) return whyNoHeader(path);
   const missing = REQUIRED_FIELDS.find((field) => !header.get(field));
   if (missing) return `missing ${missing}`;
   if (!agents.includes(header.get("from")) || header.get("to") !== inbox) return "invalid message agent";

@@ -61,7 +61,7 @@ def _claim(store: Store, agent: str, lease_ms: int) -> str | None:
         for name in waiting:
             data = store.read(f"{folder(agent, NEW)}/{name}", message.MAX_HEADER_BYTES)
             parsed = message.parse(data or b"")
-            fault = quarantine.NOT_PLAIN if data is None else message.fault(parsed, agent, agents)
+            fault = quarantine.NOT_PLAIN if data is None else message.fault(parsed, agent, agents, data)
             if fault is None:
                 lease = claiming.lease(store.now(), lease_ms, os.getpid(), host_name(), new_uuid())
                 path = _advance(store, agent, name, (PROCESSING, PROCESSED), claiming.LEASE_SUFFIX, lease)

@@ -173,7 +173,8 @@ def _message(bus: Bus, each: Message) -> Iterator[Flaw]:
 def _fault(bus: Bus, each: Message, parsed: message.Parsed | None) -> str | None:
     # An agent may have been removed by hand since its message was dealt with.
     anyone = not bus.config or each.stage == PROCESSED
-    return message.fault(parsed, each.agent, [parsed.get("from")] if parsed and anyone else bus.agents)
+    agents = [parsed.get("from")] if parsed and anyone else bus.agents
+    return message.fault(parsed, each.agent, agents, each.data)
 
 
 def _identities(bus: Bus) -> Iterator[Flaw]:

@@ -189,10 +189,20 @@ def readings(written: str) -> list[str]:
 NO_HEADER = "missing YAML front matter"
 
 
-def fault(message: Parsed | None, inbox: str, agents: Collection[str]) -> str | None:
-    """Why a message in this agent's inbox cannot be delivered, if it cannot."""
+def _why_no_header(data: bytes) -> str:
+    """An editor may show a header that a reader cannot find, so say what is in the way. No encoding is guessed."""
+    opening = data[:8].decode(errors="surrogateescape").removeprefix("\ufeff").lstrip("-")
+    if opening[:1] in ("\0", "\udcfe", "\udcff"):  # no UTF-8 text has these bytes
+        return f"not UTF-8 text: it starts with the bytes {data[:4].hex(' ')}"
+    if opening[:1] == "\r" and opening[1:2] != "\n":
+        return "its lines end in CR alone"
+    return NO_HEADER
+
+
+def fault(message: Parsed | None, inbox: str, agents: Collection[str], data: bytes = b"") -> str | None:
+    """Why a message in this agent's inbox cannot be delivered, if it cannot. `data` is what was parsed."""
     if message is None:
-        return NO_HEADER
+        return _why_no_header(data)
     for field in REQUIRED:
         if not message.get(field):
             return f"missing {field}"

@@ -16,6 +16,7 @@ from busspec.agentbus.records import Record
 from busspec.agentbus.sources import MCP, PROTOCOL
 from busspec.model import Becomes, Clauses, Holds, Reads
 from busspec.rules import Rule, must, should
+from busspec.text import shown
 
 ERROR_SUFFIX = ".error.json"
 NOT_PLAIN = "not a plain file"
@@ -34,6 +35,10 @@ EXPLAINED = must(
     "A quarantined message has a JSON object beside it, named with `.error.json` added.",
     PROTOCOL,
 )
+ENCODING = should(
+    "queue.quarantine.encoding",
+    "If a message that was saved as UTF-16 is quarantined, its error record speaks of `UTF` or of an `encoding`.",
+)
 GOES_ON = must(
     "queue.quarantine.goes-on",
     "A bad message does not keep `wait` from the good one behind it.",
@@ -43,6 +48,10 @@ NO_SYMLINK = must("queue.link.symbolic", "A symbolic link in `new/` is never del
 NO_HARD_LINK = should("queue.link.hard", "A file in `new/` that has a second name is never delivered.")
 
 LINK_RULES = (NO_SYMLINK, NO_HARD_LINK)
+
+
+UTF_16_OPENINGS = (b"\xff\xfe-\0-\0-\0", b"\xfe\xff\0-\0-\0-")
+"""Windows PowerShell's `>` writes the first. Its user sees a header, and is misled by the news that there is none."""
 
 
 def error_record(reason: str, now: int) -> Record:
@@ -61,7 +70,8 @@ def objection(bus: Bus, waiting: Message) -> Standing | None:
     data = waiting.data
     if waiting.link:
         return Standing(False, NO_SYMLINK if waiting.link == "symbolic" else NO_HARD_LINK)
-    if data.count(b"---") > 1 and not re.match(rb"---\r?\n(?:(?!---).*\n)*---\r?\n", data):
+    is_irregular = data.count(b"---") > 1 and not re.match(rb"---\r?\n(?:(?!---).*\n)*---\r?\n", data)
+    if is_irregular or data.startswith(UTF_16_OPENINGS):
         return Standing(False, None)  # a forgiving reader could find a header in it
     parsed = message.parse(data)
     if message.fault(parsed, waiting.agent, bus.agents):
@@ -83,8 +93,7 @@ def sorting(bus: Bus, number: int, standing: Standing, taken: int | None, *, saw
                 if fit and rule:
                     yield Holds(rule, False, f"message {number} delivered, since it is well-formed")
                 yield from names.arrival(bus, waiting, QUARANTINE)
-                explained = records.read(files.get(path + ERROR_SUFFIX)) is not None
-                yield Holds(EXPLAINED, explained, f"a JSON object in {path}{ERROR_SUFFIX}")
+                yield from _explanation(waiting, path + ERROR_SUFFIX, files)
 
     if rule and rule in LINK_RULES:
         yield Reads(part, lambda _: ())  # it may be left, set aside or deleted
@@ -92,3 +101,11 @@ def sorting(bus: Bus, number: int, standing: Standing, taken: int | None, *, saw
     elif not fit and taken != number:
         yield Becomes(None, part, [waiting, aside])
     yield Reads(FILES, on_disk)
+
+
+def _explanation(waiting: Message, path: str, files: Files) -> Clauses:
+    error = records.read(files.get(path))
+    yield Holds(EXPLAINED, error is not None, f"a JSON object in {path}")
+    if error is not None and waiting.data.startswith(UTF_16_OPENINGS):
+        names_it = re.search("utf|encod", str(error), re.IGNORECASE)
+        yield Holds(ENCODING, names_it, "a reason that says that the file is not UTF-8", shown(error))

@@ -1,10 +1,7 @@
 """Fixed trials. With the vectors, they put every rule to the test, whatever the seed."""
 
-import json
-from collections.abc import Callable
-from typing import Any, get_args
+from typing import get_args
 
-import busvectors
 from buscheck.agentbus import dialects, texts
 from buscheck.agentbus.queue.driver import QueueDriver
 from buscheck.agentbus.queue.driver.locking import Contend, Outlast, Overtake
@@ -12,6 +9,7 @@ from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther, 
 from buscheck.agentbus.queue.driver.peer import (
     BAD_FORMS,
     GOOD_FORMS,
+    IN_UTF_16,
     LINKS,
     DamageDedupe,
     EditLease,
@@ -32,12 +30,11 @@ from buscheck.agentbus.queue.driver.surroundings import (
 )
 from buscheck.agentbus.queue.scenarios import vectors
 from buscheck.engine.profile import Scenarios
-from buscheck.engine.typed_steps import Record, parse, script
+from buscheck.engine.typed_steps import script
 from busspec.agentbus import queue
 from busspec.agentbus.queue import (
     durations,
     layout,
-    recovery,
     registry,
     states,
 )
@@ -141,6 +138,7 @@ CHECKS.play(
     "quarantine.explained quarantine.goes-on quarantine.invalid quarantine.unparsable",
     [*(each for form in BAD_FORMS for each in (Save(form=form, age_seconds=5), SEND, WAIT)), WAIT, STATUS],
 )
+CHECKS.play("encoding", "quarantine.encoding", [Save(form=IN_UTF_16, age_seconds=5), SEND, WAIT])
 CHECKS.play(
     "not-claims",
     "complete.claimed-only complete.fenced",
