@@ -66,8 +66,15 @@ def test_the_matrix_has_a_cell_for_each_run_that_links_to_its_failure(dom):
     assert "not in its report" in row
     assert f'href="#2-{RULE}"' in row
     failure = re.search(rf'<article id="2-{RULE}".*?</article>', dom, re.DOTALL)[0]
-    assert failure.count("<li") == 4
+    assert failure.partition("<details")[0].count("<li") == 4
     assert '<td class="text">rename</td><td class="text"></td>' in failure
+
+
+def test_the_rules_explanation_is_folded_under_its_failure(dom):
+    (folded,) = re.findall(r'<details class="why">.*?</details>\s*</article>', dom, re.DOTALL)
+    assert re.search(r"busspec/agentbus/queue/completing.py:\d+", folded)
+    assert re.search(r"<mark>.*IDEMPOTENT", folded)
+    assert folded.count('<li class="text">complete the claim of message') == 2
 
 
 def test_the_page_loads_nothing(page):

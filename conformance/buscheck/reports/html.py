@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from buscheck.engine import catalog
 from buscheck.engine.outcome import LEFT_OUT, UNDECLARED
-from buscheck.engine.verdict import Report, failures_of
+from buscheck.engine.verdict import FIRST_FAILURE, Report, failures_of
+from buscheck.explaining.explanation import Explanation, explain
 from buscheck.reports.terminal import VERDICTS
 from busspec.text import clipped, printable
 
 STATUSES = ("passed", "failed", "expected", "untested", "skipped")
+EXAMPLE_SECONDS = 20
+"""For all of a page's examples together."""
 
 
 def render(*reports: Report) -> str:
@@ -27,7 +31,15 @@ def render(*reports: Report) -> str:
         runs=[_run(number, report, len(reports) > 1) for number, report in enumerate(reports, 1)],
         profiles=_profiles(reports),
         statuses=STATUSES,
+        explanations=_explanations(reports),
     )
+
+
+def _explanations(reports: Sequence[Report]) -> dict[str, Explanation]:
+    """Of each broken rule that this version has. A run that was told to stop does not wait for examples."""
+    failed = (row["id"] for report in reports for row in report["rules"] if "failure" in row)
+    is_stopped = all(report.get("cut_short", FIRST_FAILURE) != FIRST_FAILURE for report in reports)
+    return explain((each for each in failed if each in catalog.rules()), 0 if is_stopped else EXAMPLE_SECONDS)
 
 
 def _run(number: int, report: Report, numbered: bool) -> dict[str, Any]:

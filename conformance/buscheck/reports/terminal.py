@@ -38,8 +38,8 @@ def story_text(failure: Mapping[str, Any]) -> str:
     lines = [_hanging(f"{number:>4}. ", words) for number, words in enumerate(failure["story"], 1)]
     width = max((len(who) for who, _ in failure["timeline"]), default=0)
     lines += [_hanging(f"        {who:<{width}} | ", what) for who, what in failure["timeline"]]
-    lines += [_hanging("  expected: ", failure["expected"]), _hanging("  observed: ", failure["observed"])]
-    if not failure["repeatable"]:
+    lines += [_hanging(f"  {name}: ", failure[name]) for name in ("expected", "observed") if name in failure]
+    if not failure.get("repeatable", True):
         lines.append("  This did not happen again when the steps were repeated, so they are not shrunk.")
     elif failure.get("stopped_early"):
         lines.append("  Shrinking stopped early, so fewer steps may show the same.")
