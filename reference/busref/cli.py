@@ -3,13 +3,15 @@
 import gc
 import os
 import sys
-from importlib import import_module
+from itertools import takewhile
 
-from busspec import NOT_ON_WINDOWS
+from busref import streams
+from busspec import NOT_ON_WINDOWS, VERSION
 from busspec.refusal import Refused
 
 QUEUE = "busref.agentbus.queue.cli"
 TASK = "busref.agentbus.task.cli"
+SESSION = "busref.agentbus.session.cli"
 
 # Each module has `main(words)`, which takes the whole command line and returns the exit status.
 COMMANDS = {
@@ -17,6 +19,7 @@ COMMANDS = {
     "send": (QUEUE, "publish a message"),
     "wait": (QUEUE, "claim the oldest message, waiting for one if need be"),
     "complete": (QUEUE, "mark a claimed message as processed"),
+    "messages": (QUEUE, "list messages or read one, claiming nothing"),
     "recover": (QUEUE, "return stale claims to their inboxes"),
     "state": (QUEUE, "record an agent's state"),
     "status": (QUEUE, "show states and queue lengths"),
@@ -24,8 +27,8 @@ COMMANDS = {
     "agent-list": (QUEUE, "show the registered agents"),
     "task": (TASK, "create, dispatch and review Tasks and Task Graphs"),
     "release": (TASK, "open or check the release gate"),
-    "session": ("busref.agentbus.session.cli", "open, read, write to and close Sessions"),
-    "launch": ("busref.agentbus.session.cli", "run an agent on this terminal, once or under supervision"),
+    "session": (SESSION, "open, read, write to and close Sessions"),
+    "launch": (SESSION, "run an agent on this terminal, once or under supervision"),
     "clean": (QUEUE, "delete the bus"),
     "events": ("busref.agentbus.events.cli", "show or follow the event journal"),
     "drain": ("busref.aotx.drain.cli", "render aotx records, from a live ring or stored segments"),
@@ -33,52 +36,63 @@ COMMANDS = {
 }
 
 
-def usage() -> str:
-    rows = "".join(f"  {name:<12}{summary}\n" for name, (_, summary) in COMMANDS.items())
-    return f"usage: busref COMMAND [FLAG VALUE]...\n\n{rows}\n`busref COMMAND --help` lists its flags."
-
-
 def script() -> int:
     """`main` as a whole process."""
-    if len(sys.argv) < 2 or COMMANDS.get(sys.argv[1], ("",))[0] != QUEUE:
+    if sys.platform == "win32":
         return main()
+    if sys.getfilesystemencoding() != "utf-8" and not sys.flags.utf8_mode:
+        # A bus is UTF-8 in every locale. Only as it starts can Python be told so, for arguments and paths too.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    streams.adopt()
     # Collecting during imports, and taking the interpreter down, would be a fifth of a queue command's time.
-    # These commands start no thread and leave no file open.
     gc.set_threshold(100_000)
     status = main()
-    if status != 0:
-        return status
-    os._exit(status)
+    if sys.argv[1:] and COMMANDS.get(sys.argv[1], ("",))[0] == QUEUE:
+        os._exit(status)  # these commands start no thread and leave no file open
+    gc.freeze()
+    return status
 
 
 def main() -> int:
     if sys.platform == "win32":
-        print(f"busref: {NOT_ON_WINDOWS}", file=sys.stderr)
+        streams.remark(NOT_ON_WINDOWS)
         return 2
-    words = sys.argv[1:]
-    if not words or words[0] in ("help", "-h", "--help"):
-        print(usage())
-        return 0
     try:
-        if words[0] not in COMMANDS:
-            raise Refused("usage", f"there is no command {words[0]!r}; see `busref help`")
-        status: int = import_module(COMMANDS[words[0]][0]).main(words)
-        sys.stdout.flush()
+        try:
+            return _run(sys.argv[1:])
+        finally:
+            sys.stdout.flush()
     except Refused as refusal:
-        return _fail(str(refusal), refusal.reason)
+        streams.remark(f"{refusal} [{refusal.reason}]")
     except BrokenPipeError:
-        # Python flushes once more as it exits, which would print a traceback.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), "system")
+        streams.remark(f"{explained(error)} [system]")
     except KeyboardInterrupt:
         return 130
-    return status
-
-
-def _fail(explanation: str, reason: str) -> int:
-    # The explanation may quote another agent's text, which must not steer the terminal.
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in explanation)
-    print(f"busref: {shown} [{reason}]", file=sys.stderr)
     return 1
+
+
+def explained(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
+def _run(words: list[str]) -> int:
+    match words:
+        case ["--version", *_]:
+            print(f"busref {VERSION}")
+        case ["help", command, *_] if command != "help" and not command.startswith("-"):
+            return _run([*takewhile(lambda word: not word.startswith("-"), words[1:]), "--help"])
+        case [] | ["help" | "-h" | "--help", *_]:
+            from busref.arguments import listing
+
+            summaries = {name: summary for name, (_, summary) in COMMANDS.items()}
+            last_line = "`busref help COMMAND` lists its flags, and `busref --version` gives the version."
+            print(listing("COMMAND [FLAG VALUE]...", summaries, last_line))
+        case [command, *_] if command in COMMANDS:
+            status: int = __import__(COMMANDS[command][0], fromlist=["main"]).main(words)
+            return status
+        case _:
+            hint = "flags come after the command" if words[0].startswith("-") else "see `busref help`"
+            raise Refused("usage", f"there is no command {words[0]!r}; {hint}")
+    return 0

@@ -1,32 +1,26 @@
-"""Command-line flags, refused the way that everything else is."""
+"""argparse, held to the standard of `arguments`."""
 
 import argparse
+from collections.abc import Sequence
 from typing import NoReturn
 
-from busspec.refusal import Refused
+from busref import arguments
 
 
 class Flags(argparse.ArgumentParser):
     def __init__(self, command: str, description: str | None = None) -> None:
-        super().__init__(
-            f"busref {command}",
-            description=description,
-            allow_abbrev=False,
-            # A fixed width saves importing shutil to measure the terminal.
-            formatter_class=lambda prog: argparse.HelpFormatter(prog, width=100),
-        )
+        super().__init__(f"busref {command}", description=description, allow_abbrev=False)
+        self._command = command
 
     def error(self, message: str) -> NoReturn:
-        raise Refused("usage", f"{message}; see `{self.prog} --help`")
+        raise arguments.misuse(self._command, message)
 
-
-def joined(words: list[str]) -> list[str]:
-    """Attach each value to its flag, since argparse would take the value `-x` for a flag of its own."""
-    result: list[str] = []
-    for word in words:
-        waiting = result and result[-1].startswith("--") and "=" not in result[-1] and result[-1] != "--help"
-        if waiting and not word.startswith("--"):
-            result[-1] += f"={word}"
-        else:
-            result.append(word)
-    return result
+    def parse_intermixed_args(self, args: Sequence[str]) -> argparse.Namespace:  # type: ignore[override]
+        takes_value = {word: action.nargs != 0 for word, action in self._option_string_actions.items()}
+        try:
+            pairs = list(arguments.paired(args, takes_value))
+        except ValueError as error:
+            self.error(str(error))
+        flags = [flag if value is None else f"{flag}={value}" for flag, value in pairs if flag]
+        operands = [str(value) for flag, value in pairs if not flag]
+        return self.parse_args([*flags, "--", *operands] if operands else flags)

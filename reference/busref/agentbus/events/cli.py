@@ -1,15 +1,13 @@
 """`busref events`: print the journal, or follow it."""
 
 import json
-import sys
 from itertools import count
 
-from busref.agentbus import repository
+from busref import arguments, streams
+from busref.agentbus import places
 from busref.agentbus.events import reading
-from busref.agentbus.store import Store
-from busref.agentbus.task.display import printable
+from busref.arguments import Flag
 from busref.cli import COMMANDS
-from busref.flags import Flags
 from busspec.agentbus.events import record
 from busspec.agentbus.events.reading import DEFAULT_LIMIT, Query
 from busspec.agentbus.records import Record
@@ -22,29 +20,33 @@ FILTERS = {
     "message": "messageId",
 }
 
+FLAGS = [
+    *(Flag(name, f"only events about this {name}", None) for name in FILTERS),
+    Flag("type", "only this type; may be repeated", []),
+    Flag("after", "the first events after this sequence", None, kind=int),
+    Flag("limit", f"the most events to show (default: {DEFAULT_LIMIT})", None, kind=int),
+    Flag("all", "no limit", False),
+    Flag("follow", "go on printing new events until interrupted", False),
+    Flag("json", "print each event as a line of JSON", False),
+    places.ROOT,
+]
+
 
 def main(words: list[str]) -> int:
-    flags = Flags("events", COMMANDS["events"][1])
-    for flag, key in FILTERS.items():
-        flags.add_argument(f"--{flag}", dest=key, metavar="ID", help=f"only events about this {flag}")
-    flags.add_argument("--type", action="append", default=[], help="only this type; may be repeated")
-    flags.add_argument("--after", type=int, metavar="SEQUENCE", help="the first events after this one")
-    flags.add_argument("--limit", type=int, default=DEFAULT_LIMIT, help="default: %(default)s")
-    flags.add_argument("--all", dest="limit", action="store_const", const=None, help="no limit")
-    flags.add_argument("--follow", action="store_true", help="go on printing new events until interrupted")
-    flags.add_argument("--json", action="store_true", help="print each event as a line of JSON")
-    flags.add_argument("--root", default=".", help="a directory in the repository")
-    given = flags.parse_args(words[1:])
-    ids = {key: getattr(given, key) for key in FILTERS.values() if getattr(given, key) is not None}
-    query = Query(ids, given.type, given.after, given.limit)
-    store = Store(repository.locate(given.root))
+    given = arguments.parse("events", COMMANDS["events"][1], FLAGS, words[1:])
+    arguments.require_utf8(FLAGS, given)
+    if given.all and given.limit is not None:
+        raise arguments.misuse("events", "give --limit or --all, not both")
+    ids = {key: getattr(given, name) for name, key in FILTERS.items() if getattr(given, name) is not None}
+    limit = DEFAULT_LIMIT if given.limit is None and not given.all else given.limit
+    query, store = Query(ids, given.type, given.after, limit), places.to_read(given.root)
     skipped = count()
     for event in (
         reading.follow(store, query) if given.follow else reading.read(store, query, skipped.__next__)
     ):
         print(json.dumps(event, separators=(",", ":")) if given.json else _row(event), flush=given.follow)
     if damaged := next(skipped):
-        print(f"busref: damaged lines skipped: {damaged}; `buscheck validate` shows them", file=sys.stderr)
+        streams.remark(f"damaged lines skipped: {damaged}; `buscheck validate` shows them")
     return 0
 
 
@@ -53,4 +55,4 @@ def _row(event: Record) -> str:
     data = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in event["data"].items()]
     row = " ".join([f"{event['sequence']:>5.0f}", event["timestamp"], f"{event['type']:<23}", *about, *data])
     # Agents wrote this text, and it must not steer the terminal.
-    return printable(row.rstrip())
+    return streams.printable(row.rstrip())

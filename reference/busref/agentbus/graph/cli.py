@@ -1,14 +1,16 @@
 """`busref task graph-OP`, with coordinate-agents' words and envelope."""
 
 import sys
-from argparse import Namespace
-from collections.abc import Callable
 
-from busref.agentbus.graph import display
+from busref import arguments, streams
+from busref.agentbus import commandline
+from busref.agentbus.commandline import Command
+from busref.agentbus.graph import display, storage
 from busref.agentbus.graph.graphs import Graphs
-from busref.agentbus.task import commandline
-from busref.agentbus.task.commandline import Defaults
-from busref.agentbus.task.display import printable
+from busref.agentbus.store import Store
+from busref.agentbus.task import texts
+from busref.arguments import REQUIRED, Flag, Given
+from busref.streams import printable
 from busspec.agentbus.graph import definition
 from busspec.agentbus.graph.dispatch import DEFAULT_WAIT_MS
 from busspec.agentbus.records import Record
@@ -16,17 +18,20 @@ from busspec.agentbus.session.lifecycle import DEFAULT_CLOSE_MS
 from busspec.refusal import Refused
 
 
-def _definition(given: Namespace) -> Record:
-    with open(given.input, "rb") as file:
-        return definition.parse(file.read(definition.MAX_FILE_BYTES + 1))
+def _definition(given: Given) -> Record:
+    return definition.parse(streams.read(given.input, definition.MAX_FILE_BYTES + 1))
 
 
-def _dispatch(graphs: Graphs, given: Namespace) -> Record:
-    spec = commandline.text(given, "spec")
+def _stored(store: Store, given: Given) -> Record:
+    return {"graph": storage.read(store, given.id)}
+
+
+def _dispatch(graphs: Graphs, given: Given) -> Record:
+    spec = texts.text(given, "spec")
     return graphs.dispatch(given.id, given.subtask, spec=spec, wait_ms=given.session_wait_ms)
 
 
-def _run(graphs: Graphs, given: Namespace) -> Record:
+def _run(graphs: Graphs, given: Given) -> Record:
     shown = {each["id"]: each["state"] for each in graphs.plan(given.id)["subtasks"]}
     width = max(map(len, shown))
 
@@ -41,74 +46,87 @@ def _run(graphs: Graphs, given: Namespace) -> Record:
     return graphs.run(given.id, wait_ms=given.session_wait_ms, until_done=given.until_done, progress=progress)
 
 
-def _review(graphs: Graphs, given: Namespace) -> Record:
-    feedback, evidence = commandline.text(given, "feedback"), commandline.evidence(given)
+def _review(graphs: Graphs, given: Given) -> Record:
+    feedback, evidence = texts.text(given, "feedback"), texts.evidence(given)
     return graphs.review(given.id, given.decision, feedback=feedback, evidence=evidence)
 
 
-def _stop(graphs: Graphs, given: Namespace) -> Record:
+def _stop(graphs: Graphs, given: Given) -> Record:
     return graphs.stop(
         given.id, given.subtask, reason=given.reason, force=given.force, timeout_ms=given.timeout_ms
     )
 
 
-def _cleanup(graphs: Graphs, given: Namespace) -> Record:
+def _cleanup(graphs: Graphs, given: Given) -> Record:
     return graphs.cleanup(given.id, given.subtask, force=given.force, timeout_ms=given.timeout_ms)
 
 
-_ALL: Defaults = {"id": None}
-_SOME: Defaults = {"id": None, "subtask": ""}
-_CLEANING: Defaults = {**_SOME, "force": False, "timeout-ms": DEFAULT_CLOSE_MS}
+_INPUT = Flag("input", "the definition's file, or - for standard input", REQUIRED, is_path=True)
+_ID = Flag("id", "the graph; as the first word, it needs no flag", REQUIRED)
+# An empty --subtask, as from an unset shell variable, must not pass for all of them.
+_SOME = (_ID, Flag("subtask", "only this one; as the second word, it needs no flag", None))
+_WAIT = Flag("session-wait-ms", "how long to wait for completions", DEFAULT_WAIT_MS)
+_CLEANING = (
+    *_SOME,
+    Flag("force", "discard uncommitted work", False),
+    Flag("timeout-ms", "how long an agent has to end", DEFAULT_CLOSE_MS),
+)
 
-COMMANDS: dict[str, tuple[str, Callable[[Graphs, Namespace], Record], Defaults]] = {
-    "validate": (
+COMMANDS: dict[str, Command[Graphs]] = {
+    "validate": Command(
         "check a definition, writing nothing",
         lambda graphs, given: graphs.validate(_definition(given)),
-        {"input": None},
+        _INPUT,
+        only_shows=True,
     ),
-    "create": ("create a graph", lambda graphs, given: graphs.create(_definition(given)), {"input": None}),
-    "status": (
+    "create": Command("create a graph", lambda graphs, given: graphs.create(_definition(given)), _INPUT),
+    "status": Command(
         "take any completions, and draw the graph",
         lambda graphs, given: graphs.status(given.id),
-        _ALL,
+        _ID,
+        stored=_stored,
     ),
-    "inspect": (
+    "inspect": Command(
         "show the graph, its Sessions and its events, changing nothing",
         lambda graphs, given: graphs.inspect(given.id),
-        _ALL,
+        _ID,
+        stored=_stored,
     ),
-    "plan": ("show what graph-run would start", lambda graphs, given: graphs.plan(given.id), _ALL),
-    "dispatch": (
+    "plan": Command(
+        "show what graph-run would start", lambda graphs, given: graphs.plan(given.id), _ID, only_shows=True
+    ),
+    "dispatch": Command(
         "start one subtask",
         _dispatch,
-        {"id": None, "subtask": None, "spec": "", "spec-file": "", "session-wait-ms": DEFAULT_WAIT_MS},
+        _ID,
+        Flag("subtask", "as the second word, it needs no flag", REQUIRED),
+        *texts.SPEC,
+        _WAIT,
     ),
-    "run": (
+    "run": Command(
         "start the eligible subtasks; with --until-done, those that they unlock too",
         _run,
-        {"id": None, "session-wait-ms": DEFAULT_WAIT_MS, "until-done": False},
+        _ID,
+        _WAIT,
+        Flag("until-done", "go on until nothing more can start; exit 1 unless all succeeded", False),
     ),
-    "integrate": ("build the aggregate", lambda graphs, given: graphs.integrate(given.id), _ALL),
-    "review": (
-        "decide: REVIEW_APPROVED, or CHANGES_REQUESTED with feedback",
-        _review,
-        {"id": None, "decision": None, "feedback": "", "feedback-file": "", "evidence": ""},
+    "integrate": Command("build the aggregate", lambda graphs, given: graphs.integrate(given.id), _ID),
+    "review": Command(
+        "decide: REVIEW_APPROVED, or CHANGES_REQUESTED with feedback", _review, _ID, *texts.REVIEW
     ),
-    "recover": (
+    "recover": Command(
         "settle subtasks after an interruption",
         lambda graphs, given: graphs.recover(given.id, given.subtask),
-        _SOME,
+        *_SOME,
     ),
-    "resume": (
+    "resume": Command(
         "make failed and stopped subtasks ready, or reopen one for rework",
         lambda graphs, given: graphs.resume(given.id, given.subtask),
-        _SOME,
+        *_SOME,
     ),
-    "stop": ("stop subtasks, and clean them up", _stop, {**_CLEANING, "reason": ""}),
-    "cleanup": (
-        "close Sessions and remove worktrees; --force discards uncommitted work",
-        _cleanup,
-        _CLEANING,
+    "stop": Command("stop subtasks, and clean them up", _stop, *_CLEANING, Flag("reason", "why")),
+    "cleanup": Command(
+        "close Sessions and remove worktrees; --force discards uncommitted work", _cleanup, *_CLEANING
     ),
 }
 
@@ -117,23 +135,20 @@ def main(words: list[str]) -> int:
     _, word, *rest = words
     operation = word.removeprefix("graph-")
     if operation in ("graph", "help"):
-        rows = "".join(f"  {name:<11}{summary}\n" for name, (summary, _, _) in COMMANDS.items())
-        print(
-            f"usage: busref task graph-OP [FLAG VALUE]... [--json]\n\n{rows}\n`--help` after one lists its flags."
-        )
+        print(commandline.usage("task graph-OP", {name: each.summary for name, each in COMMANDS.items()}))
         return 0
-    name = "parse"
+    name = commandline.PARSE
     try:
-        if operation not in COMMANDS:
-            raise Refused("usage", f"there is no `task {word}`; see `busref task graph --help`")
-        summary, perform, defaults = COMMANDS[operation]
-        given = commandline.parse(f"task {word}", summary, defaults, _flagged(rest))
+        if not (command := COMMANDS.get(operation)):
+            raise arguments.misuse("task graph", f"there is no `task {word}`")
+        given = arguments.parse(f"task {word}", command.summary, command.flags, _flagged(rest))
         name = f"task.{word}"
-        graphs = Graphs(given.root or ".")
-        result = {"root": graphs.store.root, **perform(graphs, given)}
+        texts.require_utf8(command.flags, given)
+        _, perform = command.bound(Graphs, given)
+        result = perform()
     except (Refused, OSError) as error:
         return commandline.refuse(name, error, rest)
-    commandline.answer(name, result, given, _text)
+    command.answer(name, result, given, _text)
     # A script that waits for the whole graph needs to know whether it can go on to integrate.
     return int(vars(given).get("until_done", False) and result["state"] != "REVIEWING")
 

@@ -4,60 +4,74 @@ import json
 import os
 import signal
 import sys
-from argparse import Namespace
 from collections.abc import Callable
 
+from busref import arguments, streams
+from busref.agentbus import places
+from busref.agentbus.queue import setup
 from busref.agentbus.queue.bus import Bus
+from busref.agentbus.store import Store
+from busref.arguments import REQUIRED, Flag, Given
 from busref.cli import COMMANDS
-from busref.flags import Flags, joined
 from busspec.agentbus import records
-from busspec.agentbus.queue import claiming, message, recovery
+from busspec.agentbus.queue import durations, layout, message
 from busspec.refusal import Refused
 
 TIMED_OUT = b"TIMEOUT\n"
 
 
 def _line(path: str) -> bytes:
-    return os.fsencode(path) + b"\n"
+    """A script needs the path as it is. But a peer chose the file's name, so a terminal gets it spelt out."""
+    return os.fsencode(streams.printable(path) if sys.stdout.isatty() else path) + b"\n"
 
 
-def _init(bus: Bus, given: Namespace) -> bytes:
+def _json(record: records.Record, encode: Callable[[object], bytes] = records.pretty) -> bytes:
+    return streams.printable_json(encode(record))
+
+
+def _init(bus: Bus, given: Given) -> bytes:
     bus.init()
-    return records.compact({"success": True, "root": bus.store.root, "bus": bus.store.directory})
+    return _json({"success": True, "root": bus.store.root, "bus": bus.store.directory}, records.compact)
 
 
-def _send(bus: Bus, given: Namespace) -> bytes:
-    if given.body_file:
-        with open(given.body_file, "rb") as file:
-            data = file.read(message.MAX_BODY_BYTES + 1)
-        message.check_body_size(len(data))
-    elif given.body:
-        data = os.fsencode(given.body)
-    else:
-        raise Refused("usage", "send needs --body or --body-file")
-    try:
-        body = data.decode()
-    except UnicodeDecodeError as error:
-        raise Refused("bad-value", f"the body is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+def _send(bus: Bus, given: Given) -> bytes:
     optional = {"dedupe_key": given.dedupe_key, "related_commit": given.related_commit}
-    return _line(bus.send(getattr(given, "from"), given.to, given.type, given.subject, body, **optional))
+    return _line(
+        bus.send(getattr(given, "from"), given.to, given.type, given.subject, _body(given), **optional)
+    )
 
 
-def _wait(bus: Bus, given: Namespace) -> bytes:
+def _body(given: Given) -> str:
+    if given.body and given.body_file:
+        raise Refused("usage", "give --body or --body-file, not both")
+    if given.body:
+        return str(given.body)
+    if not given.body_file:
+        raise Refused("usage", "send needs --body or --body-file")
+    data = streams.read(given.body_file, message.MAX_BODY_BYTES + 1)
+    message.check_body_size(len(data))
+    if (
+        not data and given.body_file == streams.STANDARD_INPUT
+    ):  # most likely, what should have filled it failed
+        raise Refused("bad-value", "standard input is empty")
+    return arguments.decoded(data, "the body")
+
+
+def _wait(bus: Bus, given: Given) -> bytes:
     path = bus.wait(
         given.agent,
-        timeout_seconds=claiming.milliseconds(given.timeout_minutes * 60, "--timeout-minutes") / 1000,
+        timeout_seconds=durations.milliseconds(given.timeout_minutes * 60, "--timeout-minutes") / 1000,
         poll_seconds=given.poll_seconds,
         lease_seconds=given.lease_seconds,
     )
     return TIMED_OUT if path is None else _line(path)
 
 
-def _complete(bus: Bus, given: Namespace) -> bytes:
+def _complete(bus: Bus, given: Given) -> bytes:
     return _line(bus.complete(given.message_path))
 
 
-def _recover(bus: Bus, given: Namespace) -> bytes:
+def _recover(bus: Bus, given: Given) -> bytes:
     held: list[records.Record] = []
     recovered = bus.recover(
         given.agent or None,
@@ -65,71 +79,135 @@ def _recover(bus: Bus, given: Namespace) -> bytes:
         force=given.force,
         on_hold=held.append,
     )
-    return records.pretty({"recovered": recovered} | ({"held_back": held} if held else {}))
+    return _json({"recovered": recovered} | ({"held_back": held} if held else {}))
 
 
-def _state(bus: Bus, given: Namespace) -> bytes:
+def _state(bus: Bus, given: Given) -> bytes:
     return _line(
         bus.set_state(given.agent, given.state, details=given.details, related_commit=given.related_commit)
     )
 
 
-def _status(bus: Bus, given: Namespace) -> bytes:
-    return records.pretty(bus.status())
-
-
-def _agent_add(bus: Bus, given: Namespace) -> bytes:
+def _agent_add(bus: Bus, given: Given) -> bytes:
     try:
         args = json.loads(given.args) if given.args else None
     except (ValueError, RecursionError) as error:
         raise Refused("bad-value", f"--args is not a JSON list of strings: {error}") from None
     config = bus.add_agent(given.agent, given.adapter, command=given.command or None, args=args)
-    return records.pretty({"added": given.agent, "agent": config["agents"][-1], "config": config})
+    return _json({"added": given.agent, "agent": config["agents"][-1], "config": config})
 
 
-def _agent_list(bus: Bus, given: Namespace) -> bytes:
-    config = bus.init()
-    return records.pretty({"agents": config["agents"], "workflow": config.get("workflow", {})})
-
-
-def _clean(bus: Bus, given: Namespace) -> bytes:
+def _clean(bus: Bus, given: Given) -> bytes:
     bus.clean(given.confirm)
-    return records.compact({"removed": bus.store.directory})
+    return _json({"removed": bus.store.directory}, records.compact)
 
 
-# Each flag with its default. None marks a required flag.
-Defaults = dict[str, str | float | None]
-ACTIONS: dict[str, tuple[Callable[[Bus, Namespace], bytes], Defaults]] = {
-    "init": (_init, {}),
-    "send": (
-        _send,
-        {
-            "from": None,
-            "to": None,
-            "type": None,
-            "subject": None,
-            "body": "",
-            "body-file": "",
-            "dedupe-key": "",
-            "related-commit": "",
-        },
-    ),
-    "wait": (
-        _wait,
-        {
-            "agent": None,
-            "timeout-minutes": claiming.DEFAULT_TIMEOUT_SECONDS // 60,
-            "poll-seconds": claiming.DEFAULT_POLL_SECONDS,
-            "lease-seconds": claiming.DEFAULT_LEASE_SECONDS,
-        },
-    ),
-    "complete": (_complete, {"message-path": None}),
-    "recover": (_recover, {"agent": "", "stale-after-seconds": recovery.DEFAULT_STALE_AFTER_SECONDS}),
-    "state": (_state, {"agent": None, "state": None, "details": "", "related-commit": ""}),
-    "status": (_status, {}),
-    "agent-add": (_agent_add, {"agent": None, "adapter": None, "command": "", "args": ""}),
-    "agent-list": (_agent_list, {}),
-    "clean": (_clean, {"confirm": None}),
+CHANGING: dict[str, Callable[[Bus, Given], bytes]] = {
+    "init": _init,
+    "send": _send,
+    "wait": _wait,
+    "complete": _complete,
+    "recover": _recover,
+    "state": _state,
+    "agent-add": _agent_add,
+    "clean": _clean,
+}
+
+
+def _config(store: Store) -> records.Record:
+    return setup.read_config(store) if store.repository.is_copy else setup.prepare(store)
+
+
+def _status(store: Store, given: Given) -> bytes:
+    from busref.agentbus.queue import states
+
+    return _json(states.status(store, _config(store)))
+
+
+def _agent_list(store: Store, given: Given) -> bytes:
+    config = _config(store)
+    return _json({"agents": config["agents"], "workflow": config.get("workflow", {})})
+
+
+def _messages(store: Store, given: Given) -> bytes:
+    from busref.agentbus.queue import browsing
+
+    if given.id is not None:
+        found = browsing.one(store, given.agent, given.stage or layout.STAGES, given.id)
+        return (browsing.as_json if given.json else browsing.page)(found).encode()
+    listed = list(browsing.listed(store, given.agent, given.stage or browsing.UNFINISHED))
+    return ("".join(map(browsing.as_json, listed)) if given.json else browsing.table(listed)).encode()
+
+
+READING: dict[str, Callable[[Store, Given], bytes]] = {
+    "status": _status,
+    "agent-list": _agent_list,
+    "messages": _messages,
+}
+
+_COMMIT = Flag("related-commit", "the commit that it is about")
+
+FLAGS = {
+    "send": [
+        Flag("from", "the sender", REQUIRED),
+        Flag("to", "the recipient", REQUIRED),
+        Flag("type", "such as IMPLEMENT, QUESTION or IMPLEMENTATION_DONE", REQUIRED),
+        Flag("subject", "one line", REQUIRED),
+        Flag("body", "the message; give this or --body-file"),
+        Flag("body-file", "a file of UTF-8, or - for standard input", is_path=True),
+        Flag("dedupe-key", "a second send with this key publishes nothing"),
+        _COMMIT,
+    ],
+    "wait": [
+        Flag("agent", "whose inbox", REQUIRED),
+        Flag("timeout-minutes", "then print TIMEOUT and exit 2", durations.DEFAULT_TIMEOUT_SECONDS / 60),
+        Flag(
+            "poll-seconds",
+            "the longest pause between whole looks",
+            durations.DEFAULT_POLL_SECONDS,
+            kind=float,
+        ),
+        Flag("lease-seconds", "then `recover` may take it back", durations.DEFAULT_LEASE_SECONDS, kind=float),
+    ],
+    "complete": [Flag("message-path", "what `wait` printed", REQUIRED, is_path=True)],
+    "messages": [
+        Flag("agent", "only this agent's inbox"),
+        Flag(
+            "stage",
+            "new, processing, processed or quarantine; may be repeated (default: all but processed)",
+            [],
+        ),
+        Flag(
+            "id",
+            "read this message, in any stage: the start of its id, or its file's name",
+            None,
+            is_path=True,
+        ),
+        Flag("json", "print each message as a line of JSON", False),
+    ],
+    "recover": [
+        Flag("agent", "only this agent's claims"),
+        Flag(
+            "stale-after-seconds",
+            "the age at which a claim with no lease is stale",
+            durations.DEFAULT_STALE_AFTER_SECONDS,
+            kind=float,
+        ),
+        Flag("force", "also take a Task's claim whose work may be done; see `busref recover inspect`", False),
+    ],
+    "state": [
+        Flag("agent", "whose state", REQUIRED),
+        Flag("state", "such as IDLE, IMPLEMENTING, WAITING, STOPPED or ERROR", REQUIRED),
+        Flag("details", "words for whoever reads the status"),
+        _COMMIT,
+    ],
+    "agent-add": [
+        Flag("agent", "its id", REQUIRED),
+        Flag("adapter", "such as generic-cli", REQUIRED),
+        Flag("command", "its program"),
+        Flag("args", "the program's arguments, as a JSON list"),
+    ],
+    "clean": [Flag("confirm", layout.CONFIRMATION, REQUIRED)],
 }
 
 
@@ -139,33 +217,23 @@ def main(words: list[str]) -> int:
         from busref.agentbus.task import cli  # too heavy for the other commands
 
         return cli.main(words)
-    action, defaults = ACTIONS[command]
-    given = _parse(command, {**defaults, "root": "."}, rest)
+    given = _parse(command, rest)
     for stop in (signal.SIGTERM, signal.SIGHUP):  # unwind as Ctrl-C does, releasing any lock
         if signal.getsignal(stop) is signal.SIG_DFL:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    output = action(Bus(given.root or "."), given)
-    sys.stdout.buffer.write(output)
+    if command in READING:
+        streams.show(READING[command](places.to_read(given.root), given))
+        return 0
+    output = CHANGING[command](Bus(places.to_change(given.root)), given)
+    streams.report(output)
     return 2 if output is TIMED_OUT else 0
 
 
-def _parse(command: str, defaults: Defaults, words: list[str]) -> Namespace:
-    flags = Flags(command, COMMANDS[command][1])
-    for name, default in defaults.items():
-        flags.add_argument(
-            f"--{name}",
-            default=default,
-            type=float if isinstance(default, int | float) else str,
-            help="required" if default is None else f"default: {default}" if default else None,
-        )
-    if command == "recover":
-        flags.add_argument(
-            "--force", action="store_true", help="also take a Task's claim whose work may be done"
-        )
-        flags.epilog = "`busref recover inspect --id TASK` shows a Task's stale claims and changes nothing."
-    # An unknown flag is named before a missing one, which it is most likely a misspelling of.
-    given = flags.parse_args(joined(words))
-    for name, default in defaults.items():
-        if default is None and not getattr(given, name.replace("-", "_")):
-            flags.error(f"--{name} is required")
+def _parse(command: str, words: list[str]) -> Given:
+    flags = [*FLAGS.get(command, ()), places.ROOT]
+    given = arguments.parse(command, COMMANDS[command][1], flags, words)
+    for flag in flags:
+        if flag.default is REQUIRED and not getattr(given, flag.field):
+            raise arguments.misuse(command, f"{flag.word} is required")
+    arguments.require_utf8(flags, given)
     return given

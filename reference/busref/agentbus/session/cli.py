@@ -1,63 +1,55 @@
 """`busref session` and `busref launch`."""
 
-import json
 import os
 import re
 import sys
-from argparse import Namespace
-from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
 
+from busref import arguments, streams
+from busref.agentbus import commandline
+from busref.agentbus.commandline import Command
 from busref.agentbus.queue.bus import Bus
-from busref.agentbus.session import executables, manager
+from busref.agentbus.session import executables, files, manager
 from busref.agentbus.session.launching import Launch
-from busref.flags import Flags, joined
-from busspec.agentbus import envelope
+from busref.agentbus.store import Store
+from busref.arguments import REQUIRED, Flag, Given
 from busspec.agentbus.records import Record
-from busspec.agentbus.session import keyboard, lifecycle, output
+from busspec.agentbus.session import keyboard, lifecycle, output, record
 from busspec.refusal import Refused
 
 MAX_FILE_BYTES = 4 * keyboard.MAX_CHARACTERS + 3
 
 
-def _text(given: Namespace, name: str) -> str:
+def _text(given: Given, name: str) -> str:
     """A text from `--NAME`, or from the file that `--NAME-file` names."""
-    text, path = getattr(given, name), getattr(given, f"{name}_file")
-    if text and path:
-        raise Refused("usage", f"give --{name} or --{name}-file, not both")
-    return _read_text(path) if path else str(text)
+    path = commandline.file_of(given, name)
+    return _read_text(path) if path else str(getattr(given, name))
 
 
 def _read_text(path: str) -> str:
-    with open(path, "rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise Refused("too-large", f"{path} is over {keyboard.MAX_CHARACTERS} characters")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise Refused("bad-value", f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
-    if "\0" in text:
-        raise Refused("bad-value", f"{path} holds NUL bytes, as UTF-16 does; save it as UTF-8")
-    return re.sub(r"\r\n?", "\n", text).strip("\n")
+    def too_large(file: str) -> Refused:
+        return Refused("too-large", f"{file} is over {keyboard.MAX_CHARACTERS} characters")
+
+    text = commandline.read_text(path, MAX_FILE_BYTES, too_large)
+    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).strip("\n")
 
 
-def _open(bus: Bus, given: Namespace) -> Record:
+def _open(bus: Bus, given: Given) -> Record:
     prompt = _text(given, "prompt")
     executable = executables.resolve(bus.store.root, bus.init(), given.agent)
     return manager.open_session(bus.store, executable, prompt, language=given.language)._asdict()
 
 
-def _write(bus: Bus, given: Namespace) -> Record:
+def _write(bus: Bus, given: Given) -> Record:
     return {"session": manager.write(bus.store, given.id, _text(given, "input"), submit=not given.no_submit)}
 
 
-def _close(bus: Bus, given: Namespace) -> Record:
+def _close(bus: Bus, given: Given) -> Record:
     graceful = not given.no_grace
     return {"session": manager.close(bus.store, given.id, graceful=graceful, timeout_ms=given.timeout_ms)}
 
 
-def _launch(bus: Bus, given: Namespace) -> Record:
+def _launch(bus: Bus, given: Given) -> Record:
     if given.timeout_ms is not None and not 0 < given.timeout_ms < 2**40:
         raise Refused("usage", "--timeout-ms is a number of milliseconds above zero")
     executable = executables.resolve(bus.store.root, bus.init(), given.agent)
@@ -74,111 +66,115 @@ def _launch(bus: Bus, given: Namespace) -> Record:
     )
 
 
-class Command(NamedTuple):
-    summary: str
-    perform: Callable[[Bus, Namespace], Record]
-    required: dict[str, type]
-    optional: dict[str, object]
-    """Each flag with its default. False makes it a switch, and None a number with no default."""
+def _all_stored(store: Store, given: Given) -> Record:
+    sessions = []
+    for session_id in files.ids(store):
+        with suppress(Refused):  # as in a repository, a damaged record hides no other
+            sessions.append(record.public(files.load(store, session_id)))
+    return {"sessions": sorted(sessions, key=lambda session: str(session.get("createdAt")))}
 
 
-_ID: dict[str, type] = {"id": str}
-_PROMPT = {"prompt": "", "prompt-file": "", "language": "en"}
+_ID = Flag("id", "the Session", REQUIRED)
+_LINES = Flag("max-lines", "the most lines to show", output.DEFAULT_LINES)
+_PROMPT = (
+    *commandline.text_flags("prompt", "the agent's first prompt"),
+    Flag("language", "for its adapter", "en"),
+)
 
-COMMANDS = {
-    "session.open": Command("reuse or start an agent's Session", _open, {"agent": str}, {**_PROMPT}),
+COMMANDS: dict[str, Command[Bus]] = {
+    "session.open": Command(
+        "reuse or start an agent's Session", _open, Flag("agent", "whose", REQUIRED), *_PROMPT
+    ),
     "session.list": Command(
-        "list the Sessions", lambda bus, _: {"sessions": manager.listing(bus.store)}, {}, {}
+        "list the Sessions", lambda bus, _: {"sessions": manager.listing(bus.store)}, stored=_all_stored
     ),
     "session.status": Command(
-        "show a Session", lambda bus, given: {"session": manager.status(bus.store, given.id)}, _ID, {}
+        "show a Session",
+        lambda bus, given: {"session": manager.status(bus.store, given.id)},
+        _ID,
+        stored=lambda store, given: {"session": record.public(files.load(store, given.id))},
     ),
     "session.inspect": Command(
         "show a Session and its last output",
         lambda bus, given: manager.inspect(bus.store, given.id, given.max_lines, given.max_bytes),
         _ID,
-        {"max-lines": output.DEFAULT_LINES, "max-bytes": output.INSPECT_BYTES},
+        _LINES,
+        Flag("max-bytes", "the most bytes to show", output.INSPECT_BYTES),
+        only_shows=True,
     ),
     "session.read": Command(
         "show the output after a cursor, or the last output",
         lambda bus, given: manager.read(bus.store, given.id, given.cursor, given.max_lines, given.max_bytes),
         _ID,
-        {"cursor": None, "max-lines": output.DEFAULT_LINES, "max-bytes": output.MAX_BYTES},
+        Flag("cursor", "where an earlier read ended", None, kind=int),
+        _LINES,
+        Flag("max-bytes", "the most bytes to show", output.MAX_BYTES),
+        only_shows=True,
     ),
     "session.write": Command(
-        "type text, then Enter", _write, _ID, {"input": "", "input-file": "", "no-submit": False}
+        "type text, then Enter",
+        _write,
+        _ID,
+        *commandline.text_flags("input", "what to type"),
+        Flag("no-submit", "leave out the Enter", False),
     ),
     "session.resize": Command(
         "resize the terminal",
         lambda bus, given: {"session": manager.resize(bus.store, given.id, given.cols, given.rows)},
-        {**_ID, "cols": int, "rows": int},
-        {},
+        _ID,
+        Flag("cols", "its width", REQUIRED, kind=int),
+        Flag("rows", "its height", REQUIRED, kind=int),
     ),
     "session.interrupt": Command(
-        "type Ctrl-C", lambda bus, given: {"session": manager.interrupt(bus.store, given.id)}, _ID, {}
+        "type Ctrl-C", lambda bus, given: {"session": manager.interrupt(bus.store, given.id)}, _ID
     ),
     "session.close": Command(
-        "end the process", _close, _ID, {"timeout-ms": lifecycle.DEFAULT_CLOSE_MS, "no-grace": False}
+        "end the process",
+        _close,
+        _ID,
+        Flag("timeout-ms", "how long it has to end", lifecycle.DEFAULT_CLOSE_MS),
+        Flag("no-grace", "type no Ctrl-C first", False),
     ),
     "launch": Command(
         "run an agent on this terminal, once or under supervision",
         _launch,
-        {"agent": str},
-        {**_PROMPT, "once": False, "timeout-ms": None},
+        Flag("agent", "which", REQUIRED),
+        *_PROMPT,
+        Flag("once", "do not start it again for new messages", False),
+        Flag("timeout-ms", "end a run that takes longer", None, kind=int),
     ),
 }
 
 
 def main(words: list[str]) -> int:
     if words[0] == "session" and words[1:2] in ([], ["help"], ["-h"], ["--help"]):
-        rows = "".join(f"  {name[8:]:<11}{each.summary}\n" for name, each in COMMANDS.items() if "." in name)
-        print(
-            f"usage: busref session WORD [FLAG VALUE]... [--json]\n\n{rows}\n`--help` after a word lists its flags."
-        )
+        summaries = {name.partition(".")[2]: each.summary for name, each in COMMANDS.items() if "." in name}
+        print(commandline.usage("session WORD", summaries))
         return 0
     named = words[: 2 if words[0] == "session" else 1]
-    name = "parse"
+    name = commandline.PARSE
     try:
-        given = _parse(named, words[len(named) :])
+        if not (command := COMMANDS.get(".".join(named))):
+            raise arguments.misuse("session", f"there is no `{' '.join(named)}`")
+        given = arguments.parse(" ".join(named), command.summary, command.flags, words[len(named) :])
         name = ".".join(named)
-        bus = Bus(given.root or ".")
-        result = {"root": bus.store.root, **COMMANDS[name].perform(bus, given)}
+        arguments.require_utf8(command.flags, given)
+        _, perform = command.bound(Bus, given)
+        result = perform()
     except (Refused, OSError) as error:
-        if "--json" not in words:
-            raise
-        print(
-            json.dumps(
-                envelope.failure(name, error if isinstance(error, Refused) else Refused("system", str(error)))
-            )
-        )
-        return 2 if name == "parse" else 1
-    if given.json:
-        print(json.dumps(envelope.success(name, result)))
-    else:
-        _show(name, result)
+        return commandline.refuse(name, error, words)
+    command.answer(name, result, given, lambda result: _shown(name, result))
+    if not given.json and (excerpt := _excerpt(name, result)).get("truncated"):
+        streams.remark(f"some output was left out; the next cursor is {excerpt['nextCursor']}")
     interrupted_by = result.get("launch", {}).get("interruptedBy")
     return 128 + interrupted_by if interrupted_by else 0
 
 
-def _parse(named: list[str], words: list[str]) -> Namespace:
-    command = COMMANDS.get(".".join(named))
-    if command is None:
-        raise Refused("usage", f"there is no `{' '.join(named)}`; see `busref session --help`")
-    flags = Flags(" ".join(named), command.summary)
-    for name, kind in command.required.items():
-        flags.add_argument(f"--{name}", type=kind, required=True)
-    for name, default in {**command.optional, "root": ".", "json": False}.items():
-        if default is False:
-            flags.add_argument(f"--{name}", action="store_true")
-        else:
-            kind = str if isinstance(default, str) else int
-            flags.add_argument(
-                f"--{name}", type=kind, default=default, help=f"default: {default}" if default else None
-            )
-    return flags.parse_args(joined(words))
+def _excerpt(name: str, result: Record) -> Record:
+    return result if name == "session.read" else result.get("output", {})
 
 
-def _show(name: str, result: Record) -> None:
+def _shown(name: str, result: Record) -> str:
     if name == "session.open":
         lines = [result["session"]["id"]]
     elif name == "session.read":
@@ -187,14 +183,8 @@ def _show(name: str, result: Record) -> None:
         lines = list(
             map(_summary, result.get("sessions", [result["session"]] if "session" in result else []))
         )
-    excerpt = result if name == "session.read" else result.get("output", {})
-    text = "".join(f"{line}\n" for line in lines) + excerpt.get("output", "")
-    sys.stdout.buffer.write(_plain(text).encode())
-    if excerpt.get("truncated"):
-        sys.stdout.flush()
-        print(
-            f"busref: some output was left out; the next cursor is {excerpt['nextCursor']}", file=sys.stderr
-        )
+    heading = "".join(f"{streams.printable(line)}\n" for line in lines)
+    return heading + _plain(_excerpt(name, result).get("output", ""))
 
 
 def _summary(session: Record) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from busref.agentbus.task import choices
+from busref.streams import printable
 from busspec.agentbus.records import Record
 
 Rows = Iterator[tuple[str, object]]
@@ -17,11 +18,6 @@ def text(result: Record) -> str:
         rows = (*_task(result), *_facts(result))
         lines = [_heading(result["task"]), *(f"  {label:<12}{value}" for label, value in rows if value)]
     return "".join(f"{printable(line)}\n" for line in lines or ["no Tasks"])
-
-
-def printable(line: str) -> str:
-    """Titles, feedback and errors are other agents' text, which must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 
 def _heading(task: Record) -> str:
