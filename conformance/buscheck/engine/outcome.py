@@ -36,6 +36,8 @@ class Failure:
     """Those that the target was asked for. One step may make several requests."""
     unanswered: bool = False
     """Whether the target died or was broken, so that no other rule was judged on that step."""
+    beside: list[str] = field(default_factory=list)
+    """The other rules that its steps broke."""
 
     def comes_of(self, model: str, cause: list[str]) -> bool:
         return model == self.model and set(cause) <= {*self.cause, *self.verbs}
@@ -45,7 +47,8 @@ class Failure:
 
     def as_json(self) -> dict[str, Any]:
         """As reports and replay files hold it."""
-        return {name: each for name, each in asdict(self).items() if name not in ("verbs", "unanswered")}
+        unsaved = ("verbs", "unanswered", "beside")
+        return {name: each for name, each in asdict(self).items() if name not in unsaved}
 
 
 @dataclass

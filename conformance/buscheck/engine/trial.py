@@ -257,6 +257,9 @@ class Trial:
         if not verdict.held and rule not in self.outcome.failures:
             failure = self._failure(verdict, observed)
             failure.died, failure.unanswered = died, unanswered
+            for earlier in self.outcome.failures.values():
+                failure.beside.append(earlier.rule)
+                earlier.beside += [rule] * (len(earlier.steps) == len(failure.steps))
             self.outcome.add_failure(failure)
             self.found(failure)
         return bool(verdict.held)
