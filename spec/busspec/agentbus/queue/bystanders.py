@@ -4,17 +4,26 @@ from collections.abc import Iterable, Sequence
 
 from busspec.agentbus.queue import registry
 from busspec.agentbus.queue.state import Bus
-from busspec.agentbus.sources import MCP, OVERVIEW, PROTOCOL
+from busspec.agentbus.sources import mcp, overview, protocol
 from busspec.model import IF_ALL_HELD, Clause, Clauses, Holds, Reads, Stays
-from busspec.rules import SHARING, must, should
+from busspec.rules import implied, must, shared, should
 
 KEPT = must(
     "queue.message.kept",
-    "No operation loses, copies, alters or moves a message or a lease, except as its own rules say.",
-    PROTOCOL,
+    "No operation loses, copies, alters or moves a message or a lease that it was not asked to act on.",
+    implied(
+        protocol("Queues and message routing"),
+        "it lists every move of a message, and completed ones are archived",
+    ),
 )
-STRANGERS = should("queue.layout.strangers", "Files that the protocol does not name are left where they are.")
-APPEND_ONLY = must("queue.state.append-only", "No state record is ever changed or deleted.", OVERVIEW)
+STRANGERS = should(
+    "queue.layout.strangers", "Files in the bus that the protocol does not name are left where they are."
+)
+APPEND_ONLY = must(
+    "queue.state.append-only",
+    "No state record is ever changed or deleted.",
+    overview("Protocol and recovery"),
+)
 
 
 def framed(bus: Bus, verb: Iterable[Clause]) -> Clauses:
@@ -31,16 +40,20 @@ def framed(bus: Bus, verb: Iterable[Clause]) -> Clauses:
         yield Stays(registry.KEPT, ("config",), "config.json as it was")
 
 
-RELEASED = must("queue.lock.released", "An operation that has answered holds no lock.", SHARING)
+RELEASED = must(
+    "queue.lock.released",
+    "An operation that has answered holds no lock.",
+    shared("the other waits for as long as a lock's owner lives"),
+)
 PLAIN = must(
     "queue.link.plain",
     "Every file that an operation creates in the bus is a regular file with one name.",
-    SHARING,
+    shared("the other reads no link, and no file that has a second name"),
 )
 CONTAINED = must(
     "queue.link.directory",
     "Nothing is written or deleted through a symbolic link that stands in for one of the bus's directories.",
-    MCP,
+    implied(mcp("Fallback and security"), "it promises protection from symbolic links"),
 )
 
 

@@ -7,36 +7,42 @@ If there is no message, look again until the timeout, and once more then.
 A claim does well to avoid the names in `processed/` too, so that completing it replaces nothing.
 """
 
-import math
 from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 from busspec.agentbus import instants
 from busspec.agentbus.queue import layout, message, names, quarantine, registry, sending, states
+from busspec.agentbus.queue.durations import DEFAULT_LEASE_SECONDS as DEFAULT_LEASE_SECONDS
+from busspec.agentbus.queue.durations import DEFAULT_POLL_SECONDS as DEFAULT_POLL_SECONDS
+from busspec.agentbus.queue.durations import DEFAULT_TIMEOUT_SECONDS as DEFAULT_TIMEOUT_SECONDS
+from busspec.agentbus.queue.durations import milliseconds as milliseconds
 from busspec.agentbus.queue.layout import NEW, PROCESSING
 from busspec.agentbus.queue.quarantine import LINK_RULES, Standing
 from busspec.agentbus.queue.state import Bus, Lease, Message, message_part
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import PROTOCOL
+from busspec.agentbus.sources import protocol
 from busspec.harness import Reply
 from busspec.model import ANY, IF_ALL_HELD, Becomes, Clauses, Holds, Span, Stays
-from busspec.refusal import Refused
-from busspec.rules import must, should
-
-DEFAULT_TIMEOUT_SECONDS = 7_200
-DEFAULT_POLL_SECONDS = 5
-DEFAULT_LEASE_SECONDS = 14_400
+from busspec.rules import implied, must, should
 
 MOVES = must(
     "queue.claim.moves",
     "A claim moves one waiting message, unchanged, to the agent's `processing/`, and answers with its path.",
-    PROTOCOL,
+    protocol("Message lifecycle"),
 )
-EMPTY = must("queue.claim.empty", "With no message waiting, `wait` times out and claims nothing.", PROTOCOL)
-OLDEST = must("queue.claim.oldest", "A claim takes the oldest waiting message.", PROTOCOL)
+EMPTY = must(
+    "queue.claim.empty",
+    "With no message waiting, `wait` times out and claims nothing.",
+    implied(protocol("Message lifecycle"), "only a waiting message can be claimed"),
+)
+OLDEST = must(
+    "queue.claim.oldest", "A claim takes the oldest waiting message.", protocol("Message lifecycle")
+)
 AS_SENT = should(
     "queue.claim.as-sent",
     "Messages are claimed in the order of their sending, even if a clock stood still or went back.",
+    protocol("Message lifecycle") + ", which says the oldest, but not by which clock",
+    follows=("queue.claim.oldest",),
 )
 
 
@@ -52,19 +58,12 @@ LEASE_SUFFIX = ".lease.json"
 LEASED = must(
     "queue.claim.lease",
     "A claimed message has a lease beside it, whose `expires_at` is the time of the claim plus the lease.",
-    PROTOCOL,
+    protocol("Message lifecycle"),
 )
 LEASE_RANGE = should(
     "queue.claim.endless-lease",
     "A lease too long to write down is shortened, or refused before anything is claimed.",
 )
-
-
-def milliseconds(seconds: float, what: str) -> int:
-    """A duration that a caller gave. A timeout may also be 0, which is one look."""
-    if not 0 < seconds < math.inf:
-        raise Refused("usage", f"{what} has to be a number above zero")
-    return math.ceil(min(seconds * 1000, instants.LAST))
 
 
 def lease(now: int, lease_ms: int, pid: int, host: str, token: str) -> Record:

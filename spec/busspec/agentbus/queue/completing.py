@@ -20,31 +20,34 @@ from collections.abc import Iterable
 from busspec.agentbus.queue import claiming, layout, names
 from busspec.agentbus.queue.layout import NEW, PROCESSED, PROCESSING
 from busspec.agentbus.queue.state import FILES, Bus, Claim, Files, Message, message_part, refusal
-from busspec.agentbus.sources import OVERVIEW, PROTOCOL
+from busspec.agentbus.sources import overview, protocol
 from busspec.harness import Reply
 from busspec.model import Becomes, Clauses, Holds, Reads, Span, Stays
 from busspec.refusal import Refused
-from busspec.rules import must, should
+from busspec.rules import implied, must, should
 
 COMPLETES = must(
     "queue.complete.moves",
     "`complete` moves a claimed message, unchanged, to `processed/`, and answers with its path.",
-    PROTOCOL,
+    protocol("Message lifecycle"),
 )
-UNLEASES = must("queue.complete.lease", "`complete` deletes the message's lease.", PROTOCOL)
+UNLEASES = must(
+    "queue.complete.lease", "`complete` deletes the message's lease.", protocol("Message lifecycle")
+)
 IDEMPOTENT = must(
     "queue.complete.idempotent",
     "Completing a claim again succeeds with the same answer, and changes nothing.",
-    OVERVIEW,
+    overview("Protocol and recovery"),
 )
 CLAIMED_ONLY = must(
     "queue.complete.claimed-only",
     "Completing anything but a claim is refused with `not-a-claim`.",
-    PROTOCOL,
+    implied(protocol("Message lifecycle"), "a message is claimed before it is completed"),
 )
 FENCED = should(
     "queue.complete.fenced",
     "Once a claim has been recovered, its old path cannot complete the next claim of that message.",
+    follows=("queue.complete.claimed-only",),
 )
 
 

@@ -24,10 +24,10 @@ from busspec.agentbus.queue import (
 )
 from busspec.agentbus.queue.layout import PROCESSED, PROCESSING, QUARANTINE
 from busspec.agentbus.queue.state import Bus, Key, message_part
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import overview
 from busspec.harness import Reply
 from busspec.model import Becomes, Clause, Clauses, Holds, Reads, Stays
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 
 Verb = Callable[[Bus, Reply], Iterable[Clause]]
 """A verb with its request filled in."""
@@ -50,7 +50,8 @@ def _in_outline(bus: Bus, clauses: Iterable[Clause], rule: Rule, expected: str) 
 HARMLESS = must(
     "queue.crash.harmless",
     "An operation that is cut short loses no message, state or agent, and makes no move but its own.",
-    OVERVIEW,
+    implied(overview("Architecture"), "it promises crash recovery, and what is lost cannot be recovered"),
+    follows=("queue.message.one-stage", "queue.publish.atomic"),
 )
 
 
@@ -87,7 +88,7 @@ def cut_short(bus: Bus, verb: Verb, rule: Rule = HARMLESS) -> Clauses:
 HONEST = must(
     "queue.error.honest",
     "An operation that meets a failing disk either does its work or says that it failed.",
-    OVERVIEW,
+    implied(overview("Protocol and recovery"), "an atomic operation that answers with success has happened"),
 )
 EXPLAINED = should("queue.error.explained", "An operation that a failing disk stops answers, and says why.")
 
@@ -119,17 +120,22 @@ def answer_to_a_failing_disk(bus: Bus, verb: Verb, reply: Reply, *, died: bool) 
 
 RESUMES = must(
     "queue.crash.resumes",
-    "Once a crash's locks are stale, the operation can be repeated and each message claimed and completed.",
-    OVERVIEW,
+    "Once a crash's locks are stale, the request it cut short can be repeated, and each message completed.",
+    overview("Architecture"),
+    follows=("queue.message.one-stage", "queue.publish.atomic", "queue.crash.harmless", "queue.lock.stale"),
 )
 SIDECARS = should(
     "queue.crash.sidecars",
-    "After that, no lease is left over, and no quarantined or keyed message lacks its record.",
+    "Recovering from a crash leaves no spare lease, and no quarantined or keyed message without its record.",
+    follows=("queue.crash.resumes",),
 )
 ONCE_AFTER_CRASH = must(
     "queue.dedupe.crash",
     "A keyed send that is cut short at any point, and then repeated, leaves exactly one message.",
-    OVERVIEW,
+    implied(
+        overview("Protocol and recovery"), "a key is there so that a send of unknown outcome can be repeated"
+    ),
+    follows=("queue.dedupe.once",),
 )
 
 
@@ -176,10 +182,15 @@ def sidecars(bus: Bus, sent: Iterable[sending.Send]) -> Clauses:
 # too, sync a file before renaming it into place, and sync the directory that it went to before answering.
 
 FILE_SYNCED = should(
-    "queue.sync.file", "A file is synced before it is published, so a power cut leaves no part of one."
+    "queue.sync.file",
+    "A file is synced before it is published, so a power cut leaves no part of one.",
+    overview("Architecture") + ", which promises to survive only a restart of the terminal",
 )
 DIRECTORY_SYNCED = should(
-    "queue.sync.directory", "Directories are synced, so a power cut undoes no operation that has answered."
+    "queue.sync.directory",
+    "Directories are synced, so a power cut undoes no operation that has answered.",
+    overview("Architecture") + ", which promises to survive only a restart of the terminal",
+    follows=("queue.sync.file",),
 )
 
 

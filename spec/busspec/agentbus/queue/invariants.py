@@ -19,20 +19,20 @@ from busspec.agentbus.queue import (
 from busspec.agentbus.queue.layout import PROCESSED, PROCESSING, QUARANTINE
 from busspec.agentbus.queue.state import Bus, Message
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import overview, protocol
 from busspec.model import Clauses, Holds
 from busspec.refusal import Refused
-from busspec.rules import Rule, must
+from busspec.rules import Rule, implied, must
 
 PUBLISHED_WHOLE = must(
     "queue.publish.atomic",
     "At no instant is a message, a state record or the registry there in part.",
-    OVERVIEW,
+    overview("Protocol and recovery"),
 )
 ONE_STAGE = must(
     "queue.message.one-stage",
     "At every instant each message is in one stage: never in two, and never in none.",
-    OVERVIEW,
+    implied(protocol("Message lifecycle"), "a message goes from stage to stage by atomic moves"),
 )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from busspec.agentbus.queue import layout, registry, states
 from busspec.agentbus.queue.state import FILES, Bus, refusal
-from busspec.agentbus.sources import OVERVIEW, PROTOCOL
+from busspec.agentbus.sources import overview, protocol
 from busspec.harness import Reply
 from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Reads, Stays
 from busspec.rules import must, should
@@ -14,12 +14,17 @@ from busspec.text import shown
 CREATED = must(
     "queue.setup.creates",
     "In a repository with no bus, `init` creates the default registry and each agent's directories.",
-    PROTOCOL,
+    protocol("Dynamic configuration (`.agent-bus/config.json`)"),
 )
-IDEMPOTENT = must("queue.setup.idempotent", "On an existing bus, `init` changes no file.", PROTOCOL)
+IDEMPOTENT = must(
+    "queue.setup.idempotent",
+    "On an existing bus, `init` changes no file.",
+    protocol("Dynamic configuration (`.agent-bus/config.json`)"),
+)
 EXCLUDED = should("queue.setup.excluded", "Git ignores the bus, so that no commit picks up its messages.")
 REPAIRED = should(
-    "queue.setup.repairs", "A missing empty directory is created again, and fails no operation."
+    "queue.setup.repairs",
+    "An empty directory of the bus that has gone missing is created again, and fails no operation.",
 )
 
 DEFAULT_DIRECTORIES = [
@@ -64,7 +69,7 @@ def without_a_directory(reply: Reply) -> Clauses:
 SURVIVES = must(
     "queue.restart.survives",
     "Messages, claims, states and the registry are the same after a restart as before it.",
-    OVERVIEW,
+    overview("Architecture"),
 )
 
 
@@ -82,12 +87,18 @@ def restart(bus: Bus, status: Reply) -> Clauses:
 CLEAN_CONFIRMED = must(
     "queue.clean.confirmed",
     "`clean` refuses with `usage`, and deletes nothing, unless it is given exactly `DELETE_AGENT_BUS`.",
-    PROTOCOL,
+    protocol("Recovery and cleanup"),
 )
 CLEAN_REMOVES = must(
-    "queue.clean.removes", "`clean` deletes the whole bus, and nothing outside it.", PROTOCOL
+    "queue.clean.removes",
+    "`clean` deletes the whole bus, and nothing outside it.",
+    protocol("Recovery and cleanup"),
 )
-CLEAN_DAMAGED = should("queue.clean.damaged", "`clean` also deletes a bus whose registry is damaged.")
+CLEAN_DAMAGED = should(
+    "queue.clean.damaged",
+    "`clean` deletes a bus even if its registry is damaged.",
+    follows=("queue.clean.removes",),
+)
 
 
 class Clean(NamedTuple):

@@ -22,10 +22,10 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from busspec.agentbus import instants
-from busspec.agentbus.sources import PROTOCOL
+from busspec.agentbus.sources import protocol
 from busspec.model import Clauses, Holds, Span
 from busspec.refusal import Refused
-from busspec.rules import SHARING, must, should
+from busspec.rules import must, shared, should
 from busspec.text import shown
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
@@ -144,12 +144,20 @@ def _quoted(text: str) -> str:
 READ = must(
     "queue.message.read",
     "A well-formed message is delivered, whoever wrote it and whatever other fields it has.",
-    SHARING,
+    shared("each delivers what the other sends"),
 )
 ANY_NAME = should(
-    "queue.message.any-name", "A well-formed message is delivered under any name that ends in `.md`."
+    "queue.message.any-name",
+    "A well-formed message is delivered under any name that ends in `.md`.",
+    protocol("Message lifecycle")
+    + ", which gives the name that a sender writes, and not those that a reader takes",
+    follows=("queue.message.read",),
 )
-CRLF = should("queue.message.crlf", "A message that was saved with CRLF line ends is delivered.")
+CRLF = should(
+    "queue.message.crlf",
+    "A message that was saved with CRLF line ends is delivered.",
+    follows=("queue.message.read",),
+)
 
 
 class Parsed(NamedTuple):
@@ -217,16 +225,23 @@ def fault(message: Parsed | None, inbox: str, agents: Collection[str], data: byt
 
 HEADER = must(
     "queue.message.header",
-    "The header holds an id, the time, and the sender, recipient, type, subject, commit and key as given.",
-    PROTOCOL,
+    "A message's header holds an id, the time, and the sender, recipient, type, subject, commit and key as given.",
+    protocol("Message format"),
 )
-BODY = must("queue.message.body", "The body follows the header as it was given.", PROTOCOL)
+BODY = must(
+    "queue.message.body", "A message's body follows its header, as it was given.", protocol("Message format")
+)
 ONE_LINE = must(
     "queue.message.one-line",
     "A line break in a subject, type, key or commit is replaced, escaped or refused; it starts no field.",
-    SHARING,
+    shared("the other reads a header line by line"),
 )
-YAML = should("queue.message.yaml", "A YAML parser reads each header field as the text that was sent.")
+YAML = should(
+    "queue.message.yaml",
+    "A YAML parser reads each field of a message's header as the text that was sent.",
+    protocol("Message format") + ", which calls the header YAML, but shows bare values and no escapes",
+    follows=("queue.message.one-line",),
+)
 
 ReadYaml = Callable[[str], object]
 """A YAML parser. For a text that it cannot read, it gives the reason."""

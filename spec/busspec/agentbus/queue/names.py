@@ -6,9 +6,9 @@ A name can also outgrow the file system, through a long type or a mark that each
 
 from busspec.agentbus.queue.message import Draft
 from busspec.agentbus.queue.state import Bus, Message, message_part
-from busspec.agentbus.sources import OVERVIEW, PROTOCOL
+from busspec.agentbus.sources import protocol
 from busspec.model import Becomes, Clauses
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 
 NO_OVERWRITE = should(
     "queue.claim.same-name",
@@ -30,12 +30,12 @@ def arrival(bus: Bus, moving: Message, stage: str) -> Clauses:
 DELIVERABLE = must(
     "queue.send.deliverable",
     "A message that was accepted can be claimed, however long its type.",
-    PROTOCOL,
+    implied(protocol("Message lifecycle"), "every message that is sent goes on to be claimed"),
 )
 REPEATABLE = must(
     "queue.recover.repeatable",
     "A message can be claimed and recovered any number of times.",
-    OVERVIEW,
+    implied(protocol("Recovery and cleanup"), "a recovered message waits like any other"),
 )
 STRANDING = frozenset((DELIVERABLE, REPEATABLE))
 """Once one of these is broken, a message is stuck for good."""

@@ -13,9 +13,9 @@ from busspec.agentbus.queue import layout, message, names
 from busspec.agentbus.queue.layout import QUARANTINE
 from busspec.agentbus.queue.state import FILES, Bus, Files, Message, message_part
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import MCP, PROTOCOL
+from busspec.agentbus.sources import mcp, protocol
 from busspec.model import Becomes, Clauses, Holds, Reads
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 from busspec.text import shown
 
 ERROR_SUFFIX = ".error.json"
@@ -23,28 +23,35 @@ NOT_PLAIN = "not a plain file"
 
 UNPARSABLE = must(
     "queue.quarantine.unparsable",
-    "A file with no header is moved, unchanged, to `quarantine/AGENT/`, and is never delivered.",
-    PROTOCOL,
+    "A file in `new/` with no header is moved, unchanged, to `quarantine/AGENT/`, and is never delivered.",
+    protocol("Message lifecycle"),
 )
 INVALID = should(
     "queue.quarantine.invalid",
     "A message with a missing field, a wrong agent or an unreadable date is quarantined.",
+    protocol("Message lifecycle") + ", which does not say how strict parsing is",
+    follows=("queue.quarantine.unparsable", "queue.quarantine.goes-on"),
 )
 EXPLAINED = must(
     "queue.quarantine.explained",
     "A quarantined message has a JSON object beside it, named with `.error.json` added.",
-    PROTOCOL,
+    protocol("Message lifecycle"),
 )
 ENCODING = should(
     "queue.quarantine.encoding",
     "If a message that was saved as UTF-16 is quarantined, its error record speaks of `UTF` or of an `encoding`.",
+    protocol("Message lifecycle") + ", which asks for diagnostics, but not for any words in them",
 )
 GOES_ON = must(
     "queue.quarantine.goes-on",
     "A bad message does not keep `wait` from the good one behind it.",
-    PROTOCOL,
+    implied(protocol("Message lifecycle"), "a bad message is set aside so that the rest can be claimed"),
 )
-NO_SYMLINK = must("queue.link.symbolic", "A symbolic link in `new/` is never delivered.", MCP)
+NO_SYMLINK = must(
+    "queue.link.symbolic",
+    "A symbolic link in `new/` is never delivered.",
+    implied(mcp("Fallback and security"), "it promises protection from symbolic links"),
+)
 NO_HARD_LINK = should("queue.link.hard", "A file in `new/` that has a second name is never delivered.")
 
 LINK_RULES = (NO_SYMLINK, NO_HARD_LINK)

@@ -19,26 +19,35 @@ from busspec.agentbus.queue.layout import PROCESSING
 from busspec.agentbus.queue.recovery import Recover
 from busspec.agentbus.queue.sending import Send
 from busspec.agentbus.queue.state import Bus, Claim, key_of
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import overview
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds, Span
-from busspec.rules import must, should
+from busspec.rules import implied, must, should
 
 LINEARIZABLE = must(
     "queue.race.linearizable",
-    "Overlapping operations give the answers, and leave the messages, that some order of them would.",
-    OVERVIEW,
+    "Overlapping queue operations give the answers, and leave the messages, that some order of them would.",
+    implied(
+        overview("Protocol and recovery"), "publishing and claiming are atomic, and completing is idempotent"
+    ),
+    follows=("queue.lock.exclusive", "queue.claim.exclusive", "queue.dedupe.race"),
 )
-UNDISTURBED = should("queue.race.undisturbed", "No operation breaks because another runs at the same time.")
+UNDISTURBED = should(
+    "queue.race.undisturbed",
+    "No operation breaks because another runs at the same time.",
+    follows=("queue.lock.exclusive", "queue.claim.exclusive", "queue.race.linearizable"),
+)
 EXCLUSIVE = must(
     "queue.claim.exclusive",
     "No two claims get the same message, unless it is recovered in between.",
-    OVERVIEW,
+    overview("Protocol and recovery"),
+    follows=("queue.lock.exclusive",),
 )
 ONCE_IN_RACE = must(
     "queue.dedupe.race",
-    "Sends with one key leave exactly one message, whatever runs at the same time.",
-    OVERVIEW,
+    "Sends with one dedupe key leave exactly one message, whatever runs at the same time.",
+    overview("Protocol and recovery"),
+    follows=("queue.lock.exclusive", "queue.dedupe.once"),
 )
 
 NO_CLAIM = "not-a-claim"

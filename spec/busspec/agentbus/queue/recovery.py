@@ -21,33 +21,53 @@ from typing import NamedTuple
 
 from busspec.agentbus import instants
 from busspec.agentbus.queue import claiming, layout, names, registry
+from busspec.agentbus.queue.durations import DEFAULT_STALE_AFTER_SECONDS as DEFAULT_STALE_AFTER_SECONDS
 from busspec.agentbus.queue.layout import NEW, PROCESSING
 from busspec.agentbus.queue.state import FILES, Bus, Files, Message, message_part
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import OVERVIEW, PROTOCOL
+from busspec.agentbus.sources import overview, protocol
 from busspec.harness import Reply
 from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Reads, Span
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 from busspec.text import shown
-
-DEFAULT_STALE_AFTER_SECONDS = 14_400
 
 EXPIRED = must(
     "queue.recover.expired",
-    "A claim whose lease has ended, and that is as old as was asked, goes back to `new/` unchanged.",
-    PROTOCOL,
+    "`recover` returns a claim to `new/`, unchanged, if its lease has ended and it is `stale_after_seconds` old.",
+    protocol("Recovery and cleanup"),
 )
-PROMPT = should("queue.recover.prompt", "A claim whose lease has ended is recovered whatever its age.")
-LIVE = must("queue.recover.live", "A claim whose lease has not ended stays where it is.", PROTOCOL)
+PROMPT = should(
+    "queue.recover.prompt",
+    "A claim whose lease has ended is recovered whatever its age.",
+    protocol("Recovery and cleanup") + ", which does not say whether the age applies to a claim with a lease",
+    follows=("queue.recover.expired",),
+)
+LIVE = must(
+    "queue.recover.live",
+    "`recover` leaves a claim whose lease has not ended where it is.",
+    protocol("Recovery and cleanup"),
+)
 UNLEASED = must(
     "queue.recover.unleased",
-    "A claim with no readable lease, as a crash can leave, is recovered once it is as old as was asked.",
-    OVERVIEW,
+    "A claim with no readable lease, as a crash can leave, is recovered once it is `stale_after_seconds` old.",
+    implied(
+        overview("Architecture"),
+        "it promises crash recovery, and a crash can fall between a claim and its lease",
+    ),
 )
-PATIENT = should("queue.recover.patient", "A claim with no readable lease stays until it is that old.")
-SCOPE = must("queue.recover.scope", "Recovering one agent leaves the others' claims alone.", PROTOCOL)
+PATIENT = should(
+    "queue.recover.patient",
+    "`recover` leaves a claim with no readable lease until it is `stale_after_seconds` old.",
+)
+SCOPE = must(
+    "queue.recover.scope",
+    "Recovering one agent leaves the others' claims alone.",
+    protocol("Recovery and cleanup"),
+)
 UNLEASES = should("queue.recover.lease", "A recovered message leaves no lease behind.")
-REPORTED = should("queue.recover.reported", "The answer names each recovered message, and no other.")
+REPORTED = should(
+    "queue.recover.reported", "The answer to `recover` names each recovered message, and no other."
+)
 
 
 class Fate(NamedTuple):

@@ -11,11 +11,11 @@ from busspec.agentbus import records
 from busspec.agentbus.queue import layout
 from busspec.agentbus.queue.state import Bus, refusal
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import PROTOCOL
+from busspec.agentbus.sources import protocol
 from busspec.harness import Reply
 from busspec.model import Becomes, Clauses, Holds, Like, Reads, Stays
 from busspec.refusal import Refused
-from busspec.rules import SHARING, must, should
+from busspec.rules import implied, must, should
 from busspec.text import shown
 
 DEFAULT: Record = {
@@ -24,12 +24,14 @@ DEFAULT: Record = {
     "workflow": {"planner": "codex", "implementer": "antigravity", "reviewer": "codex"},
 }
 
+_CONFIGURATION = protocol("Dynamic configuration (`.agent-bus/config.json`)")
+
 # An id becomes a directory's name.
 
 AGENT_ID = must(
     "queue.agent.id",
-    "An id that is not 1 to 64 of `a-z 0-9 _ -` is refused with `bad-value`.",
-    PROTOCOL,
+    "An agent id that is not 1 to 64 of `a-z 0-9 _ -` is refused with `bad-value`.",
+    protocol("Agent Identity vs Workflow Role"),
 )
 
 WINDOWS_DEVICES = {
@@ -54,14 +56,16 @@ def is_portable_id(text: object) -> bool:
 
 # Reading the registry.
 
-READ = must("queue.config.read", "A valid registry is used as it stands, whoever wrote it.", SHARING)
+READ = must("queue.config.read", "A valid registry is used as it stands, whoever wrote it.", _CONFIGURATION)
 KEPT = must(
     "queue.config.kept",
     "Nothing but `agent-add` and `clean` changes an existing registry, even a damaged one.",
-    PROTOCOL,
+    implied(_CONFIGURATION, "setup is idempotent, and people edit the file"),
 )
 DAMAGED = should(
-    "queue.config.damaged", "While the registry is not valid, operations refuse with `bad-config`."
+    "queue.config.damaged",
+    "While the registry is not valid, operations refuse with `bad-config`.",
+    follows=("queue.config.kept",),
 )
 
 
@@ -141,7 +145,7 @@ def while_damaged(bus: Bus, op: str, reply: Reply) -> Clauses:
 KNOWN = must(
     "queue.agent.known",
     "An operation that names an unregistered agent is refused with `unknown-agent`.",
-    PROTOCOL,
+    implied(protocol("Queues and message routing"), "only a registered agent has a queue"),
 )
 
 
@@ -162,17 +166,22 @@ def unknown_agent(bus: Bus, reply: Reply) -> Clauses:
 ADDED = must(
     "queue.agent.added",
     "`agent-add` registers the agent as given, creates its directories, and keeps the other entries.",
-    PROTOCOL,
+    _CONFIGURATION,
 )
 UNIQUE = must(
-    "queue.agent.unique", "Adding a registered id again is refused with `duplicate-agent`.", PROTOCOL
+    "queue.agent.unique",
+    "Adding an agent whose id is registered already is refused with `duplicate-agent`.",
+    protocol("Agent Identity vs Workflow Role"),
 )
 LASTS = must(
     "queue.agent.lasts",
     "A registration that succeeded stays, whatever runs at the same time, first-time setup included.",
-    PROTOCOL,
+    _CONFIGURATION,
+    follows=("queue.lock.exclusive",),
 )
-EXTRA_KEYS = should("queue.config.extra-keys", "Keys that the protocol does not name survive `agent-add`.")
+EXTRA_KEYS = should(
+    "queue.config.extra-keys", "Keys of the registry that the protocol does not name survive `agent-add`."
+)
 NO_COMMAND = should(
     "queue.agent.command",
     "An agent that is added without a command is stored with none, or with its own id.",

@@ -11,17 +11,21 @@ from busspec.agentbus.queue import layout, message, names, registry
 from busspec.agentbus.queue.message import Draft, ReadYaml
 from busspec.agentbus.queue.state import FILES, Bus, Files, Key, Message, key_of, message_part
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import OVERVIEW, PROTOCOL
+from busspec.agentbus.sources import overview, protocol
 from busspec.harness import Reply
 from busspec.model import ANY, Becomes, Clauses, Holds, Like, Reads, Span, Stays
-from busspec.rules import SHARING, Rule, must, should
+from busspec.rules import Rule, implied, must, shared, should
 
 PUBLISHED = must(
     "queue.send.publishes",
     "A send adds exactly one message to the recipient's `new/`, and answers with its path.",
-    PROTOCOL,
+    protocol("Message lifecycle"),
 )
-UNIQUE_ID = must("queue.message.id", "No two messages are given the same id.", PROTOCOL)
+UNIQUE_ID = must(
+    "queue.message.id",
+    "No two messages are given the same id.",
+    implied(protocol("Message format"), "an id is a hash or a UUID"),
+)
 
 # Names. The order of an inbox is the order of its names, so every writer has to start them the same way.
 # What follows the stamp is the writer's choice.
@@ -29,7 +33,7 @@ UNIQUE_ID = must("queue.message.id", "No two messages are given the same id.", P
 NAME = must(
     "queue.message.name",
     "A message's name starts with the 17-digit UTC stamp of its sending, and ends in `.md`.",
-    PROTOCOL,
+    shared("each takes the order of an inbox from the names in it"),
 )
 
 
@@ -60,22 +64,23 @@ def is_fresh(stamp: int | None, bus: Bus, now: Span) -> bool:
 
 ONCE = must(
     "queue.dedupe.once",
-    "Sending again with a key adds no message, whichever stage the first has reached and whoever sent it.",
-    OVERVIEW,
+    "Sending again with a dedupe key adds no message, wherever the first is and whichever program sent it.",
+    overview("Protocol and recovery"),
 )
 SCOPE = must(
     "queue.dedupe.scope",
-    "A key suppresses only sends with the same sender, the same recipient and the very same key.",
-    SHARING,
+    "A dedupe key suppresses only sends with the same sender, the same recipient and the very same key.",
+    shared("both have to agree on which sends are the same"),
 )
 RECORD = must(
     "queue.dedupe.record",
     "A keyed message has the key's hash as its id, and `dedupe/HASH.json` names the message.",
-    SHARING,
+    shared("each finds the other's keyed messages by these two"),
 )
 REBUILT = should(
     "queue.dedupe.rebuilt",
-    "While the message exists, its key still works after its record is lost or damaged.",
+    "While a keyed message exists, its key still works after its dedupe record is lost or damaged.",
+    follows=("queue.dedupe.once",),
 )
 
 

@@ -7,11 +7,11 @@ from busspec.agentbus import instants, records
 from busspec.agentbus.queue import layout, registry, sending
 from busspec.agentbus.queue.state import FILES, Bus, Files, refusal
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import OVERVIEW, PROTOCOL
+from busspec.agentbus.sources import overview, protocol
 from busspec.harness import Reply
 from busspec.model import Becomes, Clauses, Holds, Like, Reads, Span
 from busspec.refusal import Refused
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, shared, should
 from busspec.text import shown
 
 STATES = (
@@ -31,14 +31,18 @@ STATES = (
 APPENDED = must(
     "queue.state.appended",
     "Setting a state adds one record, named from its stamp, with the agent, state, details and time.",
-    PROTOCOL,
+    shared("each reads the other's states, and finds the latest by its name"),
 )
 KNOWN = must(
-    "queue.state.known", "A state that is not one of the eleven is refused with `bad-value`.", PROTOCOL
+    "queue.state.known",
+    "Setting a state other than the protocol's eleven is refused with `bad-value`.",
+    implied(protocol("States and diagnostics"), "it lists the states that can be stored"),
 )
 LAST_WINS = should(
     "queue.state.last-wins",
-    "The state that was set last is current, even if a clock stood still or went back.",
+    "An agent's current state is the one that was set last, even if a clock stood still or went back.",
+    protocol("Message lifecycle") + ", which speaks of the latest state, but not by which clock",
+    follows=("queue.state.current",),
 )
 
 
@@ -111,10 +115,12 @@ def set_state(bus: Bus, ask: State, reply: Reply, now: Span) -> Clauses:
 # The current state.
 
 CURRENT = must(
-    "queue.state.current", "An agent's current state is its newest record, whoever wrote it.", PROTOCOL
+    "queue.state.current",
+    "An agent's current state is its newest state record, whoever wrote it.",
+    implied(protocol("Message lifecycle"), "`wait` goes by an agent's latest state"),
 )
 SKIPS_DAMAGE = should(
-    "queue.state.damaged", "A damaged record is passed over in favour of the one before it."
+    "queue.state.damaged", "A damaged state record is passed over in favour of the one before it."
 )
 
 
@@ -157,12 +163,12 @@ def _went_back(bus: Bus, agent: str) -> bool:
 ERROR_ENDS_WAIT = must(
     "queue.wait.error",
     "The planner's or reviewer's `wait` refuses with `agent-failed` as soon as the implementer is in ERROR.",
-    PROTOCOL,
+    protocol("Message lifecycle"),
 )
 UNAFFECTED = must(
     "queue.wait.unaffected",
-    "Another agent's state ends no other `wait`, and neither does an ERROR that is no longer current.",
-    PROTOCOL,
+    "No other agent's state ends a `wait`, but for a current ERROR of the implementer that it watches.",
+    implied(protocol("Message lifecycle"), "it names the one state that ends a `wait` early"),
 )
 
 
@@ -205,7 +211,7 @@ def watching(bus: Bus, agent: str, reply: Reply) -> Clauses:
 COUNTS = must(
     "queue.status.counts",
     "`status` gives the number of messages in each stage of each registered agent.",
-    OVERVIEW,
+    implied(overview("Architecture"), "`status` is how a user finds where to resume"),
 )
 
 

@@ -5,15 +5,20 @@ from typing import Literal
 from busspec.agentbus.queue import claiming, layout, registry, states
 from busspec.agentbus.queue.layout import QUARANTINE
 from busspec.agentbus.queue.state import Bus, message_part
-from busspec.agentbus.sources import PROTOCOL
+from busspec.agentbus.sources import protocol
 from busspec.harness import Reply
 from busspec.model import Becomes, Clauses, Holds, Like, Stays
-from busspec.rules import must, should
+from busspec.rules import implied, must, should
 
-WAKES = must("queue.wait.wakes", "A blocked `wait` claims a message that arrives while it waits.", PROTOCOL)
+WAKES = must(
+    "queue.wait.wakes",
+    "A blocked `wait` claims a message that arrives while it waits.",
+    implied(protocol("Message lifecycle"), "`wait` polls until its timeout"),
+)
 LAST_LOOK = should(
     "queue.wait.last-look",
     "`wait` does not time out on a message that arrived before its deadline, however slowly it polls.",
+    follows=("queue.wait.wakes",),
 )
 INNOCENT = should(
     "queue.quarantine.innocent",
