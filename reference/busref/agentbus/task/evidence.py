@@ -74,7 +74,7 @@ class Survey:
         entries = self._walk("log", "-z", "--no-show-signature", "--format=%H %ct %B", start).split("\0")[:-1]
         for position, entry in enumerate(entries):
             full_hash, second, message = entry.split(" ", 2)
-            for task_id in set(letters.ids_in(message)) or {None}:
+            for task_id in set[str | None](letters.ids_in(message)) or {None}:
                 by_task[task_id].append(Commit(position, full_hash, int(second or 0), message))
         return by_task
 
