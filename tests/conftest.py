@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -12,6 +13,8 @@ from buscheck.stepping import gate
 pytest.register_assert_rewrite("tests.support", "tests.crash.support")
 ROOT = Path(__file__).parent.parent
 
+gc.set_threshold(50_000)  # as `buscheck run` does
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
@@ -22,6 +25,10 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.g
 for number in (signal.SIGINT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture

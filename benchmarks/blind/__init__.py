@@ -1,11 +1,13 @@
 """Faults that were written with no sight of the suite, a round to a file. docs/detection.md has the method."""
 
+import compileall
 import shlex
 import shutil
 import subprocess
 import sys
 import tomllib
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +38,7 @@ class Fault(NamedTuple):
     def targets(self, scratch: Path) -> list[dict[str, str]]:
         """Plant it in a copy, and give the flags that name that. A drain is tried on a ring as well."""
         for tree in TREES[self.target]:
+            _compile(tree)
             shutil.copytree(ROOT / tree, scratch / tree)
         for edit in self.edits:
             source = (scratch / edit["file"]).read_text(encoding="utf-8")
@@ -70,6 +73,12 @@ class Fault(NamedTuple):
                         return replace(found, failures=broken)
                     outcome.trouble = outcome.trouble or found.trouble
         return outcome
+
+
+@cache
+def _compile(tree: str) -> None:
+    """Copies then come with their bytecode. Python compiles an edited file again, since its date has changed."""
+    compileall.compile_dir(ROOT / tree, quiet=1)
 
 
 def rounds() -> dict[int, list[Fault]]:

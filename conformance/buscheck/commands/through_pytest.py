@@ -20,6 +20,7 @@ from buscheck.engine.profile import Check
 from buscheck.reports.progress import Bar
 
 TEST_MODULE = """\
+import gc
 import json
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from buscheck.engine.plan import Plan
 from buscheck.pytest_suite import as_test
 
 signals.unwind_when_stopped()  # each worker is a process of its own
+gc.set_threshold(50_000)  # checks make few cycles, and looking for them is a tenth of a run
 fields, names = json.loads(Path(__file__).with_name("plan.json").read_bytes())
 plan = Plan(**fields)
 test = as_test(plan, [check for check in plan.checks() if check.name in names], Path(__file__).with_name("found"))

@@ -1,5 +1,6 @@
 """Serves `--python MODULE:FACTORY`. The factory returns an object with `handle(request) -> reply`."""
 
+import gc
 import json
 import os
 import pkgutil
@@ -15,7 +16,12 @@ def main(factory: str) -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     sys.path.insert(0, os.getcwd())
-    implementation = pkgutil.resolve_name(factory)()
+    # A run starts many of these, and imports leave nothing worth collecting.
+    gc.disable()
+    make = pkgutil.resolve_name(factory)
+    gc.freeze()
+    gc.enable()
+    implementation = make()
     for line in sys.stdin.buffer:
         print(answer(implementation, line)[0], file=replies, flush=True)
 
