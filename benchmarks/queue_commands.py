@@ -6,6 +6,7 @@ With BUSSPEC_COORDINATE_AGENTS set, the two implementations take turns, so that 
 import argparse
 import os
 import random
+import resource
 import statistics
 import subprocess
 import sys
@@ -32,6 +33,8 @@ SEND = [
 ]
 WAIT = ["wait", "--agent", "antigravity"]
 
+os.environ.pop("NODE_EXTRA_CA_CERTS", None)  # it would add some 50 ms to each start of Node
+
 PROGRAMS = {"busref": [str(Path(sys.executable).with_name("busref"))]}
 if checkout := os.environ.get("BUSSPEC_COORDINATE_AGENTS"):
     PROGRAMS["node"] = ["node", f"{checkout}/skills/coordinate-agents/scripts/agent-bus.mjs"]
@@ -51,29 +54,40 @@ def new_bus(root, messages):
     return root
 
 
-def commands(messages, rounds):
+def commands(messages, rounds, clock):
+    """The median milliseconds of each command, by program."""
     taken = {}
     with tempfile.TemporaryDirectory() as scratch:
         roots = {name: new_bus(f"{scratch}/{name}", messages) for name in PROGRAMS}
 
         def timed(name, *words):
-            start = time.perf_counter()
+            start = clock()
             done = subprocess.run([*PROGRAMS[name], *words], cwd=roots[name], capture_output=True, check=True)
-            taken.setdefault(words[0], {}).setdefault(name, []).append(time.perf_counter() - start)
+            taken.setdefault(words[0], {}).setdefault(name, []).append(clock() - start)
             return done.stdout.strip()
 
         for name in list(PROGRAMS) * rounds:
             timed(name, *SEND)
             timed(name, "complete", "--message-path", timed(name, *WAIT))
             timed(name, "status")
-    for command, times in taken.items():
-        medians = {name: statistics.median(each) * 1000 for name, each in times.items()}
-        ratio = f"ratio {medians['busref'] / medians['node']:.2f}" if "node" in medians else ""
-        print(
-            f"{messages:>6,} messages  {command:<9}",
-            *(f"{k} {v:5.1f} ms " for k, v in medians.items()),
-            ratio,
-        )
+    return {
+        command: [statistics.median(each) * 1000 for each in times.values()] for command, times in taken.items()
+    }
+
+
+def children_cpu():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def table(empty, full):
+    def cells(medians):
+        ours, *theirs = medians
+        return f"{ours:.0f} | " + (f"{theirs[0]:.0f} | {ours / theirs[0]:.2f}" if theirs else "- | -")
+
+    print("| Command | Empty: busref | Node | Ratio | Full: busref | Node | Ratio |\n|---|---|---|---|---|---|---|")
+    for command in empty:
+        print(f"| `{command}` | {cells(empty[command])} | {cells(full[command])} |")
 
 
 def wake(name, rounds):
@@ -97,8 +111,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=31)
     parser.add_argument("--wakes", type=int, default=11)
+    parser.add_argument("--cpu", action="store_true", help="count processor time, as on a busy machine")
     arguments = parser.parse_args()
-    for size in (0, 10_000):
-        commands(size, arguments.rounds)
+    clock = children_cpu if arguments.cpu else time.perf_counter
+    table(*(commands(size, arguments.rounds, clock) for size in (0, 10_000)))
     for program in PROGRAMS if arguments.wakes else ():
         wake(program, arguments.wakes)

@@ -46,11 +46,14 @@ def script() -> int:
     streams.adopt()
     # Collecting during imports, and taking the interpreter down, would be a fifth of a queue command's time.
     gc.set_threshold(100_000)
-    status = main()
-    if sys.argv[1:] and COMMANDS.get(sys.argv[1], ("",))[0] == QUEUE:
-        os._exit(status)  # these commands start no thread and leave no file open
-    gc.freeze()
-    return status
+    if not sys.argv[1:] or COMMANDS.get(sys.argv[1], ("",))[0] != QUEUE:
+        status = main()
+        gc.freeze()
+        return status
+    if sys.version_info < (3, 12):
+        # There `datetime` first defines every class in Python, only to replace it with that of `_datetime`.
+        sys.modules.setdefault("datetime", __import__("_datetime"))
+    os._exit(main())  # these commands start no thread and leave no file open
 
 
 def main() -> int:
