@@ -3,7 +3,7 @@
     python benchmarks/soak.py [--messages 100000] [--kills 1000] [--peer 'node agent-bus.mjs']
 
 Three processes send, four claim and complete, and one recovers. With `--peer`, every other one runs that
-command for each operation, and it is the command that is killed.
+command for each operation, and it is the command that is killed. At the end `buscheck validate` checks the bus.
 """
 
 import argparse
@@ -199,11 +199,14 @@ def main():
         soak.run(given.kills, random.Random(given.seed))
         seconds = time.monotonic() - began
         completed, faults = soak.audit()
+        words = [sys.executable, "-m", "buscheck", "validate", root]
+        validated = subprocess.run(words, stdout=subprocess.PIPE, text=True)
     print(
         f"{completed:,} messages completed through 8 processes, with {given.kills:,} kills, in {seconds:.0f} s"
     )
     print(", ".join(f"{number} {fault}" for fault, number in faults.items()))
-    return any(faults.values())
+    print(validated.stdout, end="")
+    return any(faults.values()) or validated.returncode != 0
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Checking values against the project's schemas. jsonschema-rs scans, and the slower jsonschema explains."""
 
+import json
 from functools import cache
 from typing import Any
 
@@ -24,6 +25,16 @@ def schema(name: str) -> Any:
 @cache
 def scanner(name: str) -> jsonschema_rs.Draft202012Validator:
     return jsonschema_rs.Draft202012Validator(schema(name))
+
+
+def fits(name: str, value: Any) -> bool:
+    """As `problem`, for a caller that may have a million misfits and will explain few."""
+    try:
+        return scanner(name).is_valid(value)
+    except (ValueError, SystemError):  # half a surrogate pair cannot be handed to Rust
+        return scanner(name).is_valid(
+            json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        )
 
 
 def problem(name: str, value: Any) -> str | None:

@@ -9,7 +9,7 @@ from busref.agentbus.queue import claiming
 from busref.agentbus.queue.bus import Bus
 from busref.agentbus.session import manager
 from busref.agentbus.store import Store
-from busspec.agentbus.events import hooks, record, sanitizing
+from busspec.agentbus.events import hooks, layout, record
 from busspec.agentbus.events import journal as rules
 from tests.planting import put, serve, together, wrap
 
@@ -96,6 +96,7 @@ FAULTS = {
     "events.hook.task": {"no_task_hooks": silent("TASK_")},
     "events.hook.review": {"no_review_hook": silent("CHANGES_", "BUS_", "TASK_STATUS")},
     "events.hook.session": {"no_session_hooks": unrecorded_session},
+    "events.hook.each": {"no_completion_hook": silent(hooks.PROCESSED)},
     "events.hook.named": {"no_claim_hook": silent(hooks.PROCESSING)},
     "events.hook.truthful": {"tells_too_soon": wrap(claiming, "_claim", tells_too_soon)},
     "events.record.schema": {"time_as_a_number": numbered(lambda event: {**event, "timestamp": 1})},
@@ -107,7 +108,7 @@ FAULTS = {
     },
     "events.sanitize.cut": {"cuts_first": wrap(choices, "redact", lambda redact, text: redact(text[-8192:]))},
     "events.sanitize.keys": {
-        "only_passwords": put(sanitizing, "SECRET_KEY", "password"),
+        "only_passwords": put(record, "SECRET_KEY", "password"),
         "deep_keys_unread": wrap(choices, "_value", raw_when_deep),
     },
     "events.sanitize.plain": {"too_shallow": put(choices, "MAX_DEPTH", 1)},
@@ -123,7 +124,7 @@ FAULTS = {
     "events.journal.torn": {
         "glues_lines": wrap(disk, "write", lambda write, to, data: write(to, data.lstrip(b"\n")))
     },
-    "events.journal.private": {"readable_by_all": together(put(rules, "MODE", 0o644), lambda: os.umask(0))},
+    "events.journal.private": {"readable_by_all": together(put(layout, "MODE", 0o644), lambda: os.umask(0))},
     "events.journal.link": {
         "follows_links": put(
             disk,

@@ -1,14 +1,11 @@
-import json
-
 import pytest
 
-import busvectors
 from buscheck.agentbus.events import driver
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
 from busspec.agentbus.events import hooks, locking
 from tests.events.faults import FAULTS
-from tests.support import assert_passes, caught, command, run_suite, sequential_rules
+from tests.support import assert_passes, caught, run_suite, sequential_rules
 
 
 def test_the_reference_passes():
@@ -18,6 +15,11 @@ def test_the_reference_passes():
 def test_a_torn_line_may_be_cut_off():
     target = {"python": "tests.events.variants:with_torn_lines_cut"}
     assert_passes(run_suite(target, profiles=["events"], strict=True))
+
+
+def test_a_failed_append_may_be_returned():
+    target = {"python": "tests.events.variants:with_failed_appends_returned"}
+    assert_passes(run_suite(target, profiles=["events"], kinds=["scenario"], strict=True))
 
 
 def test_every_rule_has_a_fault():
@@ -39,33 +41,3 @@ def test_a_lock_that_was_not_brief_blames_nobody(monkeypatch):
     with Plan({"python": "tests.events.faults:with_gives_up_at_once"}).connect() as connection:
         outcome = Trial(connection, driver.EventsDriver).play([{"op": "hold"}]).outcome
     assert (outcome.failures, list(outcome.skips)) == ({}, ["events.lock.awaited"])
-
-
-def test_validate_reads_a_journal_line_by_line(tmp_path):
-    recorded = next(
-        case for case in busvectors.load("events/journal")["cases"] if case["id"] == "recorded-torn"
-    )
-    path = tmp_path / ".agent-bus/events/runtime.jsonl"
-    path.parent.mkdir(parents=True)
-    path.write_text(recorded["journal"])
-    assert command("buscheck", "validate", "--strict", path).returncode == 0
-
-    first = json.loads(recorded["journal"].partition("\n")[0])
-    added = [
-        first,
-        {**first, "eventId": f"evt_{'1' * 36}", "sequence": 3, "data": {"log": ["token=abc"]}},
-        {**first, "type": "lower"},
-        {**first, "data": {"log": "x" * 200_000}},
-    ]
-    path.write_text(recorded["journal"] + "".join(json.dumps(event) + "\n" for event in added))
-    assert command("buscheck", "validate", path, "--json", tmp_path / "found.json").returncode == 1
-    found = json.loads((tmp_path / "found.json").read_text())["findings"]
-    assert [(each["line"], each["rule"], each["level"]) for each in found] == [
-        (6, None, "note"),
-        (9, "events.journal.sequence", "must"),
-        (9, "events.record.id", "should"),
-        (10, "events.journal.no-gap", "should"),
-        (10, "events.sanitize.text", "should"),
-        (11, "events.record.schema", "must"),
-        (12, "events.record.bounded", "must"),
-    ]

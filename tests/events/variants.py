@@ -4,10 +4,12 @@ import fcntl
 import os
 from pathlib import Path
 
-from busref.agentbus.events import journal
-from busspec.agentbus.events import record
+from busref.agentbus.events import choices, journal
+from busspec.agentbus.envelope import Failure
+from busspec.agentbus.events import history, record
 from busspec.agentbus.events.journal import JOURNAL
-from tests.planting import serve, wrap
+from busspec.refusal import Refused
+from tests.planting import put, serve, wrap
 
 
 def cuts_torn_lines(plain_size, store, descriptor):
@@ -18,4 +20,16 @@ def cuts_torn_lines(plain_size, store, descriptor):
     return plain_size(store, descriptor)
 
 
-__getattr__ = serve({"legal": {"torn_lines_cut": wrap(journal, "plain_size", cuts_torn_lines)}})
+def returns_the_failure(store, event_type, data=None, /, **ids):
+    try:
+        return journal.write(store, choices.draft(event_type, data, ids))
+    except (OSError, Refused) as error:
+        raise Failure(history.WRITE_FAILED, str(error), recoverable=True) from None
+
+
+VARIANTS = {
+    "torn_lines_cut": wrap(journal, "plain_size", cuts_torn_lines),
+    "failed_appends_returned": put(journal, "append", returns_the_failure),
+}
+
+__getattr__ = serve({"legal": VARIANTS})

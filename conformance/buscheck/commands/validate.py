@@ -8,19 +8,24 @@ from pathlib import Path
 
 from buscheck import files
 from buscheck.engine import catalog
-from buscheck.engine.profile import Finding, Inspection
+from buscheck.engine.profile import Finding, Inspection, Validator
 from buscheck.errors import UsageError
 from buscheck.reports import terminal
 from busspec.text import plural, printable
 
-# One fault can repeat on a million lines. Past these limits, for each rule, findings are only counted.
+# One fault can repeat on a million lines. Past these limits, for each rule and level, findings are only counted.
 MAX_PRINTED = 20
 MAX_SAVED = 1000
 
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="+", metavar="PATH", help="an aotx bus file, segment or journal, or an .agent-bus")
+    add(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="an .agent-bus or its event journal, or an aotx bus file, segment or journal",
+    )
     add(
         "--derive",
         metavar="LIST",
@@ -32,8 +37,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 class _Results:
     def __init__(self) -> None:
-        self.by_level: Counter[str] = Counter()
-        self.by_rule: Counter[str] = Counter()
+        self.seen: dict[tuple[str, str], int] = {}
+        """How many findings each rule has at each level, so that doubtful ones never crowd out the rest."""
         self.checked: Counter[str] = Counter()
         self.saved: list[dict[str, object]] = []
         self.has_derived = False
@@ -45,17 +50,29 @@ class _Results:
         self.checked[noun] += count
 
     def add(self, finding: Finding) -> None:
-        rule = finding.rule.id if finding.rule else None
-        level = (finding.level or finding.rule.level) if finding.rule else "note"
-        self.by_level[level] += 1
-        self.by_rule[rule or "note"] += 1
-        seen = self.by_rule[rule or "note"]
-        if seen <= MAX_SAVED:
-            self.saved.append({**finding._asdict(), "rule": rule, "level": level})
+        file, number, broken, words, lowered = finding
+        rule, level = kind = (broken.id, lowered or broken.level) if broken else ("note", "note")
+        self.seen[kind] = seen = self.seen.get(kind, 0) + 1
+        if seen > MAX_SAVED:
+            return
+        message = words if isinstance(words, str) else words()
+        self.saved.append(
+            {"file": file, "line": number, "rule": broken and rule, "message": message, "level": level}
+        )
         if seen <= MAX_PRINTED:
-            place = finding.file if finding.line is None else f"{finding.file}:{finding.line}"
-            line = f"{place}: {level}: {finding.message}" + (f" [{rule}]" if rule else "")
-            print(printable(line).replace("\n", "\\n"))
+            place = file if number is None else f"{file}:{number}"
+            print(
+                printable(f"{place}: {level}: {message}{f' [{rule}]' if broken else ''}").replace("\n", "\\n")
+            )
+
+    def at(self, level: str) -> int:
+        return sum(count for (_, each), count in self.seen.items() if each == level)
+
+    def by_rule(self, beyond: int = 0) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for (rule, _), count in self.seen.items():
+            counts[rule] += max(0, count - beyond)
+        return +counts
 
 
 def main(arguments: Namespace) -> int:
@@ -66,25 +83,26 @@ def main(arguments: Namespace) -> int:
     gaps: list[str] = []
     for path in arguments.paths:
         try:
-            before = results.checked.total() + results.by_level["must"]
+            before = results.checked.total() + results.at("must")
             for finding in _findings(
                 Inspection(Path(path), arguments.derive, results.tally, results.derived)
             ):
                 results.add(finding)
             gaps += [f"{path} holds nothing to check"] * (
-                results.checked.total() + results.by_level["must"] == before
+                results.checked.total() + results.at("must") == before
             )
         except UsageError as error:  # the other paths still get their turn
             unreadable.append(str(error))
             terminal.console(stderr=True).print(terminal.problem_text(str(error)))
-    for rule, count in results.by_rule.items():
-        if count > MAX_PRINTED:
-            print(f"... and {count - MAX_PRINTED:,} more of {rule}")
+    for rule, count in results.by_rule(MAX_PRINTED).items():
+        print(f"... and {count:,} more of {rule}")
     if arguments.derive is not None and not results.has_derived:
         gaps.append("--derive was not judged, since no path is a journal")
+    inspections = [Inspection(Path(path), arguments.derive) for path in arguments.paths]
+    gaps += [gap for validator in _validators() for gap in validator.gaps(inspections)]
     for gap in gaps:
         terminal.console(stderr=True).print(terminal.problem_text(gap))
-    levels = results.by_level
+    levels = {level: results.at(level) for level in ("must", "should", "note")}
     valid = not (levels["must"] or (arguments.strict and levels["should"]))
     checked = ", ".join(plural(count, noun) for noun, count in results.checked.items()) or "nothing"
     heading = (
@@ -99,7 +117,7 @@ def main(arguments: Namespace) -> int:
             "problems": unreadable + gaps,
             "checked": results.checked,
         }
-        saved |= {"counts": results.by_rule, "findings": results.saved}
+        saved |= {"counts": results.by_rule(), "findings": results.saved}
         files.write_text(arguments.json, json.dumps(saved, indent=2) + "\n")
     return 2 if unreadable else 1 if not valid else 3 if gaps else 0
 
@@ -114,17 +132,21 @@ def _check_destination(destination: str, paths: list[str]) -> None:
     files.check_writable(destination)
 
 
+def _validators() -> list[Validator]:
+    return [each.validator for each in catalog.profiles().values() if each.validator]
+
+
 def _findings(inspection: Inspection) -> Iterator[Finding]:
     path = inspection.path
     try:
         path.stat()
-        validators = [each.validator for each in catalog.profiles().values() if each.validator]
-        fitting = [validator for validator in validators if validator.recognises(path)]
+        fitting = [validator for validator in _validators() if validator.recognises(path)]
         if not fitting:
             raise UsageError(
-                f"{path} is not an aotx bus file, segment or journal, or an .agent-bus directory"
+                f"{path} is not an aotx bus file, segment or journal, or an .agent-bus or its event journal"
             )
-        for validator in fitting:
+        # Every profile has its part of a directory, but a file is of one kind.
+        for validator in fitting if path.is_dir() else fitting[:1]:
             yield from validator.findings(inspection)
     except OSError as error:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None

@@ -1,35 +1,49 @@
-"""`buscheck validate` on an `.agent-bus` directory: its registry, messages, leases, records and links."""
+"""`buscheck validate` on an `.agent-bus` directory: its registry, messages, leases, records, links and locks."""
 
 import os
-import stat
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from buscheck import schemas
-from buscheck.agentbus import workspace
+from buscheck.agentbus import audit, holders, workspace
+from buscheck.agentbus.audit.folders import head, names
 from buscheck.engine.profile import Finding, Inspection
-from busspec.agentbus import records
-from busspec.agentbus.queue import claiming, invariants, layout, message, quarantine, reading, registry
+from busspec.agentbus.audit import attention
+from busspec.agentbus.audit.facts import Remark
+from busspec.agentbus.events.layout import LOCK as APPEND_LOCK
+from busspec.agentbus.queue import claiming, invariants, layout, locks, quarantine, reading, registry
 from busspec.agentbus.queue.state import Bus, Link, Past
-
-SHORT_HEAD = 4096
 
 
 def _findings(top: Path, inspection: Inspection) -> Iterator[Finding]:
     bus = _observe(top)
+    if flaws := list(invariants.flaws(bus, schemas.problem)):
+        # In a bus that is in use, a message that moves as it is read seems to be in two places, or to lack its lease.
+        bus = _observe(top)
+        lasting = set(invariants.flaws(bus, schemas.problem))
+        flaws = [flaw for flaw in flaws if flaw in lasting]
     inspection.tally("message", len(bus.messages))
     inspection.tally("record", sum(path.endswith(".json") for path in bus.files))
-    for flaw in invariants.flaws(bus, schemas.problem):
+    for flaw in flaws:
         yield Finding(str(top / flaw.path), flaw.line, flaw.rule, flaw.words, flaw.level)
-    for lock in _names(top, "locks"):
-        yield Finding(
-            str(top / "locks" / lock), None, None, "a lock is held, or was left by a process that died"
-        )
+    yield from audit.findings(top, attention.expired_claims(bus, time.time_ns() // 10**6))
+    yield from audit.findings(top, _locks(top))
+
+
+def _locks(top: Path) -> Iterator[Remark]:
+    for path in (*(f"locks/{name}" for name in names(top, "locks")), APPEND_LOCK):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            dated, owner = (top / path).lstat().st_mtime_ns, holders.owner(top / path)
+            if (top / path).lstat().st_mtime_ns == dated:  # else it has changed hands
+                age_ms = (time.time_ns() - dated) // 10**6
+                yield from attention.of_lock(path, locks.Lock(path, owner, age_ms))
 
 
 def _observe(top: Path) -> Bus:
     """A real bus can be large and hold anything, so this reads only the start of what the protocol names."""
-    listed = {name for folder in ("inbox", "quarantine", "state") for name in _names(top, folder)}
+    listed = {name for folder in ("inbox", "quarantine", "state") for name in names(top, folder)}
     suffixes: dict[str, tuple[str, ...]] = {"dedupe": (".json",)}
     folders = ["", "inbox", "quarantine", "state", "dedupe", "locks", "tmp"]
     for agent in sorted(filter(registry.is_documented_id, listed)):
@@ -40,34 +54,18 @@ def _observe(top: Path) -> Bus:
     paths = [
         f"{each}/{name}"
         for each, ends in suffixes.items()
-        for name in _names(top, each)
+        for name in names(top, each)
         if name.endswith(ends)
     ]
     paths += [layout.CONFIG] * os.path.lexists(top / layout.CONFIG)
-    heads = {path: _head(top / path) for path in paths}
+    heads = {}
+    for path in paths:
+        with suppress(FileNotFoundError):
+            heads[path] = head(f"{top}/{path}")
     links: dict[str, Link] = {path: "hard" for path, data in heads.items() if data is None}
     links |= {path: "symbolic" for path in (*links, *folders) if (top / path).is_symlink()}
-    files = {path: heads.get(path) or b"" for path in (*paths, *links)}
+    files = {path: heads.get(path) or b"" for path in (*heads, *links)}
     return reading.read(reading.NO_BUS, files, links, set(), lambda found: (None, Past(found)))
-
-
-def _names(top: Path, folder: str) -> list[str]:
-    through_link = any((top / each).is_symlink() for each in (Path(folder), *Path(folder).parents[:-1]))
-    return sorted(os.listdir(top / folder)) if not through_link and (top / folder).is_dir() else []
-
-
-def _head(path: Path) -> bytes | None:
-    """The start of a plain file: all of a record that is not too large, and a message's header."""
-    facts, is_message = path.lstat(), layout.is_message(path.name)
-    if not stat.S_ISREG(facts.st_mode) or facts.st_nlink > 1:
-        return None
-    with path.open("rb") as file:
-        data = file.read(
-            min(message.MAX_HEADER_BYTES if is_message else records.MAX_BYTES + 1, facts.st_size)
-        )
-    return (
-        data[:SHORT_HEAD] if is_message and data[SHORT_HEAD:] and message.parse(data[:SHORT_HEAD]) else data
-    )
 
 
 VALIDATOR = workspace.validator(_findings)

@@ -22,8 +22,8 @@ def _findings(bus: Path, inspection: Inspection) -> Iterator[Finding]:
             value, misfits[f"{folder}/{path.name}"] = _read(path, schema)
             yield from [(path.name.removesuffix(suffix), value)] if value else []
 
-    tasks = dict(sound("Task", record.FOLDER, ".json", "task/record"))
     approvals = dict(sound("release approval", release.FOLDER, release.SUFFIX, "task/approval"))
+    tasks = dict(sound("Task", record.FOLDER, ".json", "task/record"))  # second, as the bus may be in use
     folders = (record.FOLDER, record.GRAPH_FOLDER)  # only their names matter
     files = {each: {path.name: b"" for path in (bus / each).glob("*.json")} for each in folders}
     state = State(tasks, approvals=approvals, files=files)

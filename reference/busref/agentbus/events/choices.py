@@ -1,12 +1,11 @@
 """The reference's own choices, where the spec allows several outcomes. Pure."""
 
-import math
 import re
 from collections.abc import Mapping
 from itertools import islice
 
 from busspec.agentbus import records
-from busspec.agentbus.events import locking, record, sanitizing
+from busspec.agentbus.events import locking, record
 from busspec.agentbus.queue.message import Parsed
 from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact
@@ -67,15 +66,15 @@ def _value(value: object, depth: int) -> object:
         return TOO_DEEP
     if isinstance(value, dict):
         return {
-            text(str(key)): sanitizing.HIDDEN if _is_secret(str(key)) else _value(each, depth + 1)
+            text(str(key)): record.HIDDEN if _is_secret(str(key)) else _value(each, depth + 1)
             for key, each in islice(value.items(), MAX_ENTRIES)
         }
     if isinstance(value, list | tuple):
         return [_value(each, depth + 1) for each in value[:MAX_ENTRIES]]
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
+        return value if abs(value) < float("inf") else None
     return value if value is None or isinstance(value, int) else text(str(value))
 
 
 def _is_secret(key: str) -> bool:
-    return re.search(sanitizing.SECRET_KEY, key.lower()) is not None
+    return re.search(record.SECRET_KEY, key.lower()) is not None

@@ -15,7 +15,8 @@ from busref import disk
 from busref.agentbus.events import choices, lines
 from busref.agentbus.store import Store, new_uuid, system_clock
 from busspec.agentbus import records
-from busspec.agentbus.events import journal, locking, record
+from busspec.agentbus.events import layout as journal
+from busspec.agentbus.events import locking, record
 from busspec.agentbus.queue import message
 from busspec.agentbus.records import Record
 from busspec.refusal import Refused

@@ -9,7 +9,7 @@ from itertools import islice
 from busref.agentbus.events import lines
 from busref.agentbus.events.journal import plain_size
 from busref.agentbus.store import Store
-from busspec.agentbus.events import journal
+from busspec.agentbus.events import layout as journal
 from busspec.agentbus.events.reading import Query
 from busspec.agentbus.records import Record
 from busspec.refusal import Refused

@@ -5,19 +5,21 @@ from itertools import pairwise
 from busspec.agentbus.events import history, journal, locking
 from busspec.agentbus.events.history import Operation
 from busspec.agentbus.events.state import Journal, State
+from busspec.agentbus.sources import event_journal
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds, Reads
-from busspec.rules import SHARING, must, should
+from busspec.rules import must, should
 from busspec.text import shown
 
 GOES_ON = should(
     "events.crash.goes-on",
     "After an append is killed or fails at any point, the next event is appended, and numbered next.",
+    follows=(journal.TORN.id, journal.NO_GAP.id, locking.UNLOCKED.id),
 )
 IN_TURN = must(
     "events.race.in-turn",
     "Events that are appended at the same time are on lines of their own, with rising sequences.",
-    SHARING,
+    event_journal("Contract and storage"),
 )
 
 

@@ -1,46 +1,52 @@
 """Hooks: the events that operations append.
 
-The documents promise events for the "key" moments of Tasks, Sessions, reviews, recovery and the bus, and
-name none of them. So an implementation *must* record something of each life that it runs from end to end,
-and *should* use the names below, which are coordinate-agents'.
+The documents list the transitions that have an event, and name no type. So an implementation *must* record
+something of each, and *should* use the names below, which are coordinate-agents'.
 """
 
 from typing import Any, NamedTuple
 
-from busspec.agentbus.events import history, journal, locking
+from busspec.agentbus.events import history, journal, locking, record
 from busspec.agentbus.events.history import Operation
 from busspec.agentbus.events.state import Journal, Life, State, Subjects
 from busspec.agentbus.queue import layout
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import event_journal
 from busspec.harness import Reply
 from busspec.judging import fits
 from busspec.model import Clauses, Holds, Like, Reads
 from busspec.rules import must, should
 from busspec.text import shown
 
+_RECORDED = event_journal("Recorded transitions")
+
 BUS = must(
-    "events.hook.bus", "Sending, claiming and completing a message appends at least one event.", OVERVIEW
+    "events.hook.bus", "Sending, claiming and completing a message appends at least one event.", _RECORDED
 )
 TASK = must(
-    "events.hook.task", "Creating, stopping and resuming a Task appends at least one event.", OVERVIEW
+    "events.hook.task", "Creating, stopping and resuming a Task appends at least one event.", _RECORDED
 )
-REVIEW = must("events.hook.review", "A review appends at least one event.", OVERVIEW)
-SESSION = must("events.hook.session", "Opening and closing a Session appends at least one event.", OVERVIEW)
+REVIEW = must("events.hook.review", "A review appends at least one event.", _RECORDED)
+SESSION = must("events.hook.session", "Opening and closing a Session appends at least one event.", _RECORDED)
+EACH = must(
+    "events.hook.each",
+    "Each send, claim and completion, and each creation, stop and resumption of a Task, has an event of its own.",
+    _RECORDED,
+    follows=(BUS.id, TASK.id),
+)
 NAMED = should(
-    "events.hook.named", "Each hook appends the event of its usual type, naming its Task or its message."
+    "events.hook.named",
+    "Each hook appends the event of its usual type, naming its Task or its message.",
+    f"{_RECORDED}, names no type; readers that filter by type need the same ones",
+    follows=(BUS.id, TASK.id, EACH.id),
 )
-TRUTHFUL = should(
-    "events.hook.truthful", "No event tells of a send, claim or completion that did not happen."
+TRUTHFUL = must(
+    "events.hook.truthful",
+    "No event tells of a change, such as a send, a claim or a completion, that has not been stored.",
+    _RECORDED,
 )
 
-SENT = "BUS_MESSAGE_SENT"
-PROCESSING = "BUS_MESSAGE_PROCESSING"
-PROCESSED = "BUS_MESSAGE_PROCESSED"
-
-# These two names are the reference's own.
-RECOVERED = "BUS_MESSAGE_RECOVERED"
-QUARANTINED = "BUS_MESSAGE_QUARANTINED"
-
+SENT, PROCESSING, PROCESSED = record.SENT, record.PROCESSING, record.PROCESSED
+RECOVERED, QUARANTINED = record.RECOVERED, record.QUARANTINED
 TASK_CREATED, TASK_STOPPED, TASK_RESUMED = "TASK_CREATED", "TASK_STOPPED", "TASK_RESUMED"
 
 
@@ -135,6 +141,16 @@ def credited(state: State, ask: Operation) -> State:
     """Once `operate` has been judged. Any event counts towards the life that the operation is part of."""
     life: Life = "bus" if ask.op.startswith("queue.") else "task"
     return state._replace(recorded=state.recorded | {life}) if state.journal.new_events else state
+
+
+def owes_an_event(state: State, ask: Operation, reply: Reply | None) -> bool:
+    """Once `operate` has been judged. Only an undisturbed journal is owed any."""
+    return bool(ask.op in HOOKS and reply and reply.ok and not state.disturbed)
+
+
+def is_recorded(state: State, ask: Operation, reply: Reply | None, grew_later: bool) -> Clauses:
+    if owes_an_event(state, ask, reply):
+        yield Holds(EACH, state.journal.new_lines or grew_later, f"an event for {ask.op}", "none")
 
 
 def is_awaited(state: State, life: Life) -> bool:

@@ -1,4 +1,4 @@
-"""The journal is `events/runtime.jsonl`: a plain file that only its owner can read, made on first use.
+"""What any request may do to the journal.
 
 To append:
 
@@ -13,34 +13,40 @@ So a line that a crash tore stays as a line of its own, and uses up no number. R
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from busspec.agentbus.events import locking, record, sanitizing
-from busspec.agentbus.events.record import Line
+from busspec.agentbus.events import layout, locking, record, sanitizing
 from busspec.agentbus.events.state import Journal, State
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import MCP, OVERVIEW
+from busspec.agentbus.sources import event_journal, mcp
 from busspec.harness import Reply
 from busspec.model import Clause, Clauses, Holds, Reads, Stays
-from busspec.rules import SHARING, must, should
+from busspec.rules import must, should
 
-DIRECTORY = "events"
-JOURNAL = "events/runtime.jsonl"
-LOCK = "events/.append.lock"
-MODE = 0o600
+DIRECTORY, JOURNAL, LOCK, MODE = layout.DIRECTORY, layout.JOURNAL, layout.LOCK, layout.MODE
+
+_STORAGE = event_journal("Contract and storage")
 
 APPEND_ONLY = must(
-    "events.journal.append-only", "No operation changes or drops an event that the journal holds.", OVERVIEW
+    "events.journal.append-only", "No operation changes or drops an event that the journal holds.", _STORAGE
 )
 SEQUENCE = must(
     "events.journal.sequence",
     "An event's sequence is above that of the last sound event in the journal, whoever wrote that one.",
-    SHARING,
+    _STORAGE,
 )
-NO_GAP = should("events.journal.no-gap", "Sequences start at 1 and rise by 1; a damaged line uses up none.")
+NO_GAP = should(
+    "events.journal.no-gap",
+    "Sequences start at 1 and rise by 1; a damaged line uses up none.",
+    f"{_STORAGE}, asks only that they rise; with gaps, nobody can see that lines were removed",
+)
 TORN = should(
-    "events.journal.torn", "After a torn or damaged line, even the first, events go on lines of their own."
+    "events.journal.torn",
+    "After a torn or damaged line, even the first, events go on lines of their own.",
+    f"{_STORAGE}, has readers skip such a line, and does not say how a writer goes on",
 )
 PRIVATE = should("events.journal.private", "A new journal can be read by its owner alone.")
-NO_LINK = must("events.journal.link", "Nothing is appended through a symbolic link.", MCP)
+NO_LINK = must(
+    "events.journal.link", "Nothing is appended through a symbolic link.", mcp("Fallback and security")
+)
 NO_HARD_LINK = should("events.journal.hard-link", "Nothing is appended to a file that has another name too.")
 
 
@@ -107,21 +113,3 @@ class Append(NamedTuple):
 def append(state: State, ask: Append, reply: Reply) -> Clauses:
     """It may be refused."""
     yield from grows(state, lambda after: sanitizing.stores(ask.data, after) if reply.ok else ())
-
-
-def invariants(lines: Iterable[Line]) -> Iterator[tuple[Line, list[Holds]]]:
-    """What holds of a stored journal. It has no bound, so it is given and judged a line at a time.
-
-    It may begin at any sequence, and a line that is no JSON object may be one that a crash tore.
-    """
-    last, used = None, set[str]()
-    for line in lines:
-        fits = record.bounded(line)
-        verdicts = [fits] if not fits.held else [fits, record.well_formed(line)] if line.is_object else []
-        if line.is_event or record.read(line.data):
-            event = line.fields
-            verdicts += follows(last, event["sequence"]) if last else ()
-            verdicts += record.new_id(event, used), sanitizing.looks_clean(event)
-            last = event["sequence"]
-            used.add(event["eventId"])
-        yield line, verdicts

@@ -1,4 +1,4 @@
-"""Reading. The documents name no reader, so this holds for an implementation that offers one."""
+"""Reading. No command or tool is promised for it, so this holds for a harness that offers its reader."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -6,19 +6,23 @@ from typing import NamedTuple
 from busspec.agentbus.events import journal, record
 from busspec.agentbus.events.state import State
 from busspec.agentbus.records import Record
+from busspec.agentbus.sources import event_journal
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds, Stays
 from busspec.refusal import Refused
-from busspec.rules import should
+from busspec.rules import must, should
 from busspec.text import shown
 
-READ = should(
-    "events.read.selects", "A read gives the sound events that match, in order, as they are stored."
+READ = must(
+    "events.read.selects",
+    "A read gives the sound events that match, in order, as they are stored.",
+    event_journal("Contract and storage"),
 )
 READ_NO_LINK = should("events.read.link", "A read gives no event from behind a link.")
 READ_ONLY = should("events.read.read-only", "A read changes no byte of the journal.")
 
 DEFAULT_LIMIT = 100
+"""The harness protocol's. A reader may stop at 500 events, and the protocol never asks for more."""
 
 
 class Query(NamedTuple):

@@ -5,35 +5,48 @@
  "role":"planner","data":{"title":"Add a file","status":"CREATED","round":1}}
 """
 
+import json
 import re
 from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from busspec.agentbus import instants, records
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import event_journal
 from busspec.model import Holds
 from busspec.refusal import Refused
-from busspec.rules import SHARING, must, should
+from busspec.rules import must, shared
 from busspec.text import shown
 
 SCHEMA = must(
     "events.record.schema",
     "Each appended line is a schema-v1 record: a version, an id, a sequence, a time, a type and data.",
-    OVERVIEW,
+    event_journal("Contract and storage"),
 )
 BOUNDED = must(
     "events.record.bounded",
-    "No appended line is over 65,536 bytes, its line feed included, since readers skip longer ones.",
-    SHARING,
+    "No appended line is over 65,536 bytes, its line feed included.",
+    shared("readers skip longer ones"),
 )
-UNIQUE_ID = should("events.record.id", "No two events have the same id.")
+UNIQUE_ID = must("events.record.id", "No two events have the same id.", event_journal("Contract and storage"))
 
 MAX_LINE_BYTES = 65536
+TOO_LONG = f"the line is over {MAX_LINE_BYTES:,} bytes"
 MAX_SEQUENCE = 2**53 - 1
 
 IDS = ("taskId", "subtaskId", "sessionId", "agentId", "role", "messageId")
 """What an event is about. Each is left out unless it has a value."""
+
+SENT = "BUS_MESSAGE_SENT"
+PROCESSING = "BUS_MESSAGE_PROCESSING"
+PROCESSED = "BUS_MESSAGE_PROCESSED"
+# These two types are the reference's own.
+RECOVERED = "BUS_MESSAGE_RECOVERED"
+QUARANTINED = "BUS_MESSAGE_QUARANTINED"
+
+HIDDEN = "[REDACTED]"
+SECRET_KEY = "authorization|credential|cookie|env|password|passwd|secret|token|(private|api)[_-]?key"
+"""A key of `data` that contains one of these, in any case, may have its value hidden. That catches `maxTokens` too."""
 
 
 def is_type(name: object) -> bool:
@@ -54,19 +67,35 @@ def numbered(drafted: Record, uuid: str, sequence: int, now: int) -> Record:
 
 def read(line: bytes) -> Record | None:
     """The event on a line, given without its line feed, or None if the line is damaged."""
-    event = records.read(line) if len(line) < MAX_LINE_BYTES else None
-    if event is None:
+    event = fields_of(line) if len(line) < MAX_LINE_BYTES else None
+    return event if event and is_sound(event) else None
+
+
+_decode = json.JSONDecoder(parse_constant=int).raw_decode  # `int` refuses NaN and Infinity
+
+
+def fields_of(line: bytes) -> Record | None:
+    """What `records.read` gives, at a third of its cost. A journal has millions of lines."""
+    try:
+        text = line.decode().removeprefix("\ufeff").strip(" \t\r\n")
+        fields, end = _decode(text) if text[-1:] == "}" else (None, 0)
+    except (ValueError, RecursionError):
         return None
-    version, sequence = event.get("schemaVersion"), event.get("sequence")
-    sound = (
-        _is_whole(version, 1)
-        and re.fullmatch("evt_[0-9a-f-]{36}", str(event.get("eventId")))
-        and _is_whole(sequence, MAX_SEQUENCE)
-        and instants.read(event.get("timestamp")) is not None
-        and is_type(event.get("type"))
+    if end != len(text) or not isinstance(fields, dict):
+        return None
+    may_be_deep = text.count("{") + text.count("[") > records.MAX_NESTING
+    return None if may_be_deep and records.nested_deeper(fields, records.MAX_NESTING) else fields
+
+
+def is_sound(event: Record) -> bool:
+    return bool(
+        _is_whole(event.get("schemaVersion"), 1)
+        and _is_whole(event.get("sequence"), MAX_SEQUENCE)
         and isinstance(event.get("data"), dict)
+        and re.fullmatch("evt_[0-9a-f-]{36}", str(event.get("eventId")))
+        and is_type(event.get("type"))
+        and instants.read(event.get("timestamp")) is not None
     )
-    return event if sound else None
 
 
 def _is_whole(number: object, most: int) -> bool:
@@ -106,14 +135,15 @@ def written(data: bytes, schema: Callable[[Record], str | None]) -> Line:
 
 
 def bounded(line: Line) -> Holds:
-    too_long = f"the line is over {MAX_LINE_BYTES:,} bytes"
-    return Holds(BOUNDED, len(line.data) < MAX_LINE_BYTES, "a line within the limit", too_long)
+    return Holds(BOUNDED, len(line.data) < MAX_LINE_BYTES, "a line within the limit", TOO_LONG)
 
 
 def well_formed(line: Line) -> Holds:
-    return Holds(
-        SCHEMA, not line.misfit, "a schema-v1 record", lambda: f"{line.misfit}, in {shown(line.data)}"
-    )
+    return Holds(SCHEMA, not line.misfit, "a schema-v1 record", lambda: in_words(line))
+
+
+def in_words(line: Line) -> str:
+    return f"{line.misfit}, in {shown(line.data)}"
 
 
 def new_id(event: Record, used: Container[str]) -> Holds:

@@ -6,32 +6,40 @@ How a secret is hidden, and where a text is cut, is the writer's choice.
 """
 
 import re
+from functools import lru_cache
+from itertools import repeat
+from typing import Any
 
 from busspec.agentbus import records
+from busspec.agentbus.events import record
 from busspec.agentbus.events.state import Journal, Secret
 from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import event_journal
 from busspec.model import Clauses, Holds
-from busspec.rules import must, should
+from busspec.rules import Rule, implied, must, should
 from busspec.text import shown
+
+_SECURITY = event_journal("Security")
 
 TEXT = must(
     "events.sanitize.text",
     "The journal holds no credential that was labelled as one, as in `token=...` or `Bearer ...`.",
-    OVERVIEW,
+    _SECURITY,
 )
 CUT = must(
     "events.sanitize.cut",
     "A labelled credential stays hidden wherever a long text is cut.",
-    OVERVIEW,
+    implied(_SECURITY, "data is both bounded and redacted"),
+    follows=(TEXT.id,),
 )
-KEYS = should("events.sanitize.keys", "The value of a key such as `password` or `apiKey` is hidden.")
+KEYS = must(
+    "events.sanitize.keys",
+    "The value of a key such as `password` or `apiKey` is hidden, however deep in an event's data it is.",
+    _SECURITY,
+)
 
-HIDDEN = "[REDACTED]"
-
-SECRET_KEY = "authorization|credential|cookie|env|password|passwd|secret|token|(private|api)[_-]?key"
-"""A key that contains one of these, in any case, has its value hidden. That catches `maxTokens` too."""
+HIDDEN, SECRET_KEY = record.HIDDEN, record.SECRET_KEY
 
 _HIDDEN_BY = {"labelled": TEXT, "labelled-and-long": CUT, "under-a-key": KEYS}
 
@@ -43,21 +51,40 @@ def hides(secret: Secret | None, added: bytes) -> Clauses:
         yield Holds(_HIDDEN_BY[secret.given], hidden, f"no {secret.value}", lambda: shown(added))
 
 
-def looks_clean(event: Record) -> Holds:
-    """For a stored journal, whose secrets nobody knows. This is a suspicion and no proof."""
-    suspicion = "its data holds what looks like a labelled credential"
-    return Holds(TEXT, not _leaks(event["data"]), "no credential", suspicion)
+_CREDENTIAL_KEY = re.compile(
+    "(?:[a-z]*[_-])*(?:authorization|credentials?|cookie|passw(?:or)?d|secret|token|(?:private|api)[_-]?key)"
+)
+_HINT = re.compile("bearer|authorization|credential|token|passw|secret|key|cookie|://")
 
 
-def _leaks(value: object) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_leaks, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and HIDDEN not in value and redact(value) != value
+def suspicion(data: Record) -> Rule | None:
+    """The rule that a stored event's data seems to break. Nobody knows its secrets, so this is no proof."""
+    pending: list[Any] = [data]
+    for holder in pending:
+        for key, value in holder.items() if type(holder) is dict else zip(repeat(""), holder):
+            if type(value) is str:
+                if value and HIDDEN not in value:
+                    if _names_a_credential(key):
+                        return KEYS
+                    if len(value) > 5 and _HINT.search(value.lower()) and redact(value) != value:
+                        return TEXT
+            elif type(value) in (dict, list):
+                pending.append(value)
+    return None
+
+
+@lru_cache(256)
+def _names_a_credential(key: str) -> bool:
+    return len(key) < 64 and _CREDENTIAL_KEY.fullmatch(key.lower()) is not None
 
 
 # A writer may hide or cut whatever is large, deep or suspect. The rest is what the journal is for.
 
-PLAIN = should("events.sanitize.plain", "Small data with no secret in it is stored as it was given.")
+PLAIN = should(
+    "events.sanitize.plain",
+    "Small data with no secret in it is stored as it was given.",
+    f"{_SECURITY}, gives no bounds; to hide or cut plain data loses it",
+)
 
 SMALL_BYTES, SMALL_DEPTH, SMALL_ENTRIES, SMALL_TEXT = 8192, 3, 10, 100
 

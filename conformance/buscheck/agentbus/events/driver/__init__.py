@@ -56,7 +56,7 @@ class EventsDriver(Driver[State]):
     def start(self) -> None:
         self.project = Project(self.trial.root, self.trial.connection.timeout)
         self.files = JournalFiles(self.project.bus, self.trial.root / "outside")
-        self.state = State()
+        self.state, self._is_silent = State(), False
         self.trial.open(root=str(self.project.root), home=str(self.project.home))
 
     def observe(self) -> State:
@@ -161,6 +161,14 @@ class EventsDriver(Driver[State]):
         if not hooks.went_as_asked(before, ask, reply, self.state.subjects):
             raise Derailed
         self.state = hooks.credited(self.state, ask)
+        is_late = hooks.owes_an_event(self.state, ask, reply) and not self.state.journal.new_lines
+        if not self._is_silent:  # one wait in vain is enough for a trial
+            clauses = hooks.is_recorded(self.state, ask, reply, is_late and self._grows())
+            self._is_silent = bool(self.trial.judge(clauses))
+
+    def _grows(self) -> bool:
+        seen = self.state.journal.settled
+        return in_background(lambda: self.files.observe().data != seen)
 
     def _conclude(self, life: Life, op: str, **fields: object) -> None:
         reply = self._call(ask := history.Operation(op, fields))
@@ -169,8 +177,7 @@ class EventsDriver(Driver[State]):
             self._end(life)
 
     def _end(self, life: Life) -> None:
-        seen = self.state.journal.settled
-        grew = hooks.is_awaited(self.state, life) and in_background(lambda: self.files.observe().data != seen)
+        grew = hooks.is_awaited(self.state, life) and self._grows()
         self.trial.judge(hooks.life_ends(self.state, life, grew))
 
     # What others do to the journal.
