@@ -85,8 +85,8 @@ class Change(NamedTuple):
 
     @property
     def lines(self) -> list[str]:
-        """Those that a file of JSON lines has gained."""
-        gain = self.gain.lstrip(b"\n") if isinstance(self.gain, bytes) else b""
+        """Those that a file of JSON lines has gained, unless it is just one in a tree of files."""
+        gain = self.gain.lstrip(b"\n") if isinstance(self.gain, bytes) and len(self.part) <= 2 else b""
         return gain.decode(errors="replace").removesuffix("\n").split("\n") if gain.startswith(b'{"') else []
 
     def __str__(self) -> str:

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 from buscheck.engine.explorer import Explorer
+from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Driver
 from buscheck.engine.typed_steps import Record, script
 from buscheck.targets.connection import Connection
@@ -59,12 +60,15 @@ class Scenarios(list[Check]):
 
     def __init__(self, chapters: ModuleType, driver: type[Driver[Any]]) -> None:
         self.driver, self.rules = driver, rules_in(chapters)
+        self.steps: list[Step] = []
+        """Those of every trial that is played as it stands. The manual quotes their values."""
 
     def play(
         self, name: str, globs: str, *trials: Iterable[Record], driver: type[Driver[Any]] | None = None
     ) -> None:
         """Add a check that plays the same trials at any budget and seed."""
         scripts = [script(*each) for each in trials]
+        self.steps += [step for each in scripts for step in each]
         self.explore(name, globs, lambda explorer: [explorer.play(each) for each in scripts], driver)
 
     def explore(

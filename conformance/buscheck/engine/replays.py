@@ -1,5 +1,6 @@
 """Stored steps as checks: replay files, and the known causes of a list of known failures."""
 
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ from buscheck.engine import catalog, typed_steps
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.profile import Check
 from buscheck.errors import BadStep, UsageError
+from busspec import harness
 from busspec.text import shown
 
 Saved = dict[str, Any]
@@ -17,17 +19,23 @@ TRIES = 3
 
 
 def admit(stored: dict[str, Any], place: str) -> Saved:
-    """Check every step before any is played."""
-    for what, known in (("rule", catalog.rules()), ("model", catalog.drivers())):
-        if stored[what] not in known:
-            raise UsageError(f"{place} names the {what} {shown(stored[what])}, which this version lacks")
-    driver = catalog.drivers()[stored["model"]]
-    try:
-        for step in stored["steps"]:
+    """Check every step before any is played. Steps that name no rule are about the one that any request meets."""
+    if "rule" in stored and stored["rule"] not in catalog.rules():
+        near = "".join(
+            f"; did you mean {each}?" for each in get_close_matches(stored["rule"], catalog.rules(), 1)
+        )
+        raise UsageError(f"{place} names the rule {shown(stored['rule'])}, which this version lacks{near}")
+    if not (driver := catalog.drivers().get(stored["model"])):
+        lacking = f"{place} names the model {shown(stored['model'])}, which this version lacks"
+        raise UsageError(f"{lacking}; the profiles are {', '.join(catalog.profiles())}")
+    for number, step in enumerate(stored["steps"], 1):
+        try:
             typed_steps.parse(step, driver.steps)
-    except BadStep as error:
-        raise UsageError(f"{place}: {error}") from None
+        except BadStep as error:
+            raise UsageError(f"{place}: step {number}: {error}") from None
     kept: Saved = {name: stored[name] for name in ("rule", "steps", "died", "repeatable") if name in stored}
+    if "rule" not in stored:
+        kept |= {"rule": harness.answers(driver.name.partition(".")[0]).id, "names_no_rule": True}
     return {**kept, "model": driver.name, "place": place, "cause": driver.cause_of(stored["steps"])}
 
 
@@ -41,12 +49,13 @@ def as_check(name: str, saved: Saved, tries: int = 1) -> Check:
 def _play(saved: Saved, tries: int, explorer: Explorer) -> None:
     explorer.connection.has_worked |= saved.get("died", False)
     for _ in range(tries):
+        steps = iter(saved["steps"])
         try:
-            trial = explorer.play(saved["steps"])
-        except BadStep as error:
-            raise BadStep(f"{saved['place']}: {error}") from None
-        except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
-            raise BadStep(f"{saved['place']} has a step that cannot be played: {error}") from None
+            trial = explorer.play(steps)
+        except (BadStep, LookupError, TypeError, ValueError, AttributeError, OSError, OverflowError) as error:
+            number = len(saved["steps"]) - sum(1 for _ in steps)
+            cause = f"{error} is not a value that it takes" if isinstance(error, KeyError) else error
+            raise BadStep(f"{saved['place']}: step {number} cannot be played: {cause}") from None
         if saved["rule"] in trial.outcome.failures:
             return
     if trial.gap or saved["rule"] not in trial.outcome.counts:

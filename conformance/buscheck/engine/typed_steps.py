@@ -53,9 +53,11 @@ def performed_by(*functions: Performer) -> dict[type, Performer]:
 def parse(step: Step, kinds: Collection[type]) -> Record:
     kind = _kind_of(step, kinds)
     if problem := schemas.misfit(schema(kind), _scanner(kind), step):
-        raise BadStep(f"the step {shown(step)} is wrong {problem}")
+        fields = [name for name in schema(kind)["properties"] if name != "op"]
+        hint = f"; it takes {', '.join(fields) or 'no fields'}" * bool(step.keys() - {"op", *fields})
+        raise BadStep(f"{shown(step)} is wrong {problem}{hint}")
     if any(isinstance(each, float) and not math.isfinite(each) for each in step.values()):
-        raise BadStep(f"the step {shown(step)} has a number that is not finite")
+        raise BadStep(f"{shown(step)} has a number that is not finite")
     return kind(**{field: step[key] for field in kind._fields if (key := field.removesuffix("_")) in step})
 
 

@@ -11,12 +11,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from buscheck.engine import catalog
-from buscheck.engine.explorer import Explorer, Stop
+from buscheck.engine.explorer import Stop
 from buscheck.engine.outcome import Step
 from buscheck.engine.plan import Plan, aims
 from buscheck.engine.profile import Check
-from buscheck.engine.trial import Trial
-from buscheck.explaining.watching import Moment, WatchedTrial
+from buscheck.explaining.watching import Moment, WatchedTrial, Watcher
 from buscheck.stepping.faults import COUNT
 from buscheck.targets.connection import Connection
 
@@ -80,16 +79,13 @@ def find(
     return {rule: found.get(rule, why) for rule, why in reasons.items()}
 
 
-class _Finder(Explorer):
+class _Finder(Watcher):
     """Plays one check until it has an example of each wanted rule."""
 
     def __init__(self, check: Check, connection: Connection, wanted: set[str], patience: int) -> None:
-        super().__init__(check.name, check.driver, connection, REFERENCE)
+        super().__init__(check, connection, REFERENCE, self._consider)
         self.found: dict[str, Example] = {}
         self._wanted, self._patience = set(wanted), patience
-
-    def new_trial(self) -> Trial:
-        return WatchedTrial(self.connection, self.driver, told=self._consider)
 
     def _consider(self, trial: WatchedTrial, moment: Moment) -> None:
         if any(step["op"] == COUNT for step in trial.steps):

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from buscheck.engine.outcome import Failure, Step
+from buscheck.engine.explorer import Explorer, Orders
+from buscheck.engine.outcome import Step
+from buscheck.engine.profile import Check
 from buscheck.engine.trial import Driver, Trial
 from buscheck.targets.connection import Connection
 from busspec.harness import Reply
@@ -48,11 +50,10 @@ class WatchedTrial(Trial):
         self,
         connection: Connection,
         driver: type[Driver[Any]],
-        found: Callable[[Failure], object] = lambda failure: None,
         told: "Callable[[WatchedTrial, Moment], object]" = lambda trial, moment: None,
     ) -> None:
         """`told` hears of each moment as it ends."""
-        super().__init__(connection, driver, found)
+        super().__init__(connection, driver)
         self.moments: list[Moment] = []
         self._told = told
 
@@ -108,6 +109,23 @@ class WatchedTrial(Trial):
 
     def _tracing(self, read: Callable[[Any], Iterable[Clause]], before: object) -> Callable[[Any], Clauses]:
         return lambda value: self._traced(read(value), before, read)
+
+
+class Watcher(Explorer):
+    """Plays a check with each of its trials watched."""
+
+    def __init__(
+        self,
+        check: Check,
+        connection: Connection,
+        orders: Orders,
+        told: Callable[[WatchedTrial, Moment], object],
+    ) -> None:
+        super().__init__(check.name, check.driver, connection, orders)
+        self._told = told
+
+    def new_trial(self) -> Trial:
+        return WatchedTrial(self.connection, self.driver, self._told)
 
 
 def _lambda_at(maker: Any) -> Line | None:

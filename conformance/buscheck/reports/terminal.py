@@ -35,10 +35,10 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def story_text(failure: Mapping[str, Any]) -> str:
-    lines = [_hanging(f"{number:>4}. ", words) for number, words in enumerate(failure["story"], 1)]
+    lines = [hanging(f"{number:>4}. ", words) for number, words in enumerate(failure["story"], 1)]
     width = max((len(who) for who, _ in failure["timeline"]), default=0)
-    lines += [_hanging(f"        {who:<{width}} | ", what) for who, what in failure["timeline"]]
-    lines += [_hanging(f"  {name}: ", failure[name]) for name in ("expected", "observed") if name in failure]
+    lines += [hanging(f"        {who:<{width}} | ", what) for who, what in failure["timeline"]]
+    lines += [hanging(f"  {name}: ", failure[name]) for name in ("expected", "observed") if name in failure]
     if not failure.get("repeatable", True):
         lines.append("  This did not happen again when the steps were repeated, so they are not shrunk.")
     elif failure.get("stopped_early"):
@@ -62,7 +62,7 @@ def problem_text(problem: str) -> str:
     return re.sub(r"\n(?! )", "\n  ", f"buscheck: {printable(problem)}")
 
 
-def _hanging(label: str, text: str) -> str:
+def hanging(label: str, text: str) -> str:
     return printable(label + text).replace("\n", "\n" + " " * len(label))
 
 
