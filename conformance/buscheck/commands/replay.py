@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from buscheck.commands import target_flags
-from buscheck.engine import replays, stored, verdict
+from buscheck.engine import consequences, replays, stored, verdict
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.outcome import Outcome
 from buscheck.engine.plan import Plan, checked_timeout
@@ -63,7 +63,7 @@ def _play(saved: Saved, plan: Plan, connection: Connection, narrator: Narrator |
 def _tell(saved: Saved, outcome: Outcome, plan: Plan, *, named: bool) -> int:
     rule = saved["rule"]
     for failure in sorted(outcome.failures.values(), key=lambda each: each.rule == rule):
-        terminal.print_failure(failure.as_json(), saved["place"] if named else None, plan.target)
+        terminal.print_failure(consequences.as_json(failure), saved["place"] if named else None, plan.target)
     is_failed = rule in outcome.failures or any(map(plan.fails_the_run, outcome.failures))
     taken, why = outcome.figures.get("steps", 0), outcome.unjudged
     if "names_no_rule" not in saved:

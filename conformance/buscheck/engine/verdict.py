@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
-from buscheck.engine import catalog
+from buscheck.engine import catalog, consequences
 from buscheck.engine.outcome import LEFT_OUT, NOT_REACHED, UNDECLARED, Failure, Outcome
 from buscheck.engine.plan import Plan, aims
 from buscheck.engine.profile import Check
@@ -152,6 +152,25 @@ def failures_of(row: Row) -> list[dict[str, Any]]:
     return [row["failure"], *row.get("other_causes", [])] if "failure" in row else []
 
 
+def followers(report: Report) -> dict[str, str]:
+    """The broken rules that need no finding of their own, each with the rule whose finding it belongs to.
+
+    Every cause of such a rule follows from that one, which is at least as grave.
+    """
+
+    def gravity(row: Row) -> tuple[bool, bool]:
+        return row["status"] == "failed", row["status"] == "failed" and row["level"] == "must"
+
+    broken = {row["id"]: row for row in report["rules"] if "failure" in row}
+    leaders = {}
+    for rule, row in broken.items():
+        named = [each.get("follows", []) for each in failures_of(row)]
+        common = (each for each in named[0] if each in broken and all(each in others for others in named))
+        if leader := next((each for each in common if gravity(broken[each]) >= gravity(row)), None):
+            leaders[rule] = leader
+    return {rule: leader for rule, leader in leaders.items() if leader not in leaders}
+
+
 def _stale(plan: Plan, outcomes: Sequence[Outcome], rules: list[Row], is_finished: bool) -> Iterator[str]:
     status = {row["id"]: row["status"] for row in rules}
     for entry in plan.expected:
@@ -226,7 +245,7 @@ def _row(rule: Rule, plan: Plan, summed: Outcome, idle_reason: str | None) -> Ro
     row: Row = {"id": rule.id, "level": rule.level, "statement": rule.statement, "source": rule.source}
     row |= {"status": "passed", "checks": summed.counts.get(rule.id, 0)}
     if failures := sorted(summed.causes(rule.id), key=plan.expects):
-        first, *others = ({**each.as_json(), "known": plan.expects(each)} for each in failures)
+        first, *others = ({**consequences.as_json(each), "known": plan.expects(each)} for each in failures)
         row |= {
             "status": "expected" if first["known"] else "failed",
             "checks": row["checks"] or 1,

@@ -6,7 +6,7 @@ from typing import Any
 
 from buscheck.engine import catalog
 from buscheck.engine.outcome import LEFT_OUT, UNDECLARED
-from buscheck.engine.verdict import FIRST_FAILURE, Report, failures_of
+from buscheck.engine.verdict import FIRST_FAILURE, Report, failures_of, followers
 from buscheck.explaining.explanation import Explanation, explain
 from buscheck.reports.terminal import VERDICTS
 from busspec.text import clipped, printable
@@ -47,13 +47,17 @@ def _run(number: int, report: Report, numbered: bool) -> dict[str, Any]:
     name = f"{target.get('name', 'A target that did not answer')} {target.get('version', '')}".strip()
     name = clipped(f"{name}, {report['label']}" if report.get("label") else name)
     failed = [{**row, "failures": failures_of(row)} for row in report["rules"] if "failure" in row]
+    leaders = followers(report)
+    for row in failed:
+        row["followers"] = [each for each in failed if leaders.get(each["id"]) == row["id"]]
+    findings = (row for row in failed if row["id"] not in leaders)
     return {
         **report,
         "number": number,
         "name": f"{number}. {name}" if numbered else name,
         "heading": VERDICTS[report["verdict"]][0],
         "counts": Counter(row["status"] for row in report["rules"]),
-        "failed": sorted(failed, key=lambda row: (row["status"] != "failed", row["level"])),
+        "failed": sorted(findings, key=lambda row: (row["status"] != "failed", row["level"])),
     }
 
 

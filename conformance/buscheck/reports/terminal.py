@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from buscheck.engine import catalog
-from buscheck.engine.verdict import Report, Row, failures_of
+from buscheck.engine.verdict import Report, Row, failures_of, followers
 from busspec.text import one_line, plural, printable
 
 COLOURS = {"passed": "green", "failed": "red", "expected": "yellow", "untested": "magenta", "skipped": "dim"}
@@ -39,6 +39,8 @@ def story_text(failure: Mapping[str, Any]) -> str:
     width = max((len(who) for who, _ in failure["timeline"]), default=0)
     lines += [hanging(f"        {who:<{width}} | ", what) for who, what in failure["timeline"]]
     lines += [hanging(f"  {name}: ", failure[name]) for name in ("expected", "observed") if name in failure]
+    if roots := failure.get("follows"):
+        lines.append(hanging("  follows:  ", f"from {' and '.join(roots)}, which the same steps break"))
     if not failure.get("repeatable", True):
         lines.append("  This did not happen again when the steps were repeated, so they are not shrunk.")
     elif failure.get("stopped_early"):
@@ -51,10 +53,12 @@ def failure_text(
 ) -> str:
     rule = catalog.rules()[failure["rule"]]
     lines = [f"FAILED {rule.id} ({rule.level}){which}", f"  {rule.statement}", story_text(failure)]
-    if saved:
-        flags = (word for name, value in target.items() for word in (f"--{name}", value))
-        lines.append(f"  again:    {printable(shlex.join(['buscheck', 'replay', saved, *flags]))}")
-    return "\n".join(lines)
+    return "\n".join(lines + _again(saved, target))
+
+
+def _again(saved: str | None, target: Mapping[str, str]) -> list[str]:
+    flags = (word for name, value in target.items() for word in (f"--{name}", value))
+    return [f"  again:    {printable(shlex.join(['buscheck', 'replay', saved, *flags]))}"] if saved else []
 
 
 def problem_text(problem: str) -> str:
@@ -69,8 +73,19 @@ def hanging(label: str, text: str) -> str:
 def print_failure(
     failure: Mapping[str, Any], saved: str | None, target: Mapping[str, str], which: str = ""
 ) -> None:
-    heading, _, rest = failure_text(failure, saved, target, which).partition("\n")
-    colour = "red" if catalog.rules()[failure["rule"]].level == "must" else "yellow"
+    _print_under_heading(failure["rule"], failure_text(failure, saved, target, which))
+
+
+def print_consequence(rule_id: str, leader: str, saved: str | None, target: Mapping[str, str]) -> None:
+    """A failure that needs no steps of its own, since the `leader` has just been shown."""
+    rule = catalog.rules()[rule_id]
+    lines = [f"FAILED {rule.id} ({rule.level}), which follows from {leader}", f"  {rule.statement}"]
+    _print_under_heading(rule_id, "\n".join(lines + _again(saved, target)))
+
+
+def _print_under_heading(rule: str, text: str) -> None:
+    heading, _, rest = text.partition("\n")
+    colour = "red" if catalog.rules()[rule].level == "must" else "yellow"
     console().print(Text.assemble((heading, f"bold {colour}"), f"\n{rest}\n"))
 
 
@@ -79,13 +94,19 @@ def print_report(report: Report, saved: Paths, *, verbose: bool = False) -> None
     if report["verdict"] != "no-verdict":
         (_print_rules if verbose else _print_profiles)(taken_up)
     console().print()
+    flags, leaders = report["target"]["flags"], {} if verbose else followers(report)
     # The failures that decide the verdict come last, where they stay on the screen.
-    for row in sorted(taken_up, key=lambda row: row["level"] == "must"):
+    for row in sorted(
+        (each for each in taken_up if each["id"] not in leaders), key=lambda row: row["level"] == "must"
+    ):
         failures = failures_of(row)
         for number, failure in enumerate((each for each in failures if not each["known"]), 1):
             which = "a new cause" if failures[-1]["known"] else f"cause {number} of {len(failures)}"
             which = f", {which}: {one_line(', '.join(failure['cause']))}" if len(failures) > 1 else ""
-            print_failure(failure, saved.get(key_of(failure)), report["target"]["flags"], which)
+            print_failure(failure, saved.get(key_of(failure)), flags, which)
+        for each in (each for each in taken_up if leaders.get(each["id"]) == row["id"]):
+            if each["status"] == "failed":
+                print_consequence(each["id"], row["id"], saved.get(key_of(each["failure"])), flags)
     console().print(summary(report, with_problems=False))
     for problem in report["problems"]:
         console(stderr=True).print(problem_text(problem))
@@ -120,6 +141,10 @@ def summary(report: Report, *, with_problems: bool = True) -> Text:
     untested = [row["id"] for row in report["rules"] if row["status"] == "untested"]
     if untested and report["verdict"] != "no-verdict":
         text.append(f"Untested, since their situation never arose: {naming(untested)}.\n")
+    broken = [row["id"] for row in report["rules"] if row["status"] == "failed"]
+    if following := [rule for rule in followers(report) if rule in broken]:
+        findings = plural(len(broken) - len(following), "finding")
+        text.append(f"The {len(broken)} broken rules are {findings}: the others follow from what is shown.\n")
     for problem in report["problems"] if with_problems else ():
         text.append(f"{problem_text(problem)}\n")
     work = "".join(f"{count:,} {figure}, " for figure, count in sorted(report["figures"].items()))
