@@ -1,12 +1,13 @@
 """The conformance suite. What `__all__` names is public; the modules below it are not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from buscheck.public_machine import Checked
+    from buscheck.public_play import Played
 
-__all__ = ["state_machine", "suite"]
+__all__ = ["play", "state_machine", "suite"]
 
 
 def suite(
@@ -51,3 +52,20 @@ def state_machine(
     from buscheck.public_machine import public_machine
 
     return public_machine(make_plan(target, [profile], [], [], "default", None, timeout, strict, expect))
+
+
+def play(
+    profile: str,
+    steps: Iterable[Mapping[str, Any]],
+    *,
+    timeout: float | None = None,
+    **target: str | Callable[[], Any],
+) -> "list[Played]":
+    """Play steps as `buscheck replay --explain` does, on the reference unless a target is given as for `suite`.
+
+    There is one result for each step. A broken rule raises nothing: it is in that step's `broken`.
+    """
+    from buscheck.engine.plan import make_plan
+    from buscheck.public_play import play
+
+    return play(make_plan(target, [profile], [], [], "default", None, timeout, False, None), steps)
