@@ -1,4 +1,4 @@
-"""`buscheck export`: the schemas, vectors and rules as plain files."""
+"""`buscheck export`: the schemas, vectors, rules and steps as plain files."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -7,7 +7,7 @@ from pathlib import Path
 import busschemas
 import busvectors
 from buscheck import files
-from buscheck.engine import catalog
+from buscheck.engine import catalog, typed_steps
 from buscheck.errors import UsageError
 
 
@@ -23,6 +23,9 @@ def main(arguments: Namespace) -> int:
         for name in package.names():
             text = (package.DIRECTORY / f"{name}.json").read_text(encoding="utf-8")
             files.write_text(directory / folder / f"{name}.json", text)
+    for name in catalog.profiles():
+        schema = typed_steps.file_schema(name, catalog.drivers()[name].steps)
+        files.write_text(directory / "steps" / f"{name}.json", json.dumps(schema, indent=2) + "\n")
     try:
         for profile in catalog.profiles().values():
             if profile.export:

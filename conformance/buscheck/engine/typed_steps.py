@@ -80,6 +80,14 @@ def schema(kind: Any) -> dict[str, Any]:
     }
 
 
+def file_schema(model: str, kinds: Iterable[type]) -> dict[str, Any]:
+    """That of a replay file of one model, with every step spelt out. It is for editors and other languages."""
+    whole = schemas.schema("suite/replay")
+    steps = [{"description": " ".join(str(kind.__doc__).split()), **schema(kind)} for kind in kinds]
+    own = {"model": {"const": model}, "steps": {**whole["properties"]["steps"], "items": {"oneOf": steps}}}
+    return {**whole, "properties": whole["properties"] | own}
+
+
 def _kind_of(step: Step, kinds: Iterable[type]) -> Any:
     known = {op: kind for kind in kinds for op in ops(kind)}
     if step.get("op") not in known:

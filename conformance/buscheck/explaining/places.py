@@ -15,7 +15,7 @@ from buscheck.explaining.watching import Line
 from busspec import harness
 from busspec.rules import Rule
 
-WHOLE = 14
+WHOLE = 16
 """A function of up to so many lines is shown whole. Of a longer one, only what leads to the clause is."""
 
 Function = ast.FunctionDef
@@ -171,6 +171,8 @@ def _excerpt(chapter: Chapter, unit: ast.stmt, nodes: list[Node]) -> Excerpt:
         kept = {line for node in nodes for line in _leading_to(chapter.around(node), unit)}
     elif len(kept) > 3 and not isinstance(unit, Function):
         kept = {unit.lineno, *marked, max(kept)}
+    for one, following in pairwise(sorted(kept)):  # a mark for a gap would take as much room
+        kept |= set(range(one, following)) if following - one <= 3 and isinstance(unit, Function) else set()
     rows, previous = [], unit.lineno - 1
     for line in sorted(kept):
         if any(text.strip() for text in source[previous : line - 1]):
