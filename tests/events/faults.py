@@ -4,7 +4,7 @@ import os
 from itertools import count, takewhile
 
 from busref import disk
-from busref.agentbus.events import choices, journal, lines, reading, verbs
+from busref.agentbus.events import append_lock, choices, journal, lines, reading, verbs
 from busref.agentbus.queue import claiming
 from busref.agentbus.queue.bus import Bus
 from busref.agentbus.session import manager
@@ -136,8 +136,12 @@ FAULTS = {
     },
     "events.lock.respected": {"breaks_any_lock": put(choices, "abandoned", lambda *_: True)},
     "events.lock.abandoned": {"breaks_no_lock": put(choices, "abandoned", lambda *_: False)},
-    "events.lock.orphaned": {"takes_the_dead_for_living": put(journal, "_owner_lives", lambda store: True)},
-    "events.lock.awaited": {"gives_up_at_once": put(journal, "GIVE_UP_SECONDS", 0)},
+    "events.lock.orphaned": {
+        "takes_the_dead_for_living": wrap(
+            choices, "abandoned", lambda real, alive, age_ms: real(True, age_ms)
+        )
+    },
+    "events.lock.awaited": {"gives_up_at_once": put(append_lock, "GIVE_UP_SECONDS", 0)},
     "events.history.no-state": {
         "replays_the_journal": wrap(Bus, "status", replays_the_journal),
         "forgets_claims": wrap(Bus, "status", forgets_claims),

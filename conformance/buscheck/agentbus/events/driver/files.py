@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
-from buscheck.agentbus import dialects
+from buscheck.agentbus import dialects, holders
 from buscheck.agentbus.project import now
 from busspec.agentbus.events import journal, record
 from busspec.agentbus.events.state import Journal, Obstacle
@@ -62,7 +62,8 @@ class JournalFiles:
             )
         elif how in ("lock", "stale-lock"):
             # The fresh one is a few seconds old, so that a writer which goes by its age need not wait.
-            self.plant_lock(os.getpid(), 5 if how == "lock" else 60)
+            pid, age_ms = holders.elder(5000) if how == "lock" else (os.getpid(), 60_000)
+            self.plant_lock(pid, age_ms / 1000)
         elif how in ("file", "linked-directory"):
             shutil.rmtree(folder := self.file.parent)
             folder.touch() if how == "file" else folder.symlink_to(self._outside.parent)
