@@ -71,7 +71,8 @@ def commands(messages, rounds, clock):
             timed(name, "complete", "--message-path", timed(name, *WAIT))
             timed(name, "status")
     return {
-        command: [statistics.median(each) * 1000 for each in times.values()] for command, times in taken.items()
+        command: [statistics.median(each) * 1000 for each in times.values()]
+        for command, times in taken.items()
     }
 
 
@@ -85,7 +86,9 @@ def table(empty, full):
         ours, *theirs = medians
         return f"{ours:.0f} | " + (f"{theirs[0]:.0f} | {ours / theirs[0]:.2f}" if theirs else "- | -")
 
-    print("| Command | Empty: busref | Node | Ratio | Full: busref | Node | Ratio |\n|---|---|---|---|---|---|---|")
+    print(
+        "| Command | Empty: busref | Node | Ratio | Full: busref | Node | Ratio |\n|---|---|---|---|---|---|---|"
+    )
     for command in empty:
         print(f"| `{command}` | {cells(empty[command])} | {cells(full[command])} |")
 

@@ -75,8 +75,8 @@ def raw_when_deep(sanitized, value, depth):
     return value if depth == choices.MAX_DEPTH else sanitized(value, depth)
 
 
-def looks_back_a_little(walk, descriptor, end):
-    return takewhile(lambda found: found[0] >= end - 2**16, walk(descriptor, end))
+def looks_back_a_little(walk, descriptor, end, *sieve):
+    return takewhile(lambda found: found[0] >= end - 2**16, walk(descriptor, end, *sieve))
 
 
 def checks_only_what_exists(open_to_append, path, *rest):

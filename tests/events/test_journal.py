@@ -3,6 +3,7 @@ import os
 import random
 import subprocess
 import sys
+from itertools import islice, product
 
 import jsonschema
 import pytest
@@ -108,6 +109,53 @@ def test_queries(bus):
     for bad in ({"limit": 0}, {"after": -1}, {"types": ["odd"]}):
         with pytest.raises(Refused):
             sequences(bus, **bad)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda store: Tasks(store.root).recover_inspect("task-a1")["recentEvents"],
+        lambda store: list(reading.read(store, Query({"taskId": "task-a1"}))),
+        lambda store: list(reading.read(store, Query({"taskId": "task-a1"}, limit=None))),
+        lambda store: list(reading.read(store, Query(types=["TASK_CREATED", "TASK_STOPPED"]))),
+        lambda store: list(reading.read(store, Query(after=1, limit=2))),
+        lambda store: list(reading.read(store, Query(after=1500, limit=2))),
+        lambda store: list(reading.read(store, Query(limit=2))),
+        lambda store: list(islice(reading.follow(store, Query({"taskId": "task-a1"})), 2)),
+    ],
+    ids=["inspect", "task", "all", "types", "early", "middle", "last", "follow"],
+)
+def test_a_reader_parses_few_lines_but_those_that_it_gives(ask, bus, file, monkeypatch):
+    Tasks(bus.store.root).create("A Task", task_id="task-a1")
+    other = json.loads(file.read_bytes()) | {"taskId": "task-a10", "type": "OTHER"}
+    with file.open("ab") as out:
+        out.writelines(records.compact(other | {"sequence": number}) for number in range(2, 3000))
+    journal.append(bus.store, "TASK_STOPPED", taskId="task-a1")
+    parsed, read = [], record.read
+    monkeypatch.setattr(record, "read", lambda line: parsed.append(line) or read(line))
+    assert len(ask(bus.store)) == 2
+    assert len(parsed) < 60
+
+
+def test_every_query_gives_what_the_spec_selects_however_lines_are_spelt(bus, file):
+    chance, first, written = random.Random(1), journal.append(bus.store, "XX"), []
+    for number in range(1, 200):
+        about = {"taskId": chance.choice(["task-a1", "task-a10", "é/"]), "type": chance.choice(["XX", "YY"])}
+        line = json.dumps(first | about | {"sequence": 2 * number}, ensure_ascii=chance.random() < 0.5)
+        escaped = line.replace("task-a", "task-\\u0061").replace('"YY', '"\\u0059Y').replace("/", "\\/")
+        written += [
+            chance.choice([line, escaped]),
+            *chance.choice([[], [], [""], [line[:150]], ["x" * 5000]]),
+        ]
+    file.write_text("\n".join(written))
+    events = record.sound_events(file.read_bytes())
+    assert len(events) == 199
+    for ids, types, after, limit in product(
+        [{}, {"taskId": "task-a1"}, {"taskId": "é/"}], [(), ["YY"]], [None, 1, 200, 201, 398], [3, None]
+    ):
+        query = Query(ids, types, after, limit)
+        assert list(reading.read(bus.store, query)) == query.select(events), query
+        assert reading.recent(bus.store, 3, **ids) == Query(ids, limit=3).select(events)
 
 
 def test_following_survives_a_half_written_line_and_a_new_journal(bus, file, monkeypatch):

@@ -1,7 +1,9 @@
 """Reading and following the journal."""
 
 import os
+import re
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -22,26 +24,44 @@ def read(store: Store, query: Query, on_damage: Callable[[], object] = lambda: N
     query.check()
     with _opened(store) as descriptor:
         if descriptor is not None:
-            events = _sound(descriptor, _start(store, descriptor, query), on_damage)
+            events = _sound(descriptor, _start(store, descriptor, query), _sieve(query), on_damage)
             yield from islice(filter(query.matches, events), query.limit)
 
 
-def _sound(descriptor: int, offset: int, on_damage: Callable[[], object]) -> Iterator[Record]:
+def _sound(
+    descriptor: int, offset: int, wanted: lines.Sieve, on_damage: Callable[[], object]
+) -> Iterator[Record]:
     size = os.fstat(descriptor).st_size
-    for end, event in lines.forwards(descriptor, offset):
+    for end, event in lines.forwards(descriptor, offset, wanted):
         if event:
             yield event
-        elif os.pread(descriptor, min(end - offset, 8), offset).strip():
+        elif event is None and os.pread(descriptor, min(end - offset, 8), offset).strip():
             on_damage()
         offset = end
     if offset < size:
         on_damage()
 
 
+def _sieve(query: Query) -> lines.Sieve:
+    """A line that has a plain word as a value holds its very bytes, unless it spells them with `\\u00`."""
+    choices = [*([wanted] for wanted in query.ids.values()), query.types]
+    plain = next((words for words in choices if words and all(map(_is_plain, words))), None)
+    if plain is None:
+        return bytes.strip
+    needles = [b"\\u00", *(f'"{word}"'.encode() for word in plain)]
+    return lambda data: any(map(data.count, needles))
+
+
+def _is_plain(word: str) -> bool:
+    return re.fullmatch("[A-Za-z0-9_.:-]+", word) is not None
+
+
 def recent(store: Store, limit: int, **ids: str) -> list[Record]:
     """The last events about something, for a report that has to work without them."""
     try:
-        return list(read(store, Query(ids, limit=limit)))
+        with _opened(store) as descriptor:
+            last = [] if descriptor is None else _last(store, descriptor, Query(ids, limit=limit))
+            return [event for _, event in last][::-1]
     except (OSError, Refused):
         return []
 
@@ -57,7 +77,7 @@ def follow(store: Store, query: Query) -> Iterator[Record]:
             if descriptor is not None:
                 if _mark(descriptor, offset) != mark:
                     offset, query = 0, query._replace(after=None)
-                for end, event in lines.forwards(descriptor, offset):
+                for end, event in lines.forwards(descriptor, offset, _sieve(query)):
                     offset = end
                     if event and query.matches(event):
                         yield event
@@ -72,14 +92,26 @@ def _mark(descriptor: int, offset: int) -> bytes:
 
 
 def _start(store: Store, descriptor: int, query: Query) -> int:
-    """Where to read forwards from. It is found from the end, so that recent events are cheap."""
+    """Where to read forwards from. To find it parses few lines but those that the query gives."""
+    size = plain_size(store, descriptor)
     if query.after == 0 or (query.after is None and query.limit is None):
         return 0
-    events = lines.backwards(descriptor, plain_size(store, descriptor))
-    if query.after is not None:
-        return next((offset for offset, event in events if event["sequence"] <= query.after), 0)
-    matches = (offset for offset, event in events if query.matches(event))
-    return next(islice(matches, (query.limit or 1) - 1, None), 0)
+
+    def last_before(end: int) -> tuple[int, Record]:
+        return next(lines.backwards(descriptor, end), (0, {"sequence": 0}))
+
+    if query.after is not None:  # sequences rise along the file
+        beyond = bisect_right(range(size + 1), query.after, key=lambda end: last_before(end)[1]["sequence"])
+        return last_before(beyond - 1)[0]
+    offsets = [offset for offset, _ in _last(store, descriptor, query)]
+    # With too few matches it starts at the top, so that damage before the first is counted too.
+    return offsets[-1] if len(offsets) == query.limit else 0
+
+
+def _last(store: Store, descriptor: int, query: Query) -> Iterator[tuple[int, Record]]:
+    """The last matches, last first."""
+    events = lines.backwards(descriptor, plain_size(store, descriptor), _sieve(query))
+    return islice((found for found in events if query.matches(found[1])), query.limit)
 
 
 @contextmanager
