@@ -9,7 +9,7 @@ import pytest
 from buscheck.agentbus.queue.driver import QueueDriver
 from buscheck.engine.plan import Plan
 from buscheck.engine.trial import Trial
-from tests.queue import bus_faults, mail_faults  # noqa: F401 - they fill the table
+from tests.queue import bus_faults, command_faults, mail_faults  # noqa: F401 - they fill the table
 from tests.queue.tampering import FAULTS
 from tests.support import ROOT, assert_passes, caught, rows, run_suite, sequential_rules
 
@@ -34,7 +34,7 @@ def test_the_node_example_passes():
 
 
 def test_every_rule_has_a_planted_fault():
-    assert set(FAULTS.values()) >= {rule.id for rule in sequential_rules("queue")}
+    assert {*FAULTS.values(), *command_faults.FAULTS} >= {rule.id for rule in sequential_rules("queue")}
 
 
 @pytest.mark.parametrize("fault", FAULTS)

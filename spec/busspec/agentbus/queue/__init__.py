@@ -37,6 +37,7 @@ When things go wrong:
 16. `invariants`: what holds at every instant, and of a bus at rest.
 17. `durability`: what a kill, a failing disk or a power cut may leave.
 18. `racing`: what operations that overlap may do.
+19. `command_line`: what a command owes a caller whose words or streams are odd.
 
 Last, `reading` turns the files into a state. Only someone who checks an implementation needs it.
 """
