@@ -1,13 +1,15 @@
-"""`busref task` and `buscheck validate`, as users run them."""
+"""`busref task`, `busref launch --id` and `buscheck validate`, as users run them."""
 
 import json
 import os
+import sys
 
 import pytest
 
 from busref import cli
+from busref.agentbus import Bus
 from tests.support import command
-from tests.task.helpers import A, approved, plant
+from tests.task.helpers import A, approved, plant, sent
 
 
 @pytest.fixture
@@ -120,8 +122,63 @@ def test_validate_reports_each_faulty_record(project, tasks, tmp_path):
         ("task-copy.json", "task.record.shape"),
         ("task-empty.json", "task.completion.commit"),
         ("task-empty.json", "task.review.needs-completion"),
+        ("task-empty.json", "task.workflow.steady"),
         ("task-early.approval.json", "task.release.reviewed"),
         ("task-gone.approval.json", "task.release.reviewed"),
         ("task-empty.approval.json", "task.release.one-commit"),
         ("task-torn.approval.json", "task.release.opens"),
     }
+
+
+# `launch --id`
+
+IMPLEMENTER = """
+import subprocess, sys
+from busref.agentbus import Bus
+order = sys.argv[-1]
+open("../order", "w").write(order)
+if "Fail" in order:
+    sys.exit(3)
+if "Interrupt" in order:
+    import os, time
+    os.kill(os.getppid(), 15), time.sleep(600)
+if "Finish" in order:
+    subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@example.org", "commit", "--allow-empty", "-qmx"])
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+    Bus().send("tool", "codex", "IMPLEMENTATION_DONE", "Done", "Task ID: task-a1", related_commit=commit)
+"""
+
+
+@pytest.mark.parametrize(
+    ("spec", "exit_status", "status"),
+    [
+        ("Finish", 0, "REVIEWING"),
+        ("Linger", 0, "WAITING_IMPLEMENTER"),
+        ("Fail", 1, "ERROR"),
+        ("Interrupt", 143, "STOPPED"),
+    ],
+)
+def test_launch_runs_a_tasks_implementer_with_its_order(project, tasks, spec, exit_status, status):
+    Bus().add_agent("tool", "generic-cli", command=sys.executable, args=["-c", IMPLEMENTER])
+    tasks.create("A title", task_id=A, spec=spec, implementer="tool")
+    assert command("busref", "launch", "--id", A, "--prompt", "Be brief.").returncode == exit_status
+    [order] = sent(project, "IMPLEMENT")
+    assert (project.root / "../order").read_text() == f"Be brief.\n\n{order.body}".removesuffix("\n")
+    assert [tasks.status(A)["task"][key] for key in ("status", "sessionId")] == [status, None]
+    if status in ("REVIEWING", "ERROR"):
+        assert command("buscheck", "validate", "--strict", project.root).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "said"),
+    [
+        ("SPEC_READY", ["--id", A, "--agent", "other"], "is impl, and not other"),
+        ("WAITING_IMPLEMENTER", ["--id", A], "TASK_ALREADY_RUNNING"),
+        ("SPEC_READY", ["--id", "task-none"], "TASK_NOT_FOUND"),
+        ("SPEC_READY", [], "--agent or --id is required"),
+    ],
+)
+def test_a_launch_that_is_refused_leaves_its_task_alone(busref, project, tasks, status, words, said):
+    task = plant(project, status, workflowRoles=[])
+    assert said in busref("launch", *words)[2]
+    assert (tasks.all()["tasks"], sent(project, "IMPLEMENT")) == ([task], [])

@@ -10,6 +10,7 @@ from busref.agentbus import commandline
 from busref.agentbus.commandline import Command
 from busref.agentbus.queue.bus import Bus
 from busref.agentbus.session import executables, files, manager
+from busref.agentbus.session.executables import Executable
 from busref.agentbus.session.launching import Launch
 from busref.agentbus.store import Store
 from busref.arguments import REQUIRED, Flag, Given
@@ -52,18 +53,33 @@ def _close(bus: Bus, given: Given) -> Record:
 def _launch(bus: Bus, given: Given) -> Record:
     if given.timeout_ms is not None and not 0 < given.timeout_ms < 2**40:
         raise Refused("usage", "--timeout-ms is a number of milliseconds above zero")
-    executable = executables.resolve(bus.store.root, bus.init(), given.agent)
-    prompt, stored = _text(given, "prompt"), bus.store.path(f"launch/{given.agent}.txt")
+    prompt, config = _text(given, "prompt"), bus.init()
+
+    def run(executable: Executable, text: str) -> Record:
+        stdout = sys.stderr if given.json else sys.stdout  # the envelope has standard output to itself
+        launch = Launch(bus.store, executable, given.timeout_ms, stdout.fileno())
+        return launch.run(text, given.language, once=given.once or given.id is not None)
+
+    if given.id is None:
+        executable = executables.resolve(bus.store.root, config, given.agent)
+        return run(executable, _standing_prompt(bus.store, given.agent, prompt))
+    from busref.agentbus.task import launching  # too heavy for the other commands
+
+    lead = f"{prompt}\n\n" if prompt else ""
+    return launching.launch(
+        bus.store, config, given.id, given.agent, lambda each, order: run(each, lead + order)
+    )
+
+
+def _standing_prompt(store: Store, agent: str, prompt: str) -> str:
+    stored = store.path(f"launch/{agent}.txt")
     if not prompt and os.path.islink(stored):
         raise Refused("unsafe-path", f"{stored} is a symbolic link")
     if not prompt and os.path.isfile(stored):
         prompt = _read_text(stored)
     if not prompt.strip():
         raise Refused("usage", f"give --prompt or --prompt-file, or write the prompt in {stored}")
-    stdout = sys.stderr if given.json else sys.stdout  # the envelope has standard output to itself
-    return Launch(bus.store, executable, given.timeout_ms, stdout.fileno()).run(
-        prompt, given.language, once=given.once
-    )
+    return prompt
 
 
 def _all_stored(store: Store, given: Given) -> Record:
@@ -138,7 +154,8 @@ COMMANDS: dict[str, Command[Bus]] = {
     "launch": Command(
         "run an agent on this terminal, once or under supervision",
         _launch,
-        Flag("agent", "which", REQUIRED),
+        Flag("agent", "which; required without --id", None),
+        Flag("id", "dispatch this Task, and run its implementer once with the order", None),
         *_PROMPT,
         Flag("once", "do not start it again for new messages", False),
         Flag("timeout-ms", "end a run that takes longer", None, kind=int),
@@ -157,6 +174,8 @@ def main(words: list[str]) -> int:
         if not (command := COMMANDS.get(".".join(named))):
             raise arguments.misuse("session", f"there is no `{' '.join(named)}`")
         given = arguments.parse(" ".join(named), command.summary, command.flags, words[len(named) :])
+        if named == ["launch"] and given.agent is None and given.id is None:
+            raise arguments.misuse("launch", "--agent or --id is required")
         name = ".".join(named)
         arguments.require_utf8(command.flags, given)
         _, perform = command.bound(Bus, given)
@@ -175,6 +194,10 @@ def _excerpt(name: str, result: Record) -> Record:
 
 
 def _shown(name: str, result: Record) -> str:
+    if name == "launch" and "task" in result:
+        from busref.agentbus.task import display
+
+        return display.text(result)
     if name == "session.open":
         lines = [result["session"]["id"]]
     elif name == "session.read":

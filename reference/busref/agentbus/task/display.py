@@ -29,6 +29,8 @@ def _task(result: Record) -> Rows:
     yield "roles", f"{task['planner']} plans, {task['implementer']} implements, {task['reviewer']} reviews"
     yield "commit", task["implementationCommit"]
     yield "session", f"{session['id']} ({session['state']})" if session else task["sessionId"]
+    if (delivery := result.get("delivery", "delivered")) != "delivered":
+        yield "order", "not read yet" + ": the agent is at work" * (delivery == "queued")
     if task["status"] == "CHANGES_REQUESTED":
         yield "feedback", " ".join((task.get("reviewFeedback") or "").split())
     if task["status"] == "STOPPED":
