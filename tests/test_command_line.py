@@ -1,0 +1,215 @@
+"""What every `busref` command does with its arguments and its streams."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from buscheck.agentbus.workspace import snapshot
+from busref import cli
+from busref.agentbus import Bus, Tasks, places
+from busref.agentbus.events import cli as events
+from busref.agentbus.graph import cli as graph
+from busref.agentbus.queue import cli as queue
+from busref.agentbus.session import cli as session
+from busref.agentbus.task import cli as task
+from busref.arguments import REQUIRED
+from busspec import VERSION
+from tests.support import command
+
+FLAGS = {
+    **{name: [*queue.FLAGS.get(name, ()), places.ROOT] for name in queue.CHANGING | queue.READING},
+    **{name.replace(".", " "): each.flags for name, each in (task.COMMANDS | session.COMMANDS).items()},
+    **{f"task graph-{name}": each.flags for name, each in graph.COMMANDS.items()},
+    "events": events.FLAGS,
+}
+SEND = ["send", "--from", "codex", "--to", "antigravity", "--type", "IMPLEMENT", "--subject", "s"]
+BUSREF = [sys.executable, "-m", "busref"]
+
+
+@pytest.fixture
+def bus(git_repository, monkeypatch):
+    monkeypatch.chdir(git_repository)
+    return Bus()
+
+
+@pytest.fixture
+def busref(bus, monkeypatch, capfd):
+    def run(*words):
+        monkeypatch.setattr("sys.argv", ["busref", *words])
+        try:
+            status = cli.main()
+        except SystemExit as end:
+            status = end.code
+        return status, *capfd.readouterr()
+
+    return run
+
+
+def each_flag(wanted):
+    """Each command's words with all that it requires but one flag, and that flag."""
+    for name, flags in FLAGS.items():
+        for flag in filter(wanted, flags):
+            needed = [
+                each.word
+                for each in flags
+                if each.default is REQUIRED or (name, each.field) == ("launch", "agent")
+            ]
+            yield [*name.split(), *(f"{word}=1" for word in needed if word != flag.word)], flag.word
+
+
+# Help.
+
+
+def test_these_are_all_the_commands():
+    assert {name.split()[0] for name in FLAGS} | {"drain", "harness"} == cli.COMMANDS.keys()
+
+
+def test_help_lists_the_flags_of_any_command(busref):
+    for name, flags in FLAGS.items():
+        status, output, _ = busref("help", *name.split())
+        assert (status, output) == busref(*name.split(), "--help")[:2]
+        assert output.startswith(f"usage: busref {name} ") and all(flag.word in output for flag in flags)
+    for name in ("task", "task graph", "release", "session", "drain", "harness"):
+        assert busref("help", *name.split())[1].startswith(f"usage: busref {name}")
+    assert "no command 'sned'" in busref("help", "sned")[2]
+    assert not os.path.exists(".agent-bus")
+
+
+def test_the_version(busref):
+    assert busref("--version") == (0, f"busref {VERSION}\n", "")
+
+
+# Arguments.
+
+
+def test_no_text_is_taken_that_is_not_utf8(busref):
+    for words, flag in each_flag(lambda flag: flag.kind in (str, list) and not flag.is_path):
+        status, _, errors = busref(*words, flag, "caf\udce9")
+        assert status == 1 and f"{flag} is not UTF-8 (byte 3)" in errors, words
+    assert not os.path.exists(".agent-bus")
+
+
+def test_no_flag_takes_two_values_or_another_flag_for_its_value(busref):
+    drain = [(["drain"], flag) for flag in ("--journal", "--derive", "--now", "--ring-fd")]
+    for words, flag in [*each_flag(lambda flag: flag.kind not in (bool, list)), *drain]:
+        assert f"{flag} is given twice" in busref(*words, flag, "1", f"{flag}=2")[2], words
+        assert f"write {flag}=VALUE" in busref(*words, flag, "--help")[2], words
+    assert "--limit or --all" in busref("events", "--all", "--limit", "1")[2]
+    assert "--all takes no value" in busref("events", "--all=no")[2]
+    assert not os.path.exists(".agent-bus")
+
+
+def test_a_text_comes_from_its_flag_or_from_its_file_and_not_both(busref):
+    for words, flag in each_flag(lambda flag: flag.word.endswith("-file")):
+        words += ["--id=task-a1"] if words[0] == "task" and "--id=1" not in words else []
+        words = [word.replace("--id=1", "--id=task-a1") for word in words]
+        assert "not both" in busref(*words, flag, __file__, flag.removesuffix("-file"), "text")[2], words
+
+
+def test_a_number_that_makes_no_sense_is_refused(busref):
+    for words, flag in each_flag(lambda flag: flag.kind in (int, float)):
+        for value in ("x", "", "-1", "nan", "1e999", "9" * 5000):
+            assert busref(*words, flag, value)[0] == 1, (words, flag, value)
+
+
+def test_a_path_may_hold_any_bytes(tmp_path):
+    root = tmp_path / "caf\udce9"
+    try:
+        root.mkdir()
+    except OSError:
+        pytest.skip("this file system takes only UTF-8")
+    subprocess.run(["git", "init", "-q", root], check=True)
+    (root / "body").write_text("b")
+    sent = command("busref", *SEND, "--body-file", root / "body", "--root", root, text=False)
+    assert os.path.isfile(sent.stdout.removesuffix(b"\n"))
+
+
+def test_a_locale_that_is_not_utf8_changes_nothing(bus):
+    options = {
+        "env": os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": "ascii"},
+        "text": False,
+    }
+    assert "café".encode() in command("busref", "task", "create", "--title", "café", **options).stdout
+    assert "café".encode() in command("busref", "events", **options).stdout
+    assert "'café'".encode() in command("busref", "wait", "--agent", "café", **options).stderr
+
+
+# Streams.
+
+SPOILT = [
+    "closed",
+    "broken",
+    pytest.param("full", marks=pytest.mark.skipif(sys.platform != "linux", reason="/dev/full")),
+]
+
+
+def spoilt(how, descriptors, *words):
+    """Run a command with these of its standard streams closed, full, or pipes that nobody reads."""
+    with ExitStack() as stack:
+        reading, writing = os.pipe()
+        os.close(reading)
+        stack.callback(os.close, writing)
+        file = stack.enter_context(open("/dev/full", "wb")) if how == "full" else writing
+        streams = {("stdin", "stdout", "stderr")[each]: file for each in descriptors}
+        close = (lambda: [os.close(each) for each in descriptors]) if how == "closed" else None
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.run([*BUSREF, *words], **pipes | streams, preexec_fn=close, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("how", SPOILT)
+def test_a_command_that_has_changed_the_bus_succeeds_though_it_cannot_print(bus, how):
+    assert spoilt(how, (0, 1, 2), *SEND, "--body", "b").returncode == 0
+    claimed = spoilt(how, [1], "wait", "--agent", "antigravity")
+    assert claimed.returncode == 0
+    assert Path(claimed.stderr.split()[-1]).read_text().endswith("---\nb\n")
+    created = spoilt(how, [1], "task", "create", "--title", "t", "--json")
+    assert created.returncode == 0 and Tasks().all()["tasks"][0]["id"] in created.stderr
+
+
+@pytest.mark.parametrize("how", SPOILT)
+@pytest.mark.parametrize("words", ["status", "events", "send --help"])
+def test_a_command_that_only_shows_fails_if_it_cannot(bus, how, words):
+    bus.send("codex", "antigravity", "IMPLEMENT", "s", "b")
+    done = spoilt(how, [1], *words.split())
+    cause = {"closed": "Bad file descriptor", "full": "No space left on device"}.get(how)
+    assert (done.returncode, done.stderr) == (
+        (1, f"busref: standard output: {cause} [system]\n") if cause else (141, "")
+    )
+
+
+@pytest.mark.parametrize("how", SPOILT)
+def test_an_error_that_cannot_be_told_keeps_its_status_and_stays_off_standard_output(bus, how):
+    done = spoilt(how, [2], "wait", "--agent", "nobody")
+    assert (done.returncode, done.stdout) == (1, "")
+
+
+def test_a_closed_standard_input_is_not_an_empty_one(bus, git_repository):
+    before = snapshot(git_repository)
+    for words in ([*SEND, "--body-file", "-"], ["harness"]):
+        assert (
+            spoilt("closed", [0], *words).stderr == "busref: standard input: Bad file descriptor [system]\n"
+        )
+    assert snapshot(git_repository) == before
+
+
+def test_streams_that_do_not_block_lose_nothing(bus):
+    spec, (stdin, feed), (drain, stdout) = "x" * 190_000, os.pipe(), os.pipe()
+    for descriptor in (stdin, stdout):
+        os.set_blocking(descriptor, False)
+    words = [*BUSREF, "task", "create", "--title", "t", "--spec-file", "-", "--json"]
+    with (
+        subprocess.Popen(words, stdin=stdin, stdout=stdout) as child,
+        open(drain, "rb", buffering=0) as output,
+    ):
+        os.close(stdin)
+        os.close(stdout)
+        with open(feed, "wb", buffering=0) as given:
+            for at in range(0, len(spec), 20):
+                given.write(spec[at : at + 20].encode())
+        printed = b"".join(iter(lambda: output.read(20), b""))
+    assert (child.returncode, json.loads(printed)["task"]["spec"]) == (0, spec)
