@@ -5,7 +5,7 @@ share only the modules beside this one; read `rules`, `model` and `harness` firs
 a clock or a random source: times, names and bytes come in as arguments.
 """
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 NOT_ON_WINDOWS = (
     "this needs POSIX; on Windows, run it in WSL: https://learn.microsoft.com/windows/wsl/install"
