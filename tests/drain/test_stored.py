@@ -10,6 +10,7 @@ import pytest
 
 from busref.aotx.drain.files import DailyFiles
 from busspec.aotx.messages import Kind
+from busspec.aotx.records import Record, RecordType
 from tests.drain.support import BUSREF, TODAY, boot_record, bus_files, busref, message, parsed, segment
 
 NOW = ["--now", "2026-03-14T12:00:00.1239+05:45"]
@@ -28,7 +29,37 @@ def test_segments_are_printed_in_the_order_given_and_share_a_map(tmp_path):
     done = busref("drain", first, *NOW, second)
     finding, rank = parsed(done.stdout)
     assert (finding["ts"], rank["body"]["re"]) == ("2026-03-14T12:00:00.123+05:45", "agent-0-1")
-    assert (done.returncode, done.stderr) == (0, b"busref: records refused: 1\n")
+    assert (done.returncode, done.stderr) == (0, b"busref: records refused: 1; --list shows which, and why\n")
+
+
+def test_records_are_listed_with_why_each_was_refused(tmp_path):
+    records = [
+        message(1, "\x1b[2J\x9b".encode() + b"\xff", Kind.ANSWER, re_seq=7),
+        message(2, b" "),
+        message(3, writer=500),
+        message(4, kind=Kind.FINDING, provenance=0),
+        message(5, b"\nready", Kind.HANDOFF),
+        Record(RecordType.BUS, b"short", 1024, 6),
+        Record(RecordType.CONSOLE, b"typed", 3, 7),
+        Record(39, b"", 0, 8),
+    ]
+    done = busref("drain", "--list", save(tmp_path / "a.seg", segment(records) + b"torn"), "--derive", "bus")
+    rows = parsed(done.stdout)
+    assert (done.returncode, b"[torn-frame]" in done.stderr, done.stdout.isascii()) == (1, True, True)
+    assert rows[0] == {
+        "boot": "00000000000000a1", "tick": 1, "record": 1, "type": "bus", "writer": 1024,
+        "kind": "answer", "count": 1, "re": 7, "text": "\x1b[2J\x9b?", "outcome": "line",
+    }  # fmt: skip
+    assert [(row["outcome"], row["reason"], row["rule"]) for row in rows[1:6]] == [
+        ("refused", "blank-text", "drain.refuse.blank-text"),
+        ("refused", "unknown-writer", "drain.refuse.unknown-writer"),
+        ("refused", "bad-provenance", "drain.refuse.provenance"),
+        ("refused", "empty-field", None),
+        ("refused", "short-body", "drain.refuse.short-body"),
+    ]
+    assert rows[2]["why"] == "writer 500 has no name"
+    assert (rows[6]["outcome"], rows[6]["why"]) == ("not-selected", "--derive does not name console")
+    assert (rows[7]["type"], rows[7]["outcome"]) == (39, "no-line")
 
 
 def test_a_journal_is_read_in_boot_order_and_no_reference_crosses_a_boot(tmp_path):
@@ -79,6 +110,8 @@ def test_damage_is_reported_and_all_before_it_kept(tmp_path, damage, reason):
         (["."], "[no-segments]"),
         (["a.seg", "--derive", "all"], "no selection 'all'"),
         (["a.seg", "--now", "noon"], "'noon' is not a time"),
+        (["--list"], "name a segment"),
+        (["a.seg", "--list", "--journal", "out"], "--list only reads"),
         (["--ring-fd", "9"], "needs --journal"),
         (["--ring-fd", "99", "--journal", "out"], "descriptor 99"),
         (["--ring-fd", "9", "--journal", "out", "--bulk-fd", "8"], "--bulk-fd"),

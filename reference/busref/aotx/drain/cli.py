@@ -17,13 +17,18 @@ def main(words: list[str]) -> int:
     flags.add_argument("--journal", metavar="DIR", help="write under DIR; stored segments print otherwise")
     flags.add_argument("--derive", metavar="LIST", help=f"none, or some of {','.join(selections.NAMES)}")
     flags.add_argument("--now", metavar="ISO", help="stamp stored records with this time")
+    flags.add_argument("--list", action="store_true", help="list the records, with why each was refused")
     given = flags.parse_intermixed_args(words[1:])
     selected = selections.parse(given.derive)
     if given.journal == "":
         flags.error("--journal needs a directory")
+    if given.list and (given.ring_fd, given.journal, given.now) != (None, None, None):
+        flags.error("--list only reads stored segments, so it takes no --ring-fd, --journal or --now")
     if given.ring_fd is None:
         if not given.paths:
-            flags.error("name a segment or a journal, or give --ring-fd")
+            flags.error("name a segment or a journal" + ("" if given.list else ", or give --ring-fd"))
+        if given.list:
+            return stored.list_records(given.paths, selected)
         return stored.run(given.paths, given.journal, selected, _clock(given.now, given.journal))
     if given.paths or given.now is not None:
         flags.error("--ring-fd takes neither a PATH nor --now")

@@ -1,4 +1,4 @@
-"""`busref drain PATH...`: render segments that are already on disk."""
+"""`busref drain PATH...`: render or list segments that are already on disk."""
 
 import os
 import sys
@@ -10,28 +10,42 @@ import google_crc32c
 from busref.aotx.drain.clock import Clock
 from busref.aotx.drain.drain import render_in_parts
 from busref.aotx.drain.files import DailyFiles, segment_paths
+from busref.aotx.drain.listing import Listing
 from busspec.aotx.drain import journal
 from busspec.aotx.drain.renderer import Renderer
-from busspec.aotx.records import FRAME_HEADER, frames, unpack_block
+from busspec.aotx.records import FRAME_HEADER, Record, frames, unpack_block
 from busspec.refusal import Refused
 
 
 def run(paths: list[str], root: str | None, selections: frozenset[str], clock: Clock) -> int:
-    walks = [walk for path in paths for walk in _walks(path)]
-    total_bytes = sum(os.path.getsize(path) for walk in walks for path in walk)
+    walks, total_bytes = _survey(paths)
     with ExitStack() as stack:
+        write: Callable[[bytes], object]
         if root is None:
-            reader = _Reader(Renderer(selections), clock, sys.stdout.buffer.write)
+            renderer, write = Renderer(selections), sys.stdout.buffer.write
         else:
             days = DailyFiles(root)
             stack.callback(days.close)
-            reader = _Reader(Renderer(selections, days.open_day), clock, days.append)
-        if sys.stderr.isatty() and (root is not None or not sys.stdout.isatty()):
-            reader.advance = stack.enter_context(_progress(total_bytes))
-        whole = [reader.walk(walk) for walk in walks]
-    if refused := reader.renderer.counters.refused:
-        _warn(f"records refused: {refused}")
-    return 0 if all(whole) else 1
+            renderer, write = Renderer(selections, days.open_day), days.append
+        reader = _Reader(renderer, lambda records: render_in_parts(renderer, records, clock, write))
+        is_whole = reader.read(walks, total_bytes, prints=root is None)
+    if refused := renderer.counters.refused:
+        _warn(f"records refused: {refused}; --list shows which, and why")
+    return 0 if is_whole else 1
+
+
+def list_records(paths: list[str], selections: frozenset[str]) -> int:
+    walks, total_bytes = _survey(paths)
+    renderer = Renderer(selections)
+    listing = Listing(renderer, selections)
+    reader = _Reader(renderer, lambda records: sys.stdout.buffer.writelines(map(listing.row, records)))
+    return 0 if reader.read(walks, total_bytes, prints=True) else 1
+
+
+def _survey(paths: list[str]) -> tuple[list[list[str]], int]:
+    """The walks and their size. A path that is missing is found here, before anything is written."""
+    walks = [walk for path in paths for walk in _walks(path)]
+    return walks, sum(os.path.getsize(path) for walk in walks for path in walk)
 
 
 def _walks(path: str) -> list[list[str]]:
@@ -58,12 +72,20 @@ def _boot_time(segments: list[str]) -> int:
 
 
 class _Reader:
-    def __init__(self, renderer: Renderer, clock: Clock, write: Callable[[bytes], object]) -> None:
-        self.renderer, self._clock, self._write = renderer, clock, write
-        self.advance: Callable[[int], object] = lambda size: None
+    def __init__(self, renderer: Renderer, take: Callable[[list[Record]], object]) -> None:
+        self._renderer, self._take = renderer, take
+        self._advance: Callable[[int], object] = lambda size: None
         self._boot: int | None = None
 
-    def walk(self, segments: list[str]) -> bool:
+    def read(self, walks: list[list[str]], total_bytes: int, prints: bool) -> bool:
+        """Whether all of them were whole."""
+        with ExitStack() as stack:
+            if sys.stderr.isatty() and not (prints and sys.stdout.isatty()):
+                self._advance = stack.enter_context(_progress(total_bytes))
+            whole = [self._walk(walk) for walk in walks]
+        return all(whole)
+
+    def _walk(self, segments: list[str]) -> bool:
         for done, path in enumerate(segments, start=1):
             if not self._read(path):
                 if unread := segments[done:]:
@@ -79,10 +101,10 @@ class _Reader:
                     header, records = unpack_block(block)
                     if header.boot != self._boot:
                         self._boot = header.boot
-                        self.renderer.start_boot()
-                    render_in_parts(self.renderer, records, self._clock, self._write)
+                        self._renderer.start_boot()
+                    self._take(records)
                     offset += FRAME_HEADER.size + len(block)
-                    self.advance(FRAME_HEADER.size + len(block))
+                    self._advance(FRAME_HEADER.size + len(block))
                     del block, records  # or two of the largest blocks would be in memory at once
             except Refused as damage:
                 _warn(f"{path}: offset {offset}: {damage} [{damage.reason}]")
