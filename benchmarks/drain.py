@@ -2,12 +2,14 @@
 
     python benchmarks/drain.py --records 500000
 
-Each figure is for a whole process, start-up included. The journal takes about 550 bytes of disk a record.
+Each figure is for a whole process, start-up included. The journal takes about 800 bytes of disk a record.
 """
 
 import argparse
+import json
 import os
 import random
+import re
 import struct
 import subprocess
 import sys
@@ -25,6 +27,38 @@ from busspec.aotx.records import Record, RecordType, pack_block, pack_frame
 
 BOOT = 0xBE7C
 NOW = "2026-03-14T12:00:00+00:00"
+
+
+def sorted_and_spaced(number, line):
+    return json.dumps(json.loads(line), sort_keys=True).encode() + b"\n"
+
+
+def misworded(number, line):
+    return line.replace(b"message", b"massage")
+
+
+def another_run(number, line):
+    return line.replace(b'"aotx"', b'"other"')
+
+
+def junk(number, line):
+    """After a first line that is sound, since a file that starts with junk is not read to its end."""
+    return re.sub(rb'[":]', b" ", line) if number else line
+
+
+INPUTS = {
+    "lines as the spec renders them": (lambda number, line: line, "journal", 0),
+    "one line spelled otherwise": (lambda number, line: line if number else b" " + line, "journal", 0),
+    "every line spelled otherwise": (sorted_and_spaced, "journal", 0),
+    "every text wrong": (misworded, "journal", 1),
+    "every line against the schema": (another_run, "journal", 1),
+    "every tenth line missing": (lambda number, line: line * (number % 10 > 0), "journal", 1),
+    "no segments": (lambda number, line: line, "bus", 0),
+    "no segments, spelled otherwise": (sorted_and_spaced, "bus", 0),
+    "no segments, against the schema": (another_run, "bus", 1),
+    "no segments, junk": (junk, "bus", 1),
+}
+"""What becomes of each line, what is checked, and the exit status that is due."""
 
 
 def frames(messages, per_tick):
@@ -55,37 +89,46 @@ def write_segments(directory, messages, per_tick):
             size += segment.write(frame)
 
 
-def measure(what, count, *words):
+def measure(what, count, words, due=0):
     started = time.perf_counter()
     with subprocess.Popen([sys.executable, "-m", *map(str, words)], stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     wall, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    if status:
-        sys.exit(f"{what} failed")
+    if os.waitstatus_to_exitcode(status) != due:
+        sys.exit(f"{what}: exit status {os.waitstatus_to_exitcode(status)}, not {due}")
     memory = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"{what:<38}{count / wall:>12,.0f}{count / cpu:>16,.0f}{memory:>10.0f}")
+    print(f"{what:<44}{count / wall:>12,.0f}{count / cpu:>16,.0f}{memory:>10.0f}", flush=True)
+
+
+def rewrite(source, destination, change):
+    with open(source, "rb") as lines, open(destination, "wb") as file:
+        file.writelines(change(number, line) for number, line in enumerate(lines))
 
 
 def main():
     flags = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     flags.add_argument("--records", type=int, default=500_000, help="BUS records")
     flags.add_argument("--per-tick", type=int, default=64, help="BUS records in a block")
+    flags.add_argument(
+        "--only", default="", metavar="WORDS", help="validate only the inputs with this in their name"
+    )
     given = flags.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root, count = Path(scratch), given.records
         # In a process of its own, since a child's peak memory starts at its parent's.
         with ProcessPoolExecutor(1) as writer:
             writer.submit(write_segments, root / journal.boot_name(BOOT), count, given.per_tick).result()
-        print(f"{f'{count:,} records':<38}{'a second':>12}{'a CPU second':>16}{'peak MiB':>10}")
-        measure("drain, printing", count, "busref", "drain", root, "--now", NOW)
-        measure("drain, to a journal", count, "busref", "drain", root, "--now", NOW, "--journal", root)
-        validate = "buscheck", "validate", "--derive", "bus"
-        measure("validate, the bus file", count, "buscheck", "validate", "--strict", root / "bus")
-        measure("validate, lines against records", count, *validate, "--strict", root)
-        # One line that is spelled otherwise, and the whole boot takes the audit that allows for that.
-        with open(next((root / "bus").iterdir()), "r+b") as file:
-            file.write(b'{"run":"aotx","v":1')
-        measure("validate, with a line that differs", count, *validate, root)
+        print(f"{f'{count:,} records':<44}{'a second':>12}{'a CPU second':>16}{'peak MiB':>10}")
+        drain = "busref", "drain", root, "--now", NOW
+        measure("drain, printing", count, drain)
+        measure("drain, to a journal", count, [*drain, "--journal", root])
+        [day] = (root / "bus").iterdir()
+        rendered = day.rename(root / "rendered")
+        for name, (change, subject, due) in INPUTS.items():
+            if given.only in name:
+                rewrite(rendered, day, change)
+                words = [root, "--derive", "bus"] if subject == "journal" else [day]
+                measure(f"validate, {name}", count, ["buscheck", "validate", *words], due)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,11 @@ import google_crc32c
 import pytest
 
 import busvectors
+from buscheck.aotx.drain import validate
+from buscheck.engine.profile import Inspection
 from busref.aotx.drain.drain import Drain
 from busspec.aotx.drain.envelope import Instant
+from busspec.aotx.drain.judges.verdicts import spoken
 from busspec.aotx.drain.selections import EVERYTHING
 from busspec.aotx.messages import Kind, Message, pack_message
 from busspec.aotx.records import Record, RecordType, pack_block, pack_frame
@@ -45,6 +48,12 @@ def drain_into(root, *blocks, boot=BOOT, now=NOON, selections=EVERYTHING):
     for seq, records in enumerate(blocks, start=1):
         drain.take(pack_block(seq, records))
     drain.close()
+
+
+def findings(path, derive=None):
+    assert validate.recognises(path)
+    found = validate.findings(Inspection(path, derive))
+    return [each._replace(message=spoken(each.message)) for each in found]
 
 
 def bus_files(root):

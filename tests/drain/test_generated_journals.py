@@ -20,6 +20,8 @@ class Validating(DrainDriver):
         super().finish()
         paths = [self.trial.root, *self.trial.root.glob("bus/*")]
         self.findings = [each for path in paths for each in validate.findings(Inspection(path)) if each.rule]
+        # The suite sends records that no device would.
+        self.findings = [each for each in self.findings if each.rule.profile == "drain"]
 
 
 @pytest.mark.parametrize(

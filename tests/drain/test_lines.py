@@ -48,8 +48,8 @@ def test_what_is_not_a_line_is_told_why(raw, cause):
     value, [fault] = check_line(raw)
     assert value is None
     assert fault.rule.id == "drain.line.json"
-    assert cause in fault.observed
-    assert len(fault.observed) < 200
+    assert cause in fault.observed()
+    assert len(fault.observed()) < 200
 
 
 def test_nesting_of_64_and_brackets_in_text_are_read():
@@ -76,7 +76,7 @@ def test_a_whole_number_may_be_written_with_a_point():
 
 def test_a_field_given_twice_in_an_otherwise_valid_line():
     [fault] = check_line(QUESTION.replace(b'{"v"', b'{"agent":"system","v"') + b"\n")[1]
-    assert "given twice" in fault.observed
+    assert "given twice" in fault.observed()
 
 
 def test_a_finding_carries_its_own_id():

@@ -9,7 +9,8 @@
 5. `append`: the verb, which puts those three together.
 6. `batch`: many threads at once.
 7. `drained`: what a drain makes of the records.
-8. `wire`: how the harness protocol spells a call.
+8. `stored`: what can be told from the records in a journal.
+9. `wire`: how the harness protocol spells a call.
 """
 
 from busspec import harness

@@ -4,6 +4,7 @@ from busspec.aotx.device import admission
 from busspec.aotx.device.state import Device
 from busspec.aotx.drain.envelope import Instant
 from busspec.aotx.drain.judges.lines import Schema, check_line
+from busspec.aotx.drain.judges.verdicts import spoken
 from busspec.aotx.drain.renderer import Renderer
 from busspec.aotx.drain.sources import OPENING, bus_schema
 from busspec.aotx.messages import TEXT_BYTES, WRITER_NAMES
@@ -51,5 +52,5 @@ def _problem(line: bytes, name: str, schema: Schema) -> str:
         return "the drain writes no line"
     value, faults = check_line(line.removesuffix(b"\n"), schema)
     if faults:
-        return f"a line with {faults[0].observed}, which breaks {faults[0].rule.id}"
+        return f"a line with {spoken(faults[0].observed or '')}, which breaks {faults[0].rule.id}"
     return "" if value and value["agent"] == name else shown(line, 400)

@@ -8,6 +8,7 @@ import google_crc32c
 
 from busspec.aotx.drain import journal
 from busspec.aotx.drain.judges.segments import Frame, Segment, read_frames
+from busspec.aotx.records import FRAME_HEADER, MAX_BLOCK_BYTES
 from busspec.model import Holds
 
 
@@ -22,6 +23,13 @@ def segment_sizes(directory: str | Path) -> dict[str, int]:
 def frames_in(path: str) -> Iterator[Frame | Holds]:
     with open(path, "rb") as source:
         yield from read_frames(path, source.read, google_crc32c.value)
+
+
+def frame_at(path: str, offset: int) -> bytes:
+    """As many bytes as the longest frame has."""
+    with open(path, "rb") as source:
+        source.seek(offset)
+        return source.read(min(FRAME_HEADER.size + MAX_BLOCK_BYTES, os.path.getsize(path)))
 
 
 def read_segments(directory: Path) -> list[Segment]:

@@ -4,11 +4,26 @@ from buscheck import schemas
 from busspec.aotx.drain.judges.lines import Misfit
 from busspec.aotx.drain.judges.verdicts import Json
 
+_DETAILS = {
+    "const": "expected_value",
+    "enum": "options",
+    "type": "types",
+    "minimum": "limit",
+    "maximum": "limit",
+    "required": "property",
+    "dependentRequired": "property",
+    "additionalProperties": "unexpected",
+}
+"""Where jsonschema-rs keeps the detail of each keyword's errors."""
+
 
 def misfits(value: Json) -> list[Misfit]:
     scanner, found = schemas.scanner("drain/line"), []
-    for error in () if scanner.is_valid(value) else scanner.iter_errors(value):
-        path = [part for part in error.instance_path if isinstance(part, str)]
-        field = str(getattr(error.kind, "property", path[-1] if path else ""))
-        found.append(Misfit(".".join(path), field, str(error.schema_path[-1]), error.instance, error.message))
+    try:
+        for error in () if scanner.is_valid(value) else scanner.iter_errors(value):
+            keyword = str(error.schema_path[-1])
+            detail = getattr(error.kind, _DETAILS[keyword]) if keyword in _DETAILS else None
+            found.append(Misfit(error.instance_path, keyword, error.instance, detail))
+    except (ValueError, SystemError):  # which of the two depends on the library's version
+        raise ValueError("half a surrogate pair") from None
     return found

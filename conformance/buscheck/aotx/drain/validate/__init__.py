@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 
-from buscheck.aotx.drain.driver.files import frames_in, segment_sizes
+from buscheck.aotx.drain.driver.files import frame_at, frames_in, segment_sizes
 from buscheck.aotx.drain.validate.bus_files import SavedFile, bus_paths, lines_of_boot
+from buscheck.aotx.drain.validate.mentions import last_mentions
 from buscheck.engine.profile import Finding, Inspection, Validator
 from buscheck.errors import UsageError
+from busspec.aotx.device.stored import StoredRecords
 from busspec.aotx.drain import journal, selections
 from busspec.aotx.drain.judges.saved_boot import SavedBoot
-from busspec.aotx.drain.judges.verdicts import Found, Place
+from busspec.aotx.drain.judges.saved_segments import SavedSegments
+from busspec.aotx.drain.judges.segments import Block
+from busspec.aotx.drain.judges.verdicts import Found, Remark, Unsure, spoken
 from busspec.aotx.records import BLOCK_MAGIC, FRAME_HEADER
 from busspec.model import Holds
 from busspec.refusal import Refused
-from busspec.rules import Rule
 
 
 def recognises(path: Path) -> bool:
@@ -31,31 +35,29 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
         selected = None if inspection.derive is None else selections.parse(inspection.derive)
     except Refused as refusal:
         raise UsageError(f"--derive: {refusal}") from None
-    # A rule that a line breaks by itself is not reported again by the audit.
-    reported: set[tuple[str, Place]] = set()
-    path, is_directory = str(inspection.path), inspection.path.is_dir()
-    if is_directory:
+    path = str(inspection.path)
+    if inspection.path.is_dir():
         boots, names = _boots(path), _bus_files(path)
+    elif _is_segment(inspection.path):
+        boots, names = {"": {path: os.path.getsize(path)}}, []
     else:
-        boots, names = (
-            ({"": {path: os.path.getsize(path)}}, []) if _is_segment(inspection.path) else ({}, [path])
-        )
-    is_journal = bool(boots) and "" not in boots
-    files = [SavedFile(name, frozenset(boots)) for name in names]
+        boots, names = {}, [path]
+    is_journal, mentions = bool(boots) and "" not in boots, cache(last_mentions)
+    files = [SavedFile(name, frozenset(boots), mentions) for name in names]
+    if files:
+        inspection.tally("line", 0)  # so that lines are named first
+    # In the order of their lines, so that each line is read once.
+    order = [boot for name in names for boot in mentions(name) if boot in boots] if is_journal else []
+    for boot in dict.fromkeys([*order, *boots]):
+        segments = SavedSegments(boots[boot], frames_in, frame_at)
+        yield from _findings(_records(segments))
+        if is_journal:
+            yield from _findings(SavedBoot(boot, segments, lines_of_boot(files, boot), selected).audit())
+        inspection.tally("record", segments.records)
     for file in files:
-        for rule, found in _faults(file.check()):
-            if rule and is_journal:
-                reported.add((rule.id, found.place))
-            yield _finding(rule, found)
+        yield from _findings(file.rest())
         inspection.tally("line", file.file.lines)
-    for boot, segments in boots.items():
-        saved = SavedBoot(segments, frames_in)
-        for rule, found in _faults(_audit(saved, boot, files, selected) if is_journal else saved.check()):
-            if not (rule and (rule.id, found.place) in reported):
-                yield _finding(rule, found)
-        inspection.tally("record", saved.records)
-    for file in files if is_journal else ():
-        if unknown := [stretch.first for boot, stretch in file.boots.items() if boot not in boots]:
+        if is_journal and (unknown := [first for boot, first in file.boots.items() if boot not in boots]):
             yield Finding(
                 file.file.path, unknown[0], None, "this line's boot has no segments to check it against"
             )
@@ -67,30 +69,39 @@ def findings(inspection: Inspection) -> Iterator[Finding]:
         )
 
 
-def _audit(
-    saved: SavedBoot, boot: str, files: list[SavedFile], selected: frozenset[str] | None
-) -> Iterator[Holds | Found]:
-    holders = {file.file.day or "": file for file in files if boot in file.boots}
-    raw_lines = ((day, raw) for day, file in holders.items() for _, raw in file.raw_lines_of(boot))
-    if not saved.is_flawless(raw_lines, lambda day: holders[day].boots[boot].earlier_ids(), selected):
-        yield from saved.check()
-        all_were_read = not any(each.file.unreadable for each in files)
-        yield from saved.audit(boot, lines_of_boot(files, boot), all_were_read, selected)
+def _records(segments: SavedSegments) -> Iterator[Remark]:
+    device = StoredRecords()
+    for each in segments.check():
+        if isinstance(each, Block):
+            yield from device.add(each)
+        else:
+            yield each
+    yield from device.end()
 
 
-def _faults(verdicts: Iterable[Holds | Found]) -> Iterator[tuple[Rule | None, Found]]:
-    for each in verdicts:
+def _findings(remarks: Iterable[Remark]) -> Iterator[Finding]:
+    for each in remarks:
         if isinstance(each, Found):
-            yield None, each
-        elif not each.held:
-            found = each.observed
-            assert isinstance(found, Found)
-            yield each.rule, Found(found.place, f"expected {each.expected}; found {found.words}")
+            yield Finding(each.place.path, each.place.line, None, _words(each))
+            continue
+        clause = each if isinstance(each, Holds) else each.clause
+        if not clause.held:
+            assert isinstance(clause.observed, Found)
+            path, line, _ = clause.observed.place
+            yield Finding(
+                path, line, clause.rule, partial(_words, each), None if clause is each else "should"
+            )
 
 
-def _finding(rule: Rule | None, found: Found) -> Finding:
-    path, line, offset = found.place
-    return Finding(path, line, rule, found.words if offset is None else f"offset {offset}: {found.words}")
+def _words(remark: Remark) -> str:
+    if isinstance(remark, Unsure):
+        return f"{_words(remark.clause)}; a correct drain that is cut short can leave this"
+    found = remark if isinstance(remark, Found) else remark.observed
+    assert isinstance(found, Found)
+    words = spoken(found.words)
+    if isinstance(remark, Holds):
+        words = f"expected {spoken(remark.expected)}; found {words}"
+    return words if found.place.offset is None else f"offset {found.place.offset}: {words}"
 
 
 def _start(path: Path) -> bytes:

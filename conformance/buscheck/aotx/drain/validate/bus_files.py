@@ -1,125 +1,112 @@
-"""Reading bus files of any size: once to check each line, and again for the lines of one boot."""
+"""Reading bus files of any size. Each line is checked once, and handed to its boot's audit on the way."""
 
 import heapq
-import json
-import mmap
+import math
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache, partial
+from array import array
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
 from typing import BinaryIO
 
 from buscheck.aotx.drain.driver.line_schema import misfits
+from buscheck.aotx.drain.validate.mentions import ANY_BOOT
 from busspec.aotx.drain import envelope, journal
 from busspec.aotx.drain.judges import saved_lines
-from busspec.aotx.drain.judges.busfile import BusFile, Line, has_envelope, tick_of
-from busspec.aotx.drain.judges.lines import parse
-from busspec.aotx.drain.judges.verdicts import Found, Place
-from busspec.aotx.messages import WRITER_NAMES
+from busspec.aotx.drain.judges.busfile import BusFile, Line
+from busspec.aotx.drain.judges.verdicts import Found, Place, Remark, Unsure
 from busspec.model import Holds
 
 HOPELESS_LINES = 100
 """A file that starts with this many unreadable lines is something else."""
 
-
-@dataclass
-class _Stretch:
-    """The lines of a file from a boot's first to its last."""
-
-    offset: int
-    first: int
-    last: int
-    highest_before: dict[str, int]
-
-    def earlier_ids(self) -> list[bytes]:
-        """Enough of the lines before it for a drain to recover their numbers."""
-        return [
-            json.dumps({"agent": agent, "seq": seq}).encode() for agent, seq in self.highest_before.items()
-        ]
+_LIMIT = envelope.MAX_LINE_BYTES + 8
 
 
 class SavedFile:
-    def __init__(self, path: str, audited: frozenset[str] = frozenset()) -> None:
+    def __init__(self, path: str, audited: frozenset[str], mentions: Callable[[str], dict[str, int]]) -> None:
         """References in the `audited` boots are left to the audit, which knows their records."""
         self.file = BusFile(path, misfits)
-        self.boots: dict[str, _Stretch] = {}
-        self._audited = audited
-        self._noted: set[str] = set()
-        self._highest = dict.fromkeys(WRITER_NAMES.values(), 0)
+        self.boots: dict[str, int] = {}
+        """The number of each one's first line."""
+        self._audited, self._mentions = audited, mentions
+        self._offset: float = 0
+        self._torn_in_a_row = 0
+        self._noted: set[object] = set()
+        self._passed: dict[str, array[int]] = {}
+        """The offset and the number of each line that was read before its boot's turn."""
         self._may_span_days = cache(self._is_first_or_in_other_files)
 
-    def check(self) -> Iterator[Holds | Found]:
-        file, offset = self.file, 0
-        with open(file.path, "rb") as source:
-            if faults := list(saved_lines.encoding(source.peek(2), file.path)):
+    def end_of(self, boot: str) -> int:
+        ends = self._mentions(self.file.path)
+        return max(ends.get(boot, 0), ends.get(ANY_BOOT, 0))
+
+    def lines_of(self, boot: str) -> Iterator[Line | Remark]:
+        """Also what is wrong with any line up to the boot's last, unless that has been said."""
+        if passed := self._passed.pop(boot, None):
+            with open(self.file.path, "rb") as source:
+                for offset, number in zip(passed[::2], passed[1::2], strict=True):
+                    source.seek(offset)
+                    if line := self.file.read(number, saved_lines.tidied(source.readline(_LIMIT)))[0]:
+                        yield line
+        yield from self._read(boot, self.end_of(boot))
+
+    def rest(self) -> Iterator[Remark]:
+        return (each for each in self._read(None, math.inf) if not isinstance(each, Line))
+
+    def _read(self, boot: str | None, end: float) -> Iterator[Line | Remark]:
+        if self._offset >= end:
+            return
+        with open(self.file.path, "rb") as source:
+            if not self._offset and (faults := list(saved_lines.encoding(source.peek(2), self.file.path))):
+                self._offset = math.inf
                 yield from faults
                 return
-            for raw, size in _raw_lines(source):
+            source.seek(int(self._offset))
+            while (offset := self._offset) < end and (raw := source.readline(_LIMIT)):
+                self._offset += len(raw)
                 if raw[:1] != b"{" or raw[-2:] != b"}\n":
-                    yield from filter(
-                        self._is_news, saved_lines.untidiness(raw, Place(file.path, file.lines + 1))
-                    )
-                    raw = saved_lines.tidied(raw)
-                if not raw:
-                    file.lines += 1
-                else:
-                    line, faults = file.add(raw)
-                    if line:
-                        faults += self._follow(line, offset)
-                    yield from faults
-                    if not line and file.unreadable == HOPELESS_LINES and not self.boots:
-                        yield Found(Place(file.path, file.lines), "this is no bus file; the rest is unread")
-                        break
-                offset += size
+                    self._offset += _rest_of_line(source, raw)
+                    yield from self._untidiness(raw)
+                    if not (raw := saved_lines.tidied(raw)):
+                        self.file.lines += 1
+                        continue
+                line, faults = self.file.add(raw)
+                if line is None:
+                    yield from self._unreadable(raw, faults)
+                    continue
+                self._torn_in_a_row = 0
+                yield from faults
+                first = self.boots.setdefault(line.boot, line.number)
+                if line.boot == boot:
+                    yield line
+                elif line.boot in self._audited:
+                    self._passed.setdefault(line.boot, array("Q")).extend((int(offset), line.number))
+                elif "re" in line.body or "corrects" in line.body:
+                    yield from saved_lines.targets(line, first, partial(self._may_span_days, line.boot))
 
-    def _is_news(self, said: Holds | Found) -> bool:
-        if isinstance(said, Holds):
-            return True
-        is_new = said.words not in self._noted
-        self._noted.add(said.words)
-        return is_new
+    def _untidiness(self, raw: bytes) -> Iterator[Remark]:
+        for each in saved_lines.untidiness(raw, Place(self.file.path, self.file.lines + 1)):
+            if isinstance(each, Holds):
+                yield each
+            elif each.words not in self._noted:
+                self._noted.add(each.words)
+                yield each
 
-    def _follow(self, line: Line, offset: int) -> Iterable[Holds]:
-        body = line.value["body"]
-        boot = str(body.get("boot")).lower()
-        if (stretch := self.boots.get(boot)) is None:
-            highest = dict(self._highest) if boot in self._audited else {}
-            stretch = self.boots[boot] = _Stretch(offset, line.number, line.number, highest)
-        stretch.last = line.number
-        if (seq := line.value["seq"]) > self._highest.get(agent := line.value["agent"], seq):
-            self._highest[agent] = seq
-        if boot in self._audited or not ("re" in body or "corrects" in body):
-            return ()
-        return saved_lines.targets(line, stretch.first, partial(self._may_span_days, boot))
+    def _unreadable(self, raw: bytes, faults: list[Holds]) -> Iterator[Remark]:
+        self._torn_in_a_row += 1
+        is_torn = self._torn_in_a_row <= saved_lines.TORN_IN_A_ROW and saved_lines.is_torn(raw)
+        yield from map(Unsure, faults) if is_torn else faults
+        if self.file.unreadable == HOPELESS_LINES and not self.boots:
+            self._offset = math.inf
+            yield Found(Place(self.file.path, self.file.lines), "this is no bus file; the rest is unread")
 
     def _is_first_or_in_other_files(self, boot: str) -> bool:
-        for path in bus_paths(os.path.dirname(self.file.path) or "."):
-            if os.path.getsize(path) and not os.path.samefile(path, self.file.path):
-                with open(path, "rb") as other, mmap.mmap(other.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                    if any(data.find(each.encode(errors="replace")) >= 0 for each in (boot, boot.upper())):
-                        return True
-        return boot == next(iter(self.boots))
+        return boot == next(iter(self.boots)) or any(boot in self._mentions(path) for path in self._others)
 
-    def raw_lines_of(self, boot: str) -> Iterator[tuple[int, bytes]]:
-        """After `check`: each line from a boot's first to its last once more, with its number."""
-        stretch = self.boots[boot]
-        with open(self.file.path, "rb") as source:
-            source.seek(stretch.offset)
-            for number, (raw, _) in zip(
-                range(stretch.first, stretch.last + 1), _raw_lines(source), strict=False
-            ):
-                if (raw[:1] == b"{" and raw[-2:] == b"}\n") or (raw := saved_lines.tidied(raw)):
-                    yield number, raw
-
-    def lines_of(self, boot: str) -> Iterator[Line]:
-        for number, whole in self.raw_lines_of(boot):
-            raw = whole[self.file.glued.get(number, 0) :]
-            try:
-                value = parse(raw)
-            except ValueError:
-                continue
-            if has_envelope(value) and str(value["body"].get("boot")).lower() == boot:
-                yield Line(self.file, number, raw, value)
+    @cached_property
+    def _others(self) -> list[str]:
+        beside = bus_paths(os.path.dirname(self.file.path) or ".")
+        return [path for path in beside if not os.path.samefile(path, self.file.path)]
 
 
 def bus_paths(directory: str) -> list[str]:
@@ -129,17 +116,18 @@ def bus_paths(directory: str) -> list[str]:
     return [path for name in names if os.path.isfile(path := os.path.join(directory, name))]
 
 
-def lines_of_boot(files: list[SavedFile], boot: str) -> Iterator[Line]:
+def lines_of_boot(files: list[SavedFile], boot: str) -> Iterator[Line | Remark]:
     """In the order of writing, though the clock may have gone back and forth between days."""
-    return heapq.merge(*(file.lines_of(boot) for file in files if boot in file.boots), key=tick_of)
+    days = [file.lines_of(boot) for file in files if file.end_of(boot)]
+    if len(days) == 1:
+        return days[0]
+    return heapq.merge(*days, key=lambda each: each.tick if isinstance(each, Line) else -math.inf)
 
 
-def _raw_lines(source: BinaryIO) -> Iterator[tuple[bytes, int]]:
-    """Each line and its size. Of a line over the limit, just enough to show that it is."""
-    limit = envelope.MAX_LINE_BYTES + 8
-    while raw := source.readline(limit):
-        size, rest = len(raw), raw
-        while len(rest) == limit and not rest.endswith(b"\n"):
-            rest = source.readline(limit)
-            size += len(rest)
-        yield raw, size
+def _rest_of_line(source: BinaryIO, start: bytes) -> int:
+    """Of a line over the limit, just enough is kept to show that it is. Returns the size of what is passed over."""
+    size, rest = 0, start
+    while len(rest) == _LIMIT and not rest.endswith(b"\n"):
+        rest = source.readline(_LIMIT)
+        size += len(rest)
+    return size

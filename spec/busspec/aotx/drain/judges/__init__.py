@@ -10,7 +10,7 @@ From one line up to a whole run:
 3. `busfile`: a line among those of its file.
 4. `expectations`: whether a record has to give a line, may, or must not.
 5. `pairing`: which line came from which record.
-6. `bodies`, `targets` and `timing`: a line's text, references and times, against its record.
+6. `bodies`, `targets`, `timing` and `spelling`: a line's text, references, times and bytes, against its record.
 7. `audit`: all the lines of a boot, by means of those.
 8. `bus_directory`: the daily files as they grow.
 9. `segments`: the frames and blocks that are stored.
@@ -20,5 +20,7 @@ From one line up to a whole run:
 A journal that is found on disk shows less than a run that was watched, and is allowed more:
 
 12. `saved_lines`: a bus file with no records beside it.
-13. `saved_boot`: a boot's segments against its lines. `shortcut` is the quick way through a flawless one.
+13. `saved_segments`: a boot's segments by themselves.
+14. `saved_boot`: its records against its lines.
+15. `silences`: the records that have no line, and the selection that would explain them.
 """

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from busspec.aotx.drain import derived, envelope, kinds, numbering, references, selections
-from busspec.aotx.drain.envelope import Content
-from busspec.aotx.drain.judges import bodies
+from busspec.aotx.drain.judges import bodies, spelling
+from busspec.aotx.drain.judges.bodies import Comparison
 from busspec.aotx.drain.judges.busfile import Line
 from busspec.aotx.drain.judges.expectations import FORBIDDEN, REQUIRED, Expectation, expect
 from busspec.aotx.drain.judges.pairing import pair
@@ -20,7 +22,8 @@ from busspec.aotx.records import Record, RecordType
 from busspec.model import Holds
 from busspec.rules import Rule
 
-_LAG = re.compile(rb'"lag_ms":(null|-?[0-9]+\.[0-9]{3})\}\}\n?$')
+_FINDING, _RANK = Kind.FINDING, Kind.RANK
+_HELD = attrgetter("held")
 
 
 class Judged(NamedTuple):
@@ -33,7 +36,7 @@ class Judged(NamedTuple):
 
 
 class Audit:
-    """With `thorough` off, a line that is right to the byte is passed without counting each rule."""
+    """With `thorough` off it is quicker, and need not yield the clauses that hold."""
 
     def __init__(self, selected: frozenset[str] | None = None, *, thorough: bool = True) -> None:
         self.selected = selected
@@ -58,18 +61,25 @@ class Audit:
         records: Sequence[Record],
         lines: Sequence[Line],
         place: Place,
-        period: Callable[[Record, Line], Period | None] = lambda record, line: None,
+        period: Callable[[Record, Line], Period] | None = None,
         before: Callable[[Record], object] | None = None,
         ahead: Sequence[Record] = (),
     ) -> Judging[Judged]:
         """`ahead` are the records that come next, to which the last of the lines may belong."""
         expected = [expect(record, self.selected) for record in records]
         own = list(filter(None, expected))
-        pairs, early = pair([*own, *filter(None, (expect(record, self.selected) for record in ahead))], lines)
-        ends = [index for index, (expectation, _) in enumerate(pairs) if expectation][len(own) :]
+        later = list(filter(None, (expect(record, self.selected) for record in ahead)))
+        pairs, early = pair(own + later, lines, in_haste=not self._thorough, goes_on=bool(later))
+        ends = (
+            [index for index, (expectation, _) in enumerate(pairs) if expectation][len(own) :]
+            if later
+            else []
+        )
         pairs, rest = (pairs[: ends[0]], pairs[ends[0] :]) if ends else (pairs, [])
         for line in early:
-            yield broken(derived.ORDER, line.place, "lines in the order of their records", shown(line.raw))
+            yield broken(
+                derived.ORDER, line.place, "lines in the order of their records", partial(shown, line.raw)
+            )
         if len(lines) > 1 and not early:
             yield held(derived.ORDER)
         self._is_in_order = not early
@@ -81,7 +91,7 @@ class Audit:
             if has_expectation:
                 expectation, found = next(remaining)
                 if found:
-                    yield from self._judge_line(expectation, found, period(record, found))
+                    yield from self._judge_line(expectation, found, period and period(record, found))
                 else:
                     yield from self._judge_absence(expectation, place)
             elif (sample := clock_sample(record)) is not None:
@@ -93,7 +103,9 @@ class Audit:
 
     def blame_strays(self, strays: Iterable[Line]) -> Verdicts:
         for line in strays if self.has_all_records else ():
-            yield broken(derived.NOTHING_ELSE, line.place, "a record for every line", shown(line.raw))
+            yield broken(
+                derived.NOTHING_ELSE, line.place, "a record for every line", partial(shown, line.raw)
+            )
 
     def _judge_absence(self, expectation: Expectation, place: Place) -> Verdicts:
         if expectation.rule is not selections.EXCLUDED:
@@ -103,38 +115,58 @@ class Audit:
             return
         self.targets.enter_absent(expectation)
         if expectation.need is REQUIRED and not self.excuse_missing:
-            yield broken(expectation.rule, place, f"a line for {expectation.describe()}", "none")
+            yield missing(expectation, place)
 
     def _judge_line(self, source: Expectation, line: Line, period: Period | None) -> list[Holds]:
         self.targets.turn_to(line.file)
-        verdicts: list[Holds] = []
         if source.need is FORBIDDEN:
-            verdicts.append(
-                broken(source.rule, line.place, f"no line for {source.describe()}", shown(line.raw))
-            )
+            found = partial(shown, line.raw)
+            verdicts = [broken(source.rule, line.place, lambda: f"no line for {source.describe()}", found)]
         else:
-            content = source.content
-            if source.message:
-                verdicts += self._judge_references(source, source.message, line)
-                content = _content(source.message, source.text or "", line)
-            exact = content is None or line.raw == self._spelled(source, line, content, period)
-            if self._thorough or not exact or content is None:
-                verdicts += self._judge_envelope(source, line, period)
-                verdicts += self._judge_content(source, line, content) if content else ()
-            verdicts += self._judge_lag(source, line, period)
-            if content and (self._thorough or not exact) and all(each.held for each in verdicts):
-                verdicts += self._judge_spelling(source, line, content, period, exact)
+            verdicts = self._judge_fields(source, line, period)
             if self._is_in_order:
                 verdicts += self._judge_number(source, line)
         self._refused_writers.discard(source.name)
         self.targets.enter(source, line)
+        if line.faults and not self._thorough:  # what the line breaks by itself has been said
+            return [each for each in verdicts if all(each.rule is not said.rule for said in line.faults)]
+        return verdicts
+
+    def _judge_fields(self, source: Expectation, line: Line, period: Period | None) -> list[Holds]:
+        message, body = source.message, line.body
+        verdicts: list[Holds] = []
+        if message and (
+            message.kind in references.REFERRING
+            or message.corrects_seq
+            or "corrects" in body
+            or "unresolved" in body
+        ):
+            verdicts += self._judge_references(source, message, line)
+        is_defined = _is_defined(message) if message else source.content is not None
+        comparisons = _compare_envelope(source, line) + (_compare_content(source, line) if is_defined else [])
+        for rule, holds, field in comparisons:
+            if not holds:
+                verdicts.append(
+                    _field(rule, False, source, line, field, partial(spelling.wanted, source, line, field))
+                )
+            elif self._thorough:
+                verdicts.append(held(rule))
+        if period and (written := parse_ts(line.value.get("ts"))):
+            want = " to ".join(map(envelope.timestamp, period.ends))
+            verdicts.append(_field(envelope.TIME, period.holds(written), source, line, "ts", want))
+        verdicts += self._judge_lag(source, line, period)
+        if is_defined and all(map(_HELD, verdicts)):
+            if misspelled := spelling.fault(source, line, period):
+                verdicts.append(misspelled)
+            elif self._thorough:
+                verdicts.append(held(envelope.BYTES))
         return verdicts
 
     def _judge_references(self, source: Expectation, message: Message, line: Line) -> Verdicts:
-        body, owed = line.value["body"], []
-        about, corrected = _named(message, line)
+        body, owed = line.body, []
+        about, corrected = spelling.named(message, line)
         if message.kind in references.REFERRING:
-            to_rank = message.kind == Kind.RANK
+            to_rank = message.kind == _RANK
             if (
                 yield from self.targets.judge(
                     references.RESOLVED, source, line, message.re_seq, about, to_rank
@@ -153,126 +185,98 @@ class Audit:
                 references.UNRESOLVED, holds, source, line, "unresolved", ",".join(map(str, owed)) or None
             )
 
-    def _judge_envelope(self, source: Expectation, line: Line, period: Period | None) -> Verdicts:
-        record, body = source.record, line.value["body"]
-        yield _field(envelope.WRITER, line.value["agent"] == source.name, source, line, "agent", source.name)
-        boot = f"{record.boot:016x}"
-        yield _field(
-            envelope.ORIGIN, body.get("tick", record.tick) == record.tick, source, line, "tick", record.tick
-        )
-        yield _field(envelope.ORIGIN, str(body.get("boot", boot)).lower() == boot, source, line, "boot", boot)
-        if period and (written := parse_ts(line.value.get("ts"))):
-            want = " to ".join(map(envelope.timestamp, period.ends))
-            yield _field(envelope.TIME, period.holds(written), source, line, "ts", want)
-
-    def _judge_content(self, source: Expectation, line: Line, content: Content) -> Verdicts:
-        body, message = line.value["body"], source.message
-        same_type = line.value.get("type") == content.type
-        yield _field(kinds.KIND if message else source.rule, same_type, source, line, "type", content.type)
-        if message and source.need is REQUIRED:
-            yield held(kinds.WRITTEN)
-        if same_type:
-            for rule, holds, field, want in (
-                bodies.compare_message(message, source.text or "", content, body)
-                if message
-                else bodies.compare_event(source, content, body)
-            ):
-                yield _field(rule, holds, source, line, field, want)
-
-    def _judge_lag(self, source: Expectation, line: Line, period: Period | None) -> Verdicts:
-        lag, sample = line.value["body"].get("lag_ms"), self._sample
+    def _judge_lag(self, source: Expectation, line: Line, period: Period | None) -> list[Holds]:
+        lag, sample = line.body.get("lag_ms"), self._sample
         if not self.has_all_records:
-            return
+            return []
         if lag is None or sample is None:
-            holds = lag is None and (self._may_lack_sample or "lag_ms" not in line.value["body"])
-            yield _field(envelope.LAG, holds, source, line, "lag_ms", None if sample is None else "a number")
+            holds = lag is None and (self._may_lack_sample or "lag_ms" not in line.body)
+            want = None if sample is None else "a number"
         elif type(lag) in (int, float) and (allowed := lag_range(sample, line.value.get("ts"), period)):
-            if allowed[0] <= lag <= allowed[1]:
-                yield held(envelope.LAG)
-            else:
-                yield _field(envelope.LAG, False, source, line, "lag_ms", "{:.3f} to {:.3f}".format(*allowed))
-
-    def _spelled(self, source: Expectation, line: Line, content: Content, period: Period | None) -> bytes:
-        lag = _LAG.search(line.raw, max(0, len(line.raw) - 48))
-        ts = envelope.timestamp(period[0]) if period and period[0] == period[1] else str(line.value.get("ts"))
-        text = envelope.line(
-            source.name or "",
-            line.value["seq"],
-            ts,
-            content,
-            source.record,
-            lag[1].decode() if lag else "0.000",
-        )
-        return text.encode(errors="replace")
-
-    def _judge_spelling(
-        self, source: Expectation, line: Line, content: Content, period: Period | None, exact: bool
-    ) -> Verdicts:
-        spelled = self._spelled(source, line, content, period)
-        if exact or line.raw == spelled.replace(b'"score":-0.', b'"score":0.'):
-            yield held(envelope.BYTES)
+            holds = allowed[0] <= lag <= allowed[1]
+            want = None if holds else "{:.3f} to {:.3f}".format(*allowed)
         else:
-            yield broken(envelope.BYTES, line.place, shown(spelled, 800), shown(line.raw, 800))
+            return []
+        return (
+            [_field(envelope.LAG, holds, source, line, "lag_ms", want)] if self._thorough or not holds else []
+        )
 
-    def _judge_number(self, source: Expectation, line: Line) -> Verdicts:
-        agent, seq, file = line.value["agent"], line.value["seq"], line.file
-        wanted = source.message.writer_seq if source.message else 0
-        after_refusal = source.name in self._refused_writers
-
-        def was_taken(seq: int) -> bool:
-            entry = file.find(agent, seq)
-            return entry is not None and entry.number < line.number
-
+    def _judge_number(self, source: Expectation, line: Line) -> list[Holds]:
+        seq, wanted = line.value["seq"], source.message.writer_seq if source.message else 0
         if seq == wanted:
             rule, holds = numbering.KEPT, True
         else:
-            could_keep = wanted > 0 and not was_taken(wanted)
-            follows = seq == 1 or was_taken(seq - 1) or seq - 1 in file.doubtful
+            doubtful = line.file.doubtful
+            could_keep = wanted > 0 and not _was_taken(wanted, line)
+            follows = seq == 1 or _was_taken(seq - 1, line) or seq - 1 in doubtful
             rule = numbering.KEPT if could_keep else numbering.NEXT_FREE
-            holds = follows and not (could_keep and seq < wanted and wanted not in file.doubtful)
-        may_be_burnt = after_refusal and seq >= wanted
+            holds = follows and not (could_keep and seq < wanted and wanted not in doubtful)
+        if holds and not self._thorough:
+            return []
+        may_be_burnt = source.name in self._refused_writers and seq >= wanted
         if holds:
-            yield held(rule)
-            if may_be_burnt:
-                yield held(numbering.REFUSAL)
-        else:
-            want = wanted if rule is numbering.KEPT else "to be the next free number"
-            expected = f"`seq` {want} for {source.describe()}"
-            yield broken(numbering.REFUSAL if may_be_burnt else rule, line.place, expected, f"`seq` {seq}")
+            return [held(rule), held(numbering.REFUSAL)] if may_be_burnt else [held(rule)]
+        want = wanted if rule is numbering.KEPT else "to be the next free number"
+        rule = numbering.REFUSAL if may_be_burnt else rule
+        return [broken(rule, line.place, lambda: f"`seq` {want} for {source.describe()}", f"`seq` {seq}")]
+
+
+def missing(expectation: Expectation, place: Place) -> Holds:
+    return broken(expectation.rule, place, lambda: f"a line for {expectation.describe()}", "none")
+
+
+def _was_taken(seq: int, line: Line) -> bool:
+    entry = line.file.find(line.value["agent"], seq)
+    return entry is not None and entry.number < line.number
+
+
+def _is_defined(message: Message) -> bool:
+    """Otherwise a drain may write it as it likes."""
+    if message.kind == _FINDING:
+        return 1 <= message.provenance <= 4
+    return message.kind != _RANK or 0 <= message.score <= 1
+
+
+def _compare_envelope(source: Expectation, line: Line) -> list[Comparison]:
+    """A field that the line lacks is left to its schema."""
+    record, body = source.record, line.body
+    return [
+        (envelope.WRITER, line.value["agent"] == source.name, "agent"),
+        (envelope.ORIGIN, body.get("tick", record.tick) == record.tick, "tick"),
+        (envelope.ORIGIN, line.boot == f"{record.boot:016x}" or "boot" not in body, "boot"),
+    ]
+
+
+def _compare_content(source: Expectation, line: Line) -> list[Comparison]:
+    message, found = source.message, line.value.get("type")
+    if message is None:
+        assert source.content
+        is_same = found == source.content.type
+        return [
+            (source.rule, is_same, "type"),
+            *(bodies.compare_event(source, source.content, line.body) if is_same else ()),
+        ]
+    about, gaps = None, []
+    if message.kind in references.REFERRING or message.corrects_seq:
+        about, corrected = spelling.named(message, line)
+        gaps = references.gaps(message, about, corrected)
+    type = bodies.type_of(message, about)
+    comparisons = (
+        bodies.compare_message(message, source.text or "", type, gaps, line.body) if found == type else []
+    )
+    comparisons.append((kinds.KIND, found == type, "type"))
+    if source.need is REQUIRED:
+        comparisons.append((kinds.WRITTEN, True, "type"))
+    return comparisons
 
 
 def _field(rule: Rule, holds: bool, source: Expectation, line: Line, field: str, want: object) -> Holds:
+    """`want` is a value, or a function that gives it."""
     if holds:
         return held(rule)
-    found = line.value["body"].get(field, line.value.get(field))
     return broken(
-        rule, line.place, f"`{field}` {shown(want)} for {source.describe()}", f"`{field}` {shown(found)}"
+        rule,
+        line.place,
+        lambda: f"`{field}` {shown(want() if callable(want) else want)} for {source.describe()}",
+        lambda: f"`{field}` {shown(line.body.get(field, line.value.get(field)))}",
     )
-
-
-def _named(message: Message, line: Line) -> tuple[str | None, str | None]:
-    """The ids that the line gives for what its message is about, and for what it corrects."""
-    about = corrected = None
-    if message.kind in references.REFERRING and line.value.get("type") != "note":
-        about = str(line.value["body"].get("re"))
-    if message.corrects_seq and (names := line.value["body"].get("corrects")):
-        corrected = str(names[0] if isinstance(names, list) else names)
-    return about, corrected
-
-
-def _content(message: Message, text: str, line: Line) -> Content | None:
-    """What follows from the references that the line resolved. None where a drain may write as it likes."""
-    if message.kind == Kind.FINDING and not 1 <= message.provenance <= 4:
-        return None
-    if message.kind == Kind.RANK and not 0 <= message.score <= 1:
-        return None
-    if message.kind not in references.REFERRING and not message.corrects_seq:
-        return kinds.content(message, text, _quotable(line.id), None)
-    about, corrected = _named(message, line)
-    content = kinds.content(message, text, _quotable(line.id), about and _quotable(about))
-    missing = references.gaps(message, about, corrected)
-    return references.relate(content, text, corrected and _quotable(corrected), missing)
-
-
-def _quotable(id: str) -> str:
-    return id if id.replace("-", "").isalnum() else "?"

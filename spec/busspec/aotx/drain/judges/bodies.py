@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from typing import Any
 
 from busspec.aotx.drain import derived, kinds, references
 from busspec.aotx.drain.envelope import Content
@@ -10,14 +10,17 @@ from busspec.aotx.drain.judges.expectations import REQUIRED, Expectation
 from busspec.aotx.drain.judges.verdicts import Json
 from busspec.aotx.drain.text import TEXT as TEXT_RULE
 from busspec.aotx.drain.text import decode
-from busspec.aotx.messages import Kind, Message
+from busspec.aotx.messages import Kind, Message, Provenance
 from busspec.aotx.records import RecordType
 from busspec.rules import Rule
 
-Comparison = tuple[Rule, bool, str, object]
-"""A rule, whether it holds, the field, and the value that the field should have."""
+Comparison = tuple[Rule, bool, str]
+"""A rule, whether it holds, and the field that shows it."""
 
 _TEXT_FIELD = {"finding": "claim", "rank": "basis"}
+_TYPES = {kind.value: kind.name.lower() for kind in Kind}
+_PROVENANCES = {provenance.value: provenance.name.lower() for provenance in Provenance}
+_RANK = Kind.RANK
 _STRAY_BYTES = re.compile("[\udc80-\udcff]+")
 
 
@@ -25,12 +28,14 @@ def says(found: object, text: str, *, within: bool = False) -> bool:
     """Whether a string is this text, with anything at all for bytes that were not UTF-8."""
     if not isinstance(found, str):
         return False
+    if found == text:
+        return True
     pieces = _STRAY_BYTES.split(text)
     if within:
         pieces = ["", *pieces, ""]
     if len(pieces) == 1:
         # A length that runs past the body may be made up with zeros.
-        return found == text or (found.startswith(text) and not found[len(text) :].strip("\0"))
+        return found.startswith(text) and not found[len(text) :].strip("\0")
     first, *middle, last = pieces
     position = len(first)
     for piece in middle:
@@ -40,67 +45,74 @@ def says(found: object, text: str, *, within: bool = False) -> bool:
     return found.startswith(first) and found[position:].endswith(last)
 
 
-def compare_message(message: Message, text: str, content: Content, body: Json) -> Iterator[Comparison]:
-    """A field that the line lacks is left to its schema."""
-    wanted = json.loads(f"{{{content.fields}}}")
+def type_of(message: Message, about: str | None) -> str:
+    """`about` is the id that the line gives for a rank's or an answer's target."""
+    return "note" if about is None and message.kind in references.REFERRING else _TYPES[message.kind]
+
+
+def compare_message(message: Message, text: str, type: str, gaps: list[int], body: Json) -> list[Comparison]:
+    """`type` and `gaps` follow from the references that the line resolved. A missing field is left to its schema."""
     first, line_feed, second = text.partition("\n")
-    if message.kind == Kind.HANDOFF:
-        yield kinds.SPLIT if line_feed else TEXT_RULE, says(body.get("path"), first), "path", wanted["path"]
-        yield kinds.STATUS, body.get("status") == wanted["status"], "status", wanted["status"]
-    elif message.kind == Kind.COST:
-        rule, produced = kinds.SPLIT if line_feed else TEXT_RULE, body.get("produced")
-        yield rule, says(body.get("consumed"), first), "consumed", wanted["consumed"]
+    stands_in = type == "note" and message.kind in references.REFERRING
+    if type == "handoff":
+        found = [
+            (kinds.SPLIT if line_feed else TEXT_RULE, says(body.get("path"), first), "path"),
+            (kinds.STATUS, body.get("status") == kinds.handoff_fields(text)[1], "status"),
+        ]
+    elif type == "cost":
+        produced = body.get("produced")
         # A second field that is there but blank may count as none.
-        unstated = produced == "not stated" and not second.strip()
-        rule = kinds.SPLIT if line_feed else kinds.NOT_STATED
-        yield rule, unstated or (bool(line_feed) and says(produced, second)), "produced", wanted["produced"]
-    else:
-        field = _TEXT_FIELD.get(content.type, "text")
-        found, stands_in = body.get(field), "kind" in wanted
-        whole = says(found, text, within=stands_in)
-        cut = bool(line_feed) and not whole and says(found, first, within=stands_in)
-        yield kinds.WHOLE_TEXT if cut else TEXT_RULE, whole, field, wanted[field]
-        if line_feed and whole:
-            yield kinds.WHOLE_TEXT, True, field, wanted[field]
-    if message.kind == Kind.FINDING:
-        yield (
-            kinds.FINDING,
-            body.get("provenance") == wanted["provenance"],
-            "provenance",
-            wanted["provenance"],
+        is_right = (produced == "not stated" and not second.strip()) or (
+            bool(line_feed) and says(produced, second)
         )
-    if "score" in wanted and "score" in body:
-        close = type(body["score"]) in (int, float) and -1e-6 <= min(body["score"], 2) - message.score <= 1e-6
-        yield kinds.SCORE, close, "score", wanted["score"]
-    for field in ("kind", "score", "unresolved") if "kind" in wanted else ("unresolved",):
-        if field in wanted:
-            holds = field in body and (field == "score" or body[field] == wanted[field])
-            yield references.GAP_FORM, holds, field, wanted[field]
+        found = [
+            (kinds.SPLIT if line_feed else TEXT_RULE, says(body.get("consumed"), first), "consumed"),
+            (kinds.SPLIT if line_feed else kinds.NOT_STATED, is_right, "produced"),
+        ]
+    else:
+        field = _TEXT_FIELD.get(type, "text")
+        whole = says(body.get(field), text, within=stands_in)
+        cut = bool(line_feed) and not whole and says(body.get(field), first, within=stands_in)
+        found = [(kinds.WHOLE_TEXT if cut else TEXT_RULE, whole, field)]
+        if line_feed and whole:
+            found.append((kinds.WHOLE_TEXT, True, field))
+    if type == "finding":
+        found.append(
+            (kinds.FINDING, body.get("provenance") == _PROVENANCES[message.provenance], "provenance")
+        )
+    elif message.kind == _RANK and "score" in body:
+        found.append((kinds.SCORE, _is_close(body["score"], message.score), "score"))
+    if stands_in:
+        found.append((references.GAP_FORM, body.get("kind") == _TYPES[message.kind], "kind"))
+        if message.kind == _RANK:
+            found.append((references.GAP_FORM, "score" in body, "score"))
+    if gaps:
+        found.append((references.GAP_FORM, body.get("unresolved") == ",".join(map(str, gaps)), "unresolved"))
+    return found
 
 
-def compare_event(expectation: Expectation, content: Content, body: Json) -> Iterator[Comparison]:
-    wanted = json.loads(f"{{{content.fields}}}")
+def _is_close(found: Any, score: float) -> bool:
+    return type(found) in (int, float) and -1 < found < 2 and abs(found - score) <= 1e-6
+
+
+def compare_event(expectation: Expectation, content: Content, body: Json) -> list[Comparison]:
     record, rule = expectation.record, expectation.rule
     if expectation.text is not None:
-        yield rule, says(body.get("text"), expectation.text), "text", wanted["text"]
-    elif rule is derived.TASK_DONE:
-        yield rule, body.get("path") == wanted["path"], "path", wanted["path"]
-        yield rule, body.get("status") == "ready", "status", "ready"
+        return [(rule, says(body.get("text"), expectation.text), "text")]
+    wanted = fields_of(content)
+    if content.type == "handoff":
+        found = [(rule, body.get(field) == wanted[field], field) for field in ("path", "status")]
         result = decode(record.body[derived.TASK.size :][: derived.TASK.unpack_from(record.body)[5]])
-        if result.strip():
-            yield rule, says(body.get("note"), result), "note", wanted["note"]
-    else:
-        is_example = record.type in (RecordType.AGENT, RecordType.SEQUENCE) and _EXAMPLES.match(
-            wanted["text"]
-        )
-        if expectation.need is REQUIRED and not is_example:
-            yield rule, True, "text", wanted["text"]
-        yield (
-            rule if is_example else derived.WORDING,
-            body.get("text") == wanted["text"],
-            "text",
-            wanted["text"],
-        )
+        return [*found, (rule, says(body.get("note"), result), "note")] if result.strip() else found
+    is_same = body.get("text") == wanted["text"]
+    if record.type in (RecordType.AGENT, RecordType.SEQUENCE) and _EXAMPLES.match(wanted["text"]):
+        return [(rule, is_same, "text")]
+    return [(rule, True, "text")] * (expectation.need is REQUIRED) + [(derived.WORDING, is_same, "text")]
+
+
+def fields_of(content: Content) -> Json:
+    fields: Json = json.loads(f"{{{content.fields}}}")
+    return fields
 
 
 _EXAMPLES = re.compile(r"sequence done |agent \d+ spawned ")

@@ -3,20 +3,25 @@
 import re
 from array import array
 from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from busspec.aotx.drain import envelope, journal, numbering
 from busspec.aotx.drain.judges.lines import Schema, check_line
 from busspec.aotx.drain.judges.verdicts import Json, Place, Verdicts, broken, shown
 from busspec.model import Holds
+from busspec.rules import Rule
 
 LINE_START = b'{"v":1,'
 _SEQ = re.compile(rb'"seq"\s*:\s*"?([0-9]{1,20})')
 _PAGE = 32
 
 
-class Line(NamedTuple):
+@dataclass(slots=True)
+class Line:
     """A line with enough of an envelope to be compared with a record."""
 
     file: "BusFile"
@@ -24,6 +29,12 @@ class Line(NamedTuple):
     """In the order of reading. `place` has the line that an editor shows."""
     raw: bytes
     value: Json
+    body: Json
+    tick: int
+    """-1 if it has none."""
+    boot: str
+    faults: Sequence[Holds]
+    """What is wrong with it, whatever its record."""
 
     @property
     def place(self) -> Place:
@@ -39,17 +50,6 @@ class Entry(NamedTuple):
     rankable: bool
 
 
-def has_envelope(value: Json) -> bool:
-    return (
-        type(value.get("agent")) is str and type(value.get("seq")) is int and type(value.get("body")) is dict
-    )
-
-
-def tick_of(line: Line) -> int:
-    tick = line.value["body"].get("tick")
-    return tick if isinstance(tick, int) else -1
-
-
 class BusFile:
     def __init__(self, path: str, schema: Schema, clock_slack_s: float = 1) -> None:
         """The slack is for a drain that reads its clock once for the file and again for the line."""
@@ -59,8 +59,6 @@ class BusFile:
         """How many of the lines were there before the drain that is being judged."""
         self.doubtful: set[int] = set()
         """Numbers on damaged lines, which a drain may or may not count as taken."""
-        self.glued: dict[int, int] = {}
-        """Where the whole line starts, on lines that begin with a torn one."""
         self.unreadable = 0
         self._overwritten: list[int] = []
         named = journal.BUS_NAME.fullmatch(path.rpartition("/")[2])
@@ -84,31 +82,41 @@ class BusFile:
     def add(self, raw: bytes) -> tuple[Line | None, list[Holds]]:
         """The file's next line, if it can be read, and all that is wrong with it."""
         self.lines += 1
-        value, faults = check_line(raw, self._schema)
-        glued = []
-        if value is None and len(raw) <= envelope.MAX_LINE_BYTES and (start := self._glued_at(raw)):
-            observed = f"a line that starts at byte {start + 1} of a torn one"
-            glued = [Holds(envelope.TORN_LINE, False, "a line of its own", observed)]
-            self.doubt(raw[:start])
-            self.glued[self.lines] = start
-            raw = raw[start:]
-            value, faults = check_line(raw, self._schema)
-        if faults:
-            self.doubt(raw)
-        if faults or glued:
-            place = self.place(self.lines)
-            faults = [
-                broken(rule, place, str(wanted), str(found)) for rule, _, wanted, found in glued + faults
-            ]
-        if value is None or not has_envelope(value):
+        line, faults = self.read(self.lines, raw)
+        if line is None:
             self.unreadable += 1
+            self.doubt(raw)
             return None, faults
-        line = Line(self, self.lines, raw, value)
+        if line.raw is not raw:
+            self.doubt(raw[: -len(line.raw)])
+        if faults and faults[-1].rule is not envelope.TORN_LINE:
+            self.doubtful.add(line.value["seq"])
         if repeated := self._enter(line):
             faults.append(repeated)
-        if self.day and not str(value.get("ts")).startswith(self.day):
+        if self.day and not str(line.value.get("ts")).startswith(self.day):
             faults += self._judge_day(line)
         return line, faults
+
+    def read(self, number: int, raw: bytes) -> tuple[Line | None, list[Holds]]:
+        """A line by itself. Of one that was glued to a torn line, the part that is whole."""
+        value, faults = check_line(raw, self._schema)
+        if value is None and len(raw) <= envelope.MAX_LINE_BYTES and (start := self._glued_at(raw)):
+            observed = f"a line that starts at byte {start + 1} of a torn one"
+            raw = raw[start:]
+            value, faults = check_line(raw, self._schema)
+            faults.insert(0, Holds(envelope.TORN_LINE, False, "a line of its own", observed))
+        if faults:
+            place = self.place(number)
+            faults = [broken(rule, place, wanted, found or "") for rule, _, wanted, found in faults]
+        if value is None:
+            return None, faults
+        body = value.get("body")
+        if type(value.get("agent")) is not str or type(value.get("seq")) is not int or type(body) is not dict:
+            return None, faults
+        tick, boot = body.get("tick"), str(body.get("boot")).lower()
+        return Line(
+            self, number, raw, value, body, tick if isinstance(tick, int) else -1, boot, faults
+        ), faults
 
     def doubt(self, raw: bytes) -> None:
         self.doubtful.update(map(int, _SEQ.findall(raw)[:8]))
@@ -120,24 +128,36 @@ class BusFile:
             page = self._pages[key] = array("Q", bytes(8 * _PAGE))
         if earlier := page[slot] >> 1:
             rule = numbering.RECOVERED if earlier <= self.inherited else numbering.UNIQUE
-            observed = f"{shown(line.id)}, as on line {self.place(earlier).line}"
-            return broken(rule, line.place, "an id of its own", observed)
+            return broken(
+                rule,
+                line.place,
+                "an id of its own",
+                lambda: f"{shown(line.id)}, as on line {self.place(earlier).line}",
+            )
         page[slot] = line.number << 1 | (line.value.get("type") in ("finding", "handoff"))
         return None
 
     def _judge_day(self, line: Line) -> Verdicts:
-        try:
-            written = datetime.fromisoformat(line.value["ts"])
-            moments = [written - self._slack, written, written + self._slack]
-            in_utc = {moment.astimezone(UTC).date().isoformat() for moment in moments}
-        except (KeyError, TypeError, ValueError, OverflowError):
-            return
-        if self.day not in {moment.date().isoformat() for moment in moments}:
-            rule = envelope.LOCAL_DATE if self.day in in_utc else envelope.DAILY
-            yield broken(rule, line.place, f"a line of {self.day}", shown(line.value["ts"]))
+        ts = line.value.get("ts")
+        if isinstance(ts, str) and (rule := _rule_of_day(self.day, ts, self._slack)):
+            yield broken(rule, line.place, f"a line of {self.day}", lambda: shown(ts))
 
     def _glued_at(self, raw: bytes) -> int:
         """Where a whole line starts inside a damaged one, or 0."""
         start = raw.rfind(LINE_START)
         is_glued = start > 0 and raw.startswith(b"{") and check_line(raw[start:], self._schema)[0] is not None
         return start if is_glued else 0
+
+
+@lru_cache(maxsize=1)
+def _rule_of_day(day: str, ts: str, slack: timedelta) -> Rule | None:
+    """What a line of this time breaks by being in that day's file."""
+    try:
+        written = datetime.fromisoformat(ts)
+        moments = [written - slack, written + slack]
+        if day in [moment.date().isoformat() for moment in moments]:
+            return None
+        in_utc = [moment.astimezone(UTC).date().isoformat() for moment in moments]
+    except (ValueError, OverflowError):
+        return None
+    return envelope.LOCAL_DATE if day in in_utc else envelope.DAILY

@@ -1,13 +1,13 @@
 """What the documents let a record give: a line for certain, no line, or either."""
 
 import math
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
 
 from busspec.aotx.drain import derived, kinds, selections
 from busspec.aotx.drain.envelope import Content
 from busspec.aotx.drain.text import decode
-from busspec.aotx.messages import FIXED, WRITER_NAMES, Kind, Message, unpack_message
+from busspec.aotx.messages import FIXED, FIXED_BYTES, WRITER_NAMES, Kind, Message, unpack_message
 from busspec.aotx.records import Record, RecordType
 from busspec.refusal import Refused
 from busspec.rules import Rule
@@ -30,7 +30,8 @@ class Need(IntEnum):
 FORBIDDEN, OPTIONAL, REQUIRED = Need
 
 
-class Expectation(NamedTuple):
+@dataclass(slots=True)
+class Expectation:
     record: Record
     need: Need
     rule: Rule
@@ -42,6 +43,8 @@ class Expectation(NamedTuple):
     message: Message | None = None
     content: Content | None = None
     """Of a derived line."""
+    is_promised: bool = False
+    """Whether every drain that selects it writes its line."""
 
     def describe(self) -> str:
         record = self.record
@@ -57,34 +60,34 @@ def expect(record: Record, selected: frozenset[str] | None) -> Expectation | Non
     if names is None:
         return None
     expectation = _of_message(record) if record.type == _BUS else _of_event(record)
+    expectation.is_promised = expectation.need is REQUIRED
     if selected is not None and names.isdisjoint(selected):
-        return expectation._replace(need=FORBIDDEN, rule=selections.EXCLUDED)
-    if expectation.need is REQUIRED and (selected is None or not names <= selected):
-        return Expectation(record, OPTIONAL, *expectation[2:])
+        expectation.need, expectation.rule = FORBIDDEN, selections.EXCLUDED
+    elif expectation.is_promised and (selected is None or not names <= selected):
+        expectation.need = OPTIONAL
     return expectation
 
 
 def _of_message(record: Record) -> Expectation:
-    name = WRITER_NAMES.get(record.writer)
-    message, text, types = None, None, _NOTE
+    message: Message | None
     try:
-        message = unpack_message(record.body)
-        text, types = decode(message.text), _TYPES.get(message.kind, _NOTE)
-        kinds.admit(record)
-        kinds.check(message)
+        name, message = kinds.admit(record)
+        text = kinds.check(message)
     except Refused as refusal:
+        message = unpack_message(record.body) if len(record.body) >= FIXED_BYTES else None
         need, rule = _of_refusal(refusal, message.text if message else b"")
-        return Expectation(record, need, rule, name, types, text, message)
-    rule, first = kinds.WRITTEN, text.partition("\n")[0]
+        types, said = (_TYPES.get(message.kind, _NOTE), decode(message.text)) if message else (_NOTE, None)
+        return Expectation(record, need, rule, WRITER_NAMES.get(record.writer), types, said, message)
+    kind, rule, first = message.kind, kinds.WRITTEN, text.partition("\n")[0]
     is_open = (
         FIXED.unpack_from(record.body)[-1] != len(message.text)
-        or (message.provenance != 0 and message.kind != _FINDING)
-        or (message.kind == _RANK and math.copysign(1, message.score) < 0)
-        or not _is_visible(first if message.kind in kinds.TWO_FIELDS else text)
+        or (message.provenance != 0 and kind != _FINDING)
+        or (kind == _RANK and math.copysign(1, message.score) < 0)
+        or not _is_visible(first if kind in kinds.TWO_FIELDS else text)
     )
     if "\n" in text and not _is_visible(first):
         rule = kinds.WHOLE_TEXT
-    return Expectation(record, OPTIONAL if is_open else REQUIRED, rule, name, types, text, message)
+    return Expectation(record, OPTIONAL if is_open else REQUIRED, rule, name, _TYPES[kind], text, message)
 
 
 def _of_refusal(refusal: Refused, text: bytes) -> tuple[Need, Rule]:
@@ -95,7 +98,7 @@ def _of_refusal(refusal: Refused, text: bytes) -> tuple[Need, Rule]:
 
 def _is_visible(text: str) -> bool:
     """Whether every reader would agree that this is more than white space."""
-    return any(char.isprintable() and char != " " for char in text)
+    return any(map(str.isprintable, text.replace(" ", "")))
 
 
 def _of_event(record: Record) -> Expectation:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from busspec.aotx.drain import envelope, kinds, references
+from busspec.aotx.drain.judges.timing import parse_ts
 from busspec.aotx.drain.judges.verdicts import Json, shown
 from busspec.model import Holds
 
@@ -13,11 +14,12 @@ from busspec.model import Holds
 class Misfit(NamedTuple):
     """One way in which a line does not fit the JSON Schema `drain/line`."""
 
-    path: str
-    field: str
+    path: Sequence[str | int]
     keyword: str
     value: object
-    message: str
+    """What is at the path."""
+    detail: Any
+    """The keyword's constant, choices, types or limit; or the field that is missing, or those that are spare."""
 
 
 Schema = Callable[[Json], Sequence[Misfit]]
@@ -25,35 +27,34 @@ Schema = Callable[[Json], Sequence[Misfit]]
 
 def check_line(raw: bytes, schema: Schema) -> tuple[Json | None, list[Holds]]:
     """The line's value, if it is a JSON object, and all that is wrong with it."""
-    faults: list[Holds] = []
-    if (value := _plainly_valid(raw, schema)) is None:
-        try:
-            value = parse(raw)
-            faults = _explain(schema(value))
-        except ValueError as error:
-            return None, [Holds(envelope.JSON, False, "one JSON object", f"{error}: {shown(raw, 120)}")]
-    if not faults:
-        try:
-            datetime.fromisoformat(value["ts"])
-        except ValueError:
-            faults.append(Holds(envelope.TIME, False, "a date that exists", shown(value["ts"])))
-        if value["type"] == "finding" and value["body"]["id"] != (own := f"{value['agent']}-{value['seq']}"):
-            faults.append(Holds(kinds.FINDING, False, f"the id {own}", shown(value["body"]["id"])))
+    try:
+        value = _plain(raw) or parse(raw)
+        if misfits := schema(value):
+            return value, _explain(misfits)
+    except ValueError as error:
+        cause = str(error)
+        return None, [Holds(envelope.JSON, False, "one JSON object", lambda: f"{cause}: {shown(raw, 120)}")]
+    faults = []
+    if parse_ts(value["ts"]) is None:
+        faults.append(Holds(envelope.TIME, False, "a date that exists", shown(value["ts"])))
+    if value["type"] == "finding" and value["body"]["id"] != (own := f"{value['agent']}-{value['seq']}"):
+        faults.append(Holds(kinds.FINDING, False, f"the id {own}", shown(value["body"]["id"])))
     return value, faults
 
 
-def _plainly_valid(raw: bytes, schema: Schema) -> Json | None:
-    """The usual line, quickly. The schema rules out deep nesting, and the count a field given twice."""
+def _plain(raw: bytes) -> Json | None:
+    """What `parse` gives for the usual line, sooner. The counts rule out deep nesting and a field given twice."""
+    if len(raw) > 4096 or not raw.endswith(b"}\n"):
+        return None
     try:
         text = raw.decode()
         value: Json
         value, end = _PLAIN_DECODER.raw_decode(text)
-        if end + 1 == len(text) <= 4096 and text[end] == "\n" and not schema(value):
-            is_plain = type(value["seq"]) is int and type(value["body"]["tick"]) is int
-            return value if is_plain and text.count('":') == len(value) + len(value["body"]) else None
-    except (ValueError, RecursionError):
-        pass
-    return None
+        body = value["body"]
+        is_plain = end + 1 == len(text) and type(value["seq"]) is int and type(body["tick"]) is int
+    except (ValueError, RecursionError, LookupError, TypeError):
+        return None
+    return value if is_plain and text.count('":') == len(value) + len(body) and text.count("[") < 32 else None
 
 
 def parse(raw: bytes) -> Json:
@@ -139,28 +140,68 @@ _RULE_OF_FIELD = {
 
 def _explain(misfits: Sequence[Misfit]) -> list[Holds]:
     faults: dict[tuple[str, str], Holds] = {}
-    for path, field, keyword, value, message in misfits:
+    for misfit in misfits:
+        field, keyword = _field(misfit), misfit.keyword
         if keyword == "additionalProperties":
             rule = envelope.NO_EXTRAS
         elif field in _RULE_OF_FIELD:
             rule = _RULE_OF_FIELD[field]
         elif keyword in ("type", "required"):
             rule = envelope.SHAPE
-        elif value == "" and _RULE_OF_VALUE.get(field) is kinds.BLANK_TEXT:
+        elif misfit.value == "" and _RULE_OF_VALUE.get(field) is kinds.BLANK_TEXT:
             rule = kinds.EMPTY_TEXT
         else:
             rule = _RULE_OF_VALUE.get(field, envelope.SHAPE)
-        found = ascii(message[:200])[1:-1] if keyword != "pattern" else shown(value, 80)
-        wanted = _FORMS.get(field, "as its schema says") if keyword == "pattern" else "as its schema says"
-        faults.setdefault((rule.id, field), Holds(rule, False, f"{path or 'the line'} {wanted}", found))
+        if (rule.id, field) not in faults:
+            faults[rule.id, field] = Holds(rule, False, partial(_wanted, misfit), partial(_found, misfit))
     return list(faults.values())
 
 
+_MISSING = ("required", "dependentRequired")
+
+
+def _field(misfit: Misfit) -> str:
+    if misfit.keyword in _MISSING:
+        return str(misfit.detail)
+    for part in reversed(misfit.path):
+        if isinstance(part, str):
+            return part
+    return ""
+
+
+def _wanted(misfit: Misfit) -> str:
+    path, keyword, _, detail = misfit
+    subject = f"`{'.'.join(part for part in path if isinstance(part, str))}`" if path else "the line"
+    if keyword in _MISSING:
+        return f"{subject} to have `{detail}`"
+    if keyword == "additionalProperties":
+        return f"{subject} to have only the fields of its kind"
+    if keyword in ("enum", "type"):
+        choices = map(shown, detail) if keyword == "enum" else sorted(detail)
+        return f"{subject} to be {'of type ' * (keyword == 'type')}{' or '.join(choices)}"
+    if keyword in _DEMANDS:
+        return f"{subject} {_DEMANDS[keyword].format(shown(detail))}"
+    return f"{subject} {_FORMS.get(_field(misfit), 'as its schema says')}"
+
+
+def _found(misfit: Misfit) -> str:
+    if misfit.keyword == "additionalProperties":
+        return f"also {shown(misfit.detail, 80).strip('[]')}"
+    return "no such field" if misfit.keyword in _MISSING else shown(misfit.value, 80)
+
+
+_DEMANDS = {
+    "const": "to be {}",
+    "minimum": "to be at least {}",
+    "maximum": "to be at most {}",
+}
 _FORMS = {
     "agent": "to name a known writer",
     "ts": "to be like 2000-01-01T00:00:00.000+00:00",
     "boot": "to be 16 hexadecimal digits",
     "unresolved": "to be one or two record sequences",
-    **dict.fromkeys(["id", "re", "corrects"], "to be an id like agent-0-1"),
+    "corrects": 'to be a list of one id, like ["agent-0-1"]',
+    "reason": "to have some text",
+    **dict.fromkeys(["id", "re"], "to be an id like agent-0-1"),
     **dict.fromkeys(["claim", "basis", "text"], "to be more than white space"),
 }

@@ -5,12 +5,15 @@ field wrong. So the two sequences are aligned by likeness, as a diff is. An alig
 record has a plausible line beats any other, so a correct drain is never blamed for an unlucky pairing.
 """
 
-import json
+from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from operator import ne
 
-from busspec.aotx.drain.judges.busfile import Line, tick_of
+from busspec.aotx.drain import journal
+from busspec.aotx.drain.judges.bodies import fields_of
+from busspec.aotx.drain.judges.busfile import Line
 from busspec.aotx.drain.judges.expectations import FORBIDDEN, OPTIONAL, REQUIRED, Expectation, Need
 
 Pair = tuple[Expectation | None, Line | None]
@@ -21,47 +24,53 @@ _Steps = list[tuple[int, int]]
 _WINDOW = 64
 _LEAST_LIKENESS = 6
 _NEED_BONUS = (0, 10, 30)
+_boot_name = lru_cache(maxsize=1)(journal.boot_name)
 
 
-class _Traits(NamedTuple):
-    agent: object
-    text: str | None
-    origin: tuple[int, str]
-    seq: int
+_Traits = tuple[object, str | None, tuple[int, str]]
+"""The writer's name, the first line of the text, and the tick and boot."""
 
 
-def pair(expectations: Sequence[Expectation], lines: Sequence[Line]) -> tuple[list[Pair], list[Line]]:
-    """Every record and every line once, the records in order; and the lines that came too early."""
+def pair(
+    expectations: Sequence[Expectation],
+    lines: Sequence[Line],
+    *,
+    in_haste: bool = False,
+    goes_on: bool = False,
+) -> tuple[list[Pair], list[Line]]:
+    """Every record and every line once, the records in order; and the lines that came too early.
+
+    `in_haste` weighs only the pairs that are in doubt. With `goes_on`, the last lines may be of later records.
+    """
     if not lines or not expectations:
         return [*((each, None) for each in expectations), *((None, line) for line in lines)], []
     wanted, found = list(map(_of_record, expectations)), list(map(_of_line, lines))
     needs = [each.need for each in expectations]
-    steps = (
-        _plain(needs, [each[:3] for each in wanted], [each[:3] for each in found])
-        or _plain(needs, [each[:2] for each in wanted], [each[:2] for each in found])
-        or _aligned(expectations, lines, wanted, found)
-    )
-    if any(j >= 0 and (i < 0 or wanted[i][:3] != found[j][:3]) for i, j in steps):
-        steps = _shuffled(needs, wanted, found) or steps
-    order = [j for i, j in steps if j >= 0]
-    early = [lines[j] for previous, j in pairwise(order) if j < previous]
+    early = []
+    if not (steps := _plain(needs, wanted, found, goes_on)):
+        steps = _plain(needs, [each[:2] for each in wanted], [each[:2] for each in found])
+        steps = steps or (_anchored if in_haste else _aligned)(expectations, lines, wanted, found)
+        if any(j >= 0 and (i < 0 or wanted[i] != found[j]) for i, j in steps):
+            steps = _shuffled(expectations, lines, wanted, found) or steps
+        early = [lines[j] for previous, j in pairwise(j for _, j in steps if j >= 0) if j < previous]
     return [(None if i < 0 else expectations[i], None if j < 0 else lines[j]) for i, j in steps], early
 
 
 def _of_record(expectation: Expectation) -> _Traits:
     record, text = expectation.record, expectation.text
-    if text is None and expectation.content:
-        text = _leading_text(json.loads(f"{{{expectation.content.fields}}}"))
-    elif text is not None:
-        text = text.partition("\n")[0].encode(errors="replace").decode()
-    seq = expectation.message.writer_seq if expectation.message else 0
-    return _Traits(expectation.name, text, (record.tick, f"{record.boot:016x}"), seq)
+    if text is not None:
+        text = text.partition("\n")[0].encode("utf-8", "replace").decode()
+    elif expectation.content:
+        text = _leading_text(fields_of(expectation.content))
+    return expectation.name, text, (record.tick, _boot_name(record.boot))
 
 
 def _of_line(line: Line) -> _Traits:
-    body = line.value["body"]
-    origin = tick_of(line), str(body.get("boot")).lower()
-    return _Traits(line.value["agent"], _leading_text(body), origin, line.value["seq"])
+    return line.value["agent"], _leading_text(line.body), (line.tick, line.boot)
+
+
+def _keeps_its_count(expectation: Expectation, line: Line) -> bool:
+    return bool(line.value["seq"] == (expectation.message.writer_seq if expectation.message else 0))
 
 
 def _leading_text(body: dict[str, object]) -> str:
@@ -71,7 +80,9 @@ def _leading_text(body: dict[str, object]) -> str:
     return ""
 
 
-def _plain(needs: list[Need], wanted: Sequence[object], found: Sequence[object]) -> _Steps | None:
+def _plain(
+    needs: list[Need], wanted: Sequence[object], found: Sequence[object], goes_on: bool = False
+) -> _Steps | None:
     """The usual case, in linear time: the lines are just those of the records that they look like."""
     present = set(found)
     steps, j = [], 0
@@ -83,22 +94,23 @@ def _plain(needs: list[Need], wanted: Sequence[object], found: Sequence[object])
             j += 1
         else:
             return None
-    return steps if j == len(found) else None
+    return steps + [(-1, c) for c in range(j, len(found))] if goes_on or j == len(found) else None
 
 
 def _likeness(expectation: Expectation, line: Line, wanted: _Traits, found: _Traits) -> int:
-    same_agent, same_origin = wanted.agent in (found.agent, None), wanted.origin == found.origin
+    (name, text, origin), (agent, said, stated_origin) = wanted, found
+    same_agent, same_origin = name in (agent, None), origin == stated_origin
     same_type = str(line.value.get("type")) in expectation.types
     points = (
         2 * same_agent
-        + (wanted.agent == found.agent)
+        + (name == agent)
         + 4 * same_origin
         + 2 * same_type
-        + (wanted.seq == found.seq)
+        + _keeps_its_count(expectation, line)
     )
-    if wanted.text == found.text:
+    if text == said:
         points += 6
-    elif wanted.text and found.text and (wanted.text[:8] in found.text or found.text[:8] in wanted.text):
+    elif text and said and (text[:8] in said or said[:8] in text):
         points += 3
     elif expectation.text is None:
         points += 2
@@ -117,7 +129,11 @@ def _aligned(
     steps: _Steps = []
     i = j = 0
     while i < len(wanted) and j < len(found):
-        if expectations[i].need is REQUIRED and wanted[i] == found[j]:
+        if (
+            expectations[i].need is REQUIRED
+            and wanted[i] == found[j]
+            and _keeps_its_count(expectations[i], lines[j])
+        ):
             steps.append((i, j))
             i, j = i + 1, j + 1
             continue
@@ -149,16 +165,55 @@ def _best_moves(likeness: list[list[int]]) -> list[tuple[bool, bool]]:
     return moves
 
 
-def _shuffled(needs: list[Need], wanted: list[_Traits], found: list[_Traits]) -> _Steps | None:
+def _anchored(
+    expectations: Sequence[Expectation], lines: Sequence[Line], wanted: list[_Traits], found: list[_Traits]
+) -> _Steps:
+    """A line that looks like just one record is that record's. Only what lies between such lines is aligned."""
+    times = Counter(wanted) + Counter(found)
+    index = {traits: j for j, traits in enumerate(found)}
+    anchors = [
+        (i, index[traits]) for i, traits in enumerate(wanted) if times[traits] == 2 and traits in index
+    ]
+    if any(later[1] < earlier[1] for earlier, later in pairwise(anchors)):
+        return _shuffled(expectations, lines, wanted, found) or _aligned(expectations, lines, wanted, found)
+    steps: _Steps = []
+    for (top, left), (bottom, right) in pairwise([(-1, -1), *anchors, (len(wanted), len(found))]):
+        if bottom - top > 1 or right - left > 1:
+            rows, columns = slice(top + 1, bottom), slice(left + 1, right)
+            between = expectations[rows], lines[columns], wanted[rows], found[columns]
+            for i, j in _one_for_one(*between) or _aligned(*between):
+                steps.append((i if i < 0 else i + rows.start, j if j < 0 else j + columns.start))
+        steps.append((bottom, right))
+    return steps[:-1]
+
+
+def _one_for_one(
+    expectations: Sequence[Expectation], lines: Sequence[Line], wanted: list[_Traits], found: list[_Traits]
+) -> _Steps | None:
+    """As many lines as records that may give one, and no line with more than one trait wrong."""
+    writing = [i for i, each in enumerate(expectations) if each.need is not FORBIDDEN]
+    if len(writing) != len(lines):
+        return None
+    if any(sum(map(ne, wanted[i], traits)) > 1 for i, traits in zip(writing, found, strict=True)):
+        return None
+    chosen = {i: j for j, i in enumerate(writing)}
+    return [(i, chosen.get(i, -1)) for i in range(len(wanted))]
+
+
+def _shuffled(
+    expectations: Sequence[Expectation], lines: Sequence[Line], wanted: list[_Traits], found: list[_Traits]
+) -> _Steps | None:
     """The right lines in the wrong order, if that is all that is wrong."""
-    waiting: dict[object, list[int]] = {}
+    if not set(wanted).issuperset(found):
+        return None
+    waiting: dict[_Traits, list[int]] = {}
     for j, traits in enumerate(found):
-        waiting.setdefault(traits[:3], []).append(j)
+        waiting.setdefault(traits, []).append(j)
     chosen = {}
-    for i in sorted(range(len(needs)), key=lambda i: -needs[i]):
-        if needs[i] is not FORBIDDEN and (alike := waiting.get(wanted[i][:3])):
-            chosen[i] = min(alike[:_WINDOW], key=lambda j: found[j].seq != wanted[i].seq)
+    for i, each in sorted(enumerate(expectations), key=lambda entry: -entry[1].need):
+        if each.need is not FORBIDDEN and (alike := waiting.get(wanted[i])):
+            chosen[i] = next((j for j in alike[:_WINDOW] if _keeps_its_count(each, lines[j])), alike[0])
             alike.remove(chosen[i])
-        elif needs[i] is REQUIRED:
+        elif each.need is REQUIRED:
             return None
-    return [(i, chosen.get(i, -1)) for i in range(len(needs))] if len(chosen) == len(found) else None
+    return [(i, chosen.get(i, -1)) for i in range(len(wanted))] if len(chosen) == len(found) else None

@@ -120,7 +120,7 @@ def _lines(run: Run, bus: BusDirectory, audit: Audit) -> Judging[Judged]:
     audit.restart()
     rendered = []
     if run.invalid:
-        rendered = [line for line in judged.strays if line.value["body"].get("tick") == run.invalid_tick]
+        rendered = [line for line in judged.strays if line.tick == run.invalid_tick]
         yield Holds(ring.INVALID_BLOCK, not rendered, "no line from it", lambda: shown(rendered[0].raw))
     yield from audit.blame_strays(line for line in judged.strays if line not in rendered)
     return judged

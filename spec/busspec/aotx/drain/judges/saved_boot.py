@@ -1,168 +1,160 @@
-"""A boot's segments found on disk, and its records against its lines.
+"""The records of a boot found on disk, against its lines.
 
-Nobody saw which runs there were, or whether one crashed. So where segments are lost or torn, a line may lack its
-record; where blocks are stored twice, a record may lack its line; and any early segment may be a new run's.
+Where segments are lost or torn, a line may lack its record. Where blocks are stored twice, a record may lack its
+line. Any early segment may be a new run's, and any run may have been killed between storing a block and writing its
+lines, in either order.
 """
 
 import math
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import groupby, islice
+from collections.abc import Generator, Iterator
+from itertools import chain, groupby, islice, pairwise, takewhile
 from operator import attrgetter
 
-from busspec.aotx.drain import journal, selections
-from busspec.aotx.drain.judges.audit import Audit
-from busspec.aotx.drain.judges.busfile import Line, tick_of
-from busspec.aotx.drain.judges.segments import Block, Frame, read_blocks
-from busspec.aotx.drain.judges.shortcut import is_as_rendered
-from busspec.aotx.drain.judges.verdicts import Found, Place, Verdicts
+from busspec.aotx.drain import selections
+from busspec.aotx.drain.judges.audit import Audit, Judged, missing
+from busspec.aotx.drain.judges.busfile import Line
+from busspec.aotx.drain.judges.expectations import REQUIRED
+from busspec.aotx.drain.judges.saved_segments import SavedSegments
+from busspec.aotx.drain.judges.silences import Silences
+from busspec.aotx.drain.judges.verdicts import Place, Remark, Unsure
 from busspec.aotx.drain.renderer import clock_sample
-from busspec.aotx.records import FRAME_HEADER, Record
-from busspec.model import Holds
+from busspec.aotx.records import Record
 
-_PART, _AHEAD = 2048, 128
+_PART, _AHEAD = 256, 64
+"""Records are judged so many at a time, with a sight of so many more of their last tick, to keep memory small."""
+
+_Part = list[tuple[Record, Place]]
 
 
 class SavedBoot:
-    """`sizes` has the path of each segment, in order, and `frames(path)` reads one."""
+    """The segments have been checked. The boot's lines are `found` in the order of writing, among what is wrong
+    with its files."""
 
-    def __init__(self, sizes: Mapping[str, int], frames: Callable[[str], Iterable[Frame | Holds]]) -> None:
-        self._sizes, self._frames = sizes, frames
-        self.records = 0
-        self._is_whole = True
-        self._repeats = False
-        self._ticks_rise = True
-        self._restarts: set[int] = set()
-        self._tick_place = Place(next(iter(sizes)))
-
-    def is_flawless(
+    def __init__(
         self,
-        lines: Iterator[tuple[str, bytes]],
-        earlier_lines: Callable[[str], Iterable[bytes]],
+        boot: str,
+        segments: SavedSegments,
+        found: Iterator[Line | Remark],
         selected: frozenset[str] | None,
-    ) -> bool:
-        """If so, there is no need to `check` or `audit`."""
-        flaws = []
+    ) -> None:
+        self._boot, self._segments, self._selected = int(boot, 16), segments, selected
+        self._lines = _Lines(found, look_ahead=segments.ticks_rise)
+        self._audit = Audit(selected, thorough=False)
+        self._audit.has_all_records = self._audit.targets.complete = segments.are_whole
+        self._audit.excuse_missing = True
+        self._silences = Silences()
+        self._run_ends = [*sorted(segments.restarts.values()), math.inf]
+        self._spare: dict[int, list[Line]] = {}
+        """Lines whose records may yet come, by tick."""
 
-        def records() -> Iterator[Record]:
-            for path in self._sizes:
-                for each in read_blocks(self._frames(path)):
-                    if isinstance(each, Holds):
-                        flaws.append(each)
-                        return
-                    self.records += len(each.records)
-                    yield from each.records
+    def audit(self) -> Iterator[Remark]:
+        carried: list[Line] = []
+        for part, following in pairwise(chain(self._parts(), [[]])):
+            carried = yield from self._judge(part, following, carried)
+        for strays in self._spare.values():
+            yield from self._audit.blame_strays(strays)
+        for each in self._lines.rest():
+            if not isinstance(each, Line):
+                yield each
+            elif each.tick > self._segments.last_tick:
+                yield from map(Unsure, self._audit.blame_strays([each]))
+            else:
+                yield from self._audit.blame_strays([each])
+        yield from self._silences.notes(Place(self._segments.paths[0]), self._selected)
 
-        selected = selections.EVERYTHING if selected is None else selected
-        return is_as_rendered(records(), lines, earlier_lines, selected) and not flaws
+    def _parts(self) -> Iterator[_Part]:
+        """Where ticks are out of order, each has parts of its own."""
+        for path in self._segments.paths:
+            records = (
+                (record, block.place)
+                for block in self._segments.blocks(path)
+                for record in block.records
+                # A record of another boot has its line among that boot's.
+                if (record.type in selections.SELECTED_BY and record.boot == self._boot)
+                or clock_sample(record) is not None
+            )
+            ticks = (tick for _, tick in groupby(records, lambda each: each[0].tick))
+            for run in [records] if self._segments.ticks_rise else ticks:
+                while part := list(islice(run, _PART)):
+                    yield part
 
-    def check(self) -> Iterator[Holds | Found]:
-        """The segments by themselves."""
-        last_seq = last_tick = self.records = 0
-        for number, path in enumerate(self._sizes):
-            self._is_whole &= path.endswith(journal.segment_name(number))
-            size = 0
-            for each in read_blocks(self._frames(path)):
-                if isinstance(each, Holds):
-                    yield each
-                    continue
-                place, header, records = each
-                if header.seq <= last_seq and not self._repeats:
-                    yield Found(place, f"block {header.seq} comes after {last_seq}, as after a crash")
-                self._repeats |= header.seq <= last_seq
-                ticks = [last_tick, *(record.tick for record in records)]
-                self._ticks_rise &= ticks == sorted(ticks)
-                last_seq, last_tick = header.seq, ticks[-1]
-                self.records += len(records)
-                size += FRAME_HEADER.size + header.length
-            self._is_whole &= size == self._sizes[path]
+    def _judge(self, part: _Part, following: _Part, lines: list[Line]) -> Generator[Remark, None, list[Line]]:
+        """`lines` were left over from the part before. Returns those that are left for the next."""
+        audit, segments = self._audit, self._segments
+        records = [record for record, _ in part]
+        first, last = records[0].tick, records[-1].tick
+        ahead = [record for record, _ in takewhile(lambda each: each[0].tick == last, following[:_AHEAD])]
+        if segments.ticks_rise:
+            while early := (yield from self._lines.up_to(first - 1, _PART)):
+                yield from self._set_aside(early)
+            room = len(records) + len(ahead) + _AHEAD if ahead else _PART * 64
+            lines += yield from self._lines.up_to(last, room - len(lines))
+        else:
+            yield from self._set_aside((yield from self._lines.up_to(last)))
+            lines += self._spare.pop(last, [])
+        audit.targets.complete &= not any(map(attrgetter("file.unreadable"), lines))
+        before = self._notice_restart if segments.restarts else None
+        judged = yield from audit.judge(records, lines, part[0][1], before=before, ahead=ahead)
+        self._silences.add(judged.outcomes)
+        yield from self._set_aside(judged.strays)
+        if self._selected is not None and not segments.repeat:
+            yield from self._missing(part, judged)
+        return judged.later
 
-    def audit(
-        self, boot: str, found: Iterator[Line], all_were_read: bool, selected: frozenset[str] | None
-    ) -> Verdicts:
-        """After `check`. The boot's lines are `found` in the order of writing."""
-        audit = Audit(selected, thorough=False)
-        audit.has_all_records = self._is_whole
-        audit.excuse_missing = self._repeats
-        audit.targets.complete = self._is_whole and all_were_read
-        stream = _Ticks(found, look_ahead=self._ticks_rise)
-        spare: dict[int, list[Line]] = {}
+    def _notice_restart(self, record: Record) -> None:
+        if record.seq in self._segments.restarts:
+            self._audit.restart()
 
-        def set_aside(lines: list[Line]) -> None:
-            for line in lines:
-                spare.setdefault(tick_of(line), []).append(line)
+    def _set_aside(self, strays: list[Line]) -> Iterator[Remark]:
+        if self._segments.ticks_rise and not self._segments.repeat:
+            yield from self._audit.blame_strays(strays)
+        else:
+            for line in strays:
+                self._spare.setdefault(line.tick, []).append(line)
 
-        def notice_restart(record: Record) -> None:
-            if record.seq in self._restarts:
-                audit.restart()
-
-        lines: list[Line] = []
-        for tick, group in groupby(self._records(int(boot, 16)), attrgetter("tick")):
-            place = self._tick_place
-            for records, ahead in _parts(group):
-                if self._ticks_rise:
-                    lines += stream.up_to(tick, len(records) + len(ahead) + _AHEAD - len(lines))
-                else:
-                    set_aside(stream.up_to(tick))
-                    lines += spare.pop(tick, [])
-                judging = audit.judge(records, lines, place, before=notice_restart, ahead=ahead)
-                _, strays, lines = yield from judging
-                if self._ticks_rise and not self._repeats:
-                    yield from audit.blame_strays(strays)
-                else:
-                    # A crash may make a drain store blocks twice, so the records of these may yet come.
-                    set_aside(strays)
-        for strays in spare.values():
-            yield from audit.blame_strays(strays)
-        yield from audit.blame_strays(stream.rest())
-
-    def _records(self, boot: int) -> Iterator[Record]:
-        """Also notes where the current tick starts, and the records with which a new run may have begun."""
-        tick, size = None, None
-        for path in self._sizes:
-            blocks = (each for each in read_blocks(self._frames(path)) if isinstance(each, Block))
-            for place, header, records in blocks:
-                if size is not None and records:
-                    if journal.fits(FRAME_HEADER.size + header.length, size):
-                        self._restarts.add(records[0].seq)
-                    size = None
-                for record in records:
-                    # A record of another boot has its line among that boot's.
-                    gives_line = record.type in selections.SELECTED_BY and record.boot == boot
-                    if not gives_line and clock_sample(record) is None:
-                        continue
-                    if record.tick != tick:
-                        tick, self._tick_place = record.tick, place
-                    yield record
-            size = self._sizes[path]
+    def _missing(self, part: _Part, judged: Judged) -> Iterator[Remark]:
+        """A run that wrote no later line may have been killed before it could write this one."""
+        places = {id(record): place for record, place in part}
+        following = judged.later[0].tick if judged.later else self._lines.next_tick
+        blamed: list[Remark] = []
+        for expectation, line in reversed(judged.outcomes):
+            if line:
+                following = line.tick
+            elif expectation.need is REQUIRED:
+                clause = missing(expectation, places[id(expectation.record)])
+                run_end = self._run_ends[bisect_right(self._run_ends, expectation.record.tick)]
+                blamed.append(Unsure(clause) if following >= run_end else clause)
+        return reversed(blamed)
 
 
-def _parts(tick: Iterator[Record]) -> Iterator[tuple[list[Record], list[Record]]]:
-    """A huge tick is judged in parts, each with a sight of the next, so that memory stays small."""
-    part = list(islice(tick, _PART))
-    while part:
-        following = list(islice(tick, _PART))
-        yield part, following[:_AHEAD]
-        part = following
+class _Lines:
+    """Hands out lines by their tick, and passes on whatever comes between them."""
 
+    def __init__(self, found: Iterator[Line | Remark], look_ahead: bool) -> None:
+        self._found, self._look_ahead = found, look_ahead
+        self._waiting: deque[Line] = deque()
 
-class _Ticks:
-    def __init__(self, lines: Iterator[Line], look_ahead: bool) -> None:
-        self._lines, self._look_ahead = lines, look_ahead
-        self._next = deque(islice(lines, 2))
+    @property
+    def next_tick(self) -> float:
+        return self._waiting[0].tick if self._waiting else math.inf
 
-    def up_to(self, tick: int, most: float = math.inf) -> list[Line]:
+    def up_to(self, tick: int, most: float = math.inf) -> Generator[Remark, None, list[Line]]:
         """Looking ahead keeps one line with a wrong tick from holding up all those behind it."""
         taken: list[Line] = []
-        waiting = self._next
-        while waiting and len(taken) < most:
-            if tick_of(waiting[0]) > tick and not (self._look_ahead and tick_of(waiting[-1]) <= tick):
-                break
+        waiting = self._waiting
+        while True:
+            while len(waiting) < 2 and (each := next(self._found, None)):
+                if isinstance(each, Line):
+                    waiting.append(each)
+                else:
+                    yield each
+            if not waiting or len(taken) >= most:
+                return taken
+            if waiting[0].tick > tick and not (self._look_ahead and waiting[-1].tick <= tick):
+                return taken
             taken.append(waiting.popleft())
-            if following := next(self._lines, None):
-                waiting.append(following)
-        return taken
 
-    def rest(self) -> Iterator[Line]:
-        yield from self._next
-        yield from self._lines
+    def rest(self) -> Iterator[Line | Remark]:
+        return chain(self._waiting, self._found)

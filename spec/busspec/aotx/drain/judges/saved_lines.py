@@ -1,6 +1,7 @@
 """A bus file found on disk, which people may have opened and saved since a drain wrote it."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 
 from busspec.aotx.drain import envelope, references
@@ -36,9 +37,27 @@ def untidiness(raw: bytes, place: Place) -> Iterator[Holds | Found]:
         )
 
 
+TORN_IN_A_ROW = 3
+"""Each torn line takes a kill of its own. More than these together are a drain's way of writing."""
+
+_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)')
+_OUTSIDE_STRINGS = re.compile(rb"\{[-+.0-9Eelnu,:\[\]{} ]*")
+
+
+def is_torn(raw: bytes) -> bool:
+    """Whether this is the beginning of a line and no more. After a power cut, zeros may stand for the rest."""
+    written = raw.removesuffix(b"\n").rstrip(b"\0")
+    if not written:
+        return True
+    if len(raw) > envelope.MAX_LINE_BYTES or not b'{"'.startswith(written[:2]):
+        return False
+    rest = _STRINGS.sub(b"", written)
+    return bool(_OUTSIDE_STRINGS.fullmatch(rest)) and rest.count(b"}") < rest.count(b"{") <= 2
+
+
 def targets(line: Line, boot_starts: int, may_span_days: Callable[[], bool]) -> Verdicts:
     """A line's references, with no record to say what they meant. Its boot's first line is at `boot_starts`."""
-    body = line.value["body"]
+    body = line.body
     named = [(body["re"], line.value.get("type") == "rank")] if "re" in body else []
     if isinstance(body.get("corrects"), list) and body["corrects"]:
         named.append((body["corrects"][0], False))

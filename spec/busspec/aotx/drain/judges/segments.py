@@ -48,18 +48,13 @@ def read_frames(path: str, read: Callable[[int], bytes], checksum: Checksum) -> 
         yield broken(journal.LIMIT, Place(path, offset=0), "at most 64 MiB", f"{offset} bytes")
 
 
-def read_blocks(found: Iterable[Frame | Holds]) -> Iterator[Block | Holds]:
-    for each in found:
-        try:
-            if isinstance(each, Holds):
-                yield each
-            elif unpack_block_header(each.block).kind == BlockKind.PAD:
-                yield broken(journal.NO_PADS, each.place, "a block of records", "a pad block")
-            else:
-                yield Block(each.place, *unpack_block(each.block))
-        except Refused as invalid:
-            assert isinstance(each, Frame)
-            yield broken(ring.INVALID_BLOCK, each.place, "a valid block", str(invalid))
+def read_block(frame: Frame) -> Block | Holds:
+    try:
+        if frame.block[6:8] == _PAD and unpack_block_header(frame.block):
+            return broken(journal.NO_PADS, frame.place, "a block of records", "a pad block")
+        return Block(frame.place, *unpack_block(frame.block))
+    except Refused as invalid:
+        return broken(ring.INVALID_BLOCK, frame.place, "a valid block", str(invalid))
 
 
 # After a run

@@ -1,6 +1,6 @@
 """References: which ones had to resolve, which could not, and to what."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from busspec.aotx.drain import references
 from busspec.aotx.drain.judges.busfile import BusFile, Line
@@ -14,7 +14,8 @@ _FAR = 1024
 """A target this far back, if forgotten, shows a map that is too small rather than one that is broken."""
 
 
-class _Target(NamedTuple):
+@dataclass(slots=True)
+class _Target:
     record_seq: int
     id: str
     rankable: bool
@@ -66,12 +67,15 @@ class Targets:
         """`named` is the id that the line gives for record `wanted`. Returns whether it owes a gap."""
         slot, distance = wanted % WINDOW, source.record.seq - wanted
         entries = (self._messages.get(slot), self._others.get(slot), self._displaced.get(slot))
-        target = next((each for each in entries if each and each.record_seq == wanted), None)
+        target = None
+        for each in reversed(entries):
+            if each and each.record_seq == wanted:
+                target = each
 
         def check(rule: Rule, holds: bool, expected: str) -> Holds:
             if holds:
                 return held(rule)
-            return verdict(rule, holds, line.place, f"{source.describe()} {expected}", line.value)
+            return verdict(rule, holds, line.place, lambda: f"{source.describe()} {expected}", line.value)
 
         if target is None:
             if distance >= 2 * WINDOW and any(entries):  # its line is forgotten here, but it is none of these

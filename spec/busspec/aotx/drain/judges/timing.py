@@ -29,10 +29,10 @@ class Period(NamedTuple):
 
 
 def parse_ts(ts: object) -> Instant | None:
-    return _parsed(str(ts))
+    return _parsed(ts) if isinstance(ts, str) else None
 
 
-@lru_cache(maxsize=1)  # the lines of a block mostly share one time
+@lru_cache(maxsize=1024)  # neighbours mostly share one time, and each is asked for more than once
 def _parsed(ts: str) -> Instant | None:
     try:
         moment = datetime.fromisoformat(ts)

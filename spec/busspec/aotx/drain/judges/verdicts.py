@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from busspec.model import Holds
+from busspec.model import Holds, Words
 from busspec.rules import Rule
 
 T = TypeVar("T")
@@ -23,16 +23,31 @@ class Place(NamedTuple):
     offset: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Found:
     """Words for what is at a place. Standing alone among verdicts, it is worth knowing but no fault."""
 
     place: Place
-    words: str
+    words: Words
 
     def __call__(self) -> str:
         path, line, offset = self.place
-        return f"{self.words} ({path}{f', line {line}' if line else f', offset {offset}' if offset else ''})"
+        where = f", line {line}" if line else f", offset {offset}" if offset else ""
+        return f"{spoken(self.words)} ({path}{where})"
+
+
+class Unsure(NamedTuple):
+    """A broken clause in files found on disk, which a correct drain that was cut short may have left as they are."""
+
+    clause: Holds
+
+
+Remark = Holds | Unsure | Found
+"""What is said of files that nobody saw being written."""
+
+
+def spoken(words: Words) -> str:
+    return words if isinstance(words, str) else words()
 
 
 @cache
@@ -41,12 +56,13 @@ def held(rule: Rule) -> Holds:
     return Holds(rule, True, "")
 
 
-def broken(rule: Rule, place: Place, expected: str, observed: str) -> Holds:
+def broken(rule: Rule, place: Place, expected: Words, observed: Words) -> Holds:
+    """One fault may be on a million lines, of which few are shown. So words that cost anything are functions."""
     return Holds(rule, False, expected, Found(place, observed))
 
 
-def verdict(rule: Rule, holds: bool, place: Place, expected: str, observed: object) -> Holds:
-    return held(rule) if holds else broken(rule, place, expected, shown(observed))
+def verdict(rule: Rule, holds: bool, place: Place, expected: Words, observed: object) -> Holds:
+    return held(rule) if holds else broken(rule, place, expected, lambda: shown(observed))
 
 
 def shown(value: object, limit: int = 400) -> str:
