@@ -1,4 +1,7 @@
 import json
+import os
+import shlex
+import shutil
 
 import pytest
 
@@ -54,3 +57,11 @@ def project(tmp_path, monkeypatch):
     for session in manager.listing(made.store):
         manager.close(made.store, session["id"], graceful=False, timeout_ms=100)
     made.agents.end_all()
+
+
+@pytest.fixture
+def upstream():
+    checkout = os.environ.get("BUSSPEC_COORDINATE_AGENTS")
+    if not (checkout and shutil.which("node") and os.path.isdir(f"{checkout}/node_modules/node-pty")):
+        pytest.skip("needs node, and BUSSPEC_COORDINATE_AGENTS naming a checkout after `npm ci`")
+    return {"agent-bus-mcp": shlex.join(["node", f"{checkout}/mcp/server.mjs", "--stdio"])}

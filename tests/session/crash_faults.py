@@ -21,7 +21,7 @@ FAULTS = {
         "a_session_written_in_place": put(files, "save", saving_in_place),
         "a_start_believed": wrap(manager, "_healthy", trusting_a_start),
     },
-    "session.crash.socket": {"a_socket_left_behind": put(sockets, "remove", lambda session: None)},
+    "session.crash.socket": {"a_socket_left_behind": put(sockets, "remove", lambda *_, **__: None)},
 }
 
 __getattr__ = serve(FAULTS)

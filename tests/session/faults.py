@@ -13,7 +13,19 @@ import time
 from contextlib import suppress
 from types import SimpleNamespace
 
-from busref.agentbus.session import choices, clients, executables, files, host, manager, sockets, terminal
+from busref.agentbus.session import (
+    choices,
+    clients,
+    emulator,
+    executables,
+    family,
+    files,
+    host,
+    manager,
+    sockets,
+    terminal,
+    typist,
+)
 from busspec.agentbus import redaction
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.session import adapters, record
@@ -224,7 +236,7 @@ def _(real, store, session_id, **limits):
 
 changed("close.graceful", choices, "closing_steps", lambda steps: steps[-2:])
 around("close.patient", host.Host, "_closing_step")(lambda real, self, step, ms: real(self, step, ms // 1000))
-replaced("close.endpoint", sockets, "remove", lambda _: None)
+replaced("close.endpoint", sockets, "remove", lambda *_, **__: None)
 replaced(
     "close.endpoint",
     sockets,
@@ -232,6 +244,7 @@ replaced(
     lambda root, session: f"{os.environ['SOCKETS']}/{record.socket_name(root, session)}",
 )
 replaced("close.children", terminal.os, "killpg", os.kill)
+replaced("close.jobs", family.Family, "gather", lambda _: False)
 changed("close.again", manager, "close", lambda session: session | {"state": "exited"})
 
 
@@ -259,6 +272,15 @@ around("resize.applied", manager, "resize")(
     lambda real, store, session, columns, rows: real(store, session, rows, columns)
 )
 replaced("interrupt.delivered", manager, "interrupt", manager.close)
+replaced("write.pasted", emulator.Emulator, "takes_pastes", False)
+around("terminal.answers", terminal.Terminal, "answer")(lambda _, self: self.emulator.answers.clear())
+
+
+@around("open.listens", typist.Typist, "take")
+def _(real, self, keys, key, first=False):
+    """The first prompt is typed as soon as the process has been started."""
+    return self._terminal.type(keys) if first else real(self, keys, key)
+
 
 # Output.
 

@@ -1,4 +1,4 @@
-"""An `open` that is cut short: the reference passes, and each planted fault is blamed and replays."""
+"""An `open` or a dispatch that is cut short: what is allowed passes, and each planted fault is blamed and replays."""
 
 import os
 import tempfile
@@ -35,3 +35,9 @@ def test_the_reference_passes_and_no_socket_stays(sockets):
 def test_a_planted_fault_is_blamed_and_replays(rule, fault):
     target = {"python": f"{crash_faults.__name__}:with_{fault}"}
     assert replayed(target, blamed(CHECK, target, rule, timeout=6), times=1, timeout=6) == 1
+
+
+def test_a_dispatch_that_gives_its_host_no_key_can_give_its_order_once():
+    """The second of the spec's two ways. The reference takes the first."""
+    outcome = outcome_of("task.crash.dispatch", {"python": "tests.task.dispatch_faults:without_keys"})
+    assert not outcome.failures and {"task.crash.dispatch", "task.crash.once"} <= set(outcome.counts)

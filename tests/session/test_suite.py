@@ -2,8 +2,6 @@
 
 import os
 import re
-import shlex
-import shutil
 import tempfile
 
 import psutil
@@ -57,14 +55,6 @@ def test_a_program_that_starts_unasked_is_seen_however_slowly_it_starts(slow_age
 def test_a_failure_is_shrunk():
     failure = caught(planted("state.killed"), "session.state.killed")
     assert [step["op"] for step in failure["steps"]] == ["open", "end"]
-
-
-@pytest.fixture
-def upstream():
-    checkout = os.environ.get("BUSSPEC_COORDINATE_AGENTS")
-    if not (checkout and shutil.which("node") and os.path.isdir(f"{checkout}/node_modules/node-pty")):
-        pytest.skip("needs node, and BUSSPEC_COORDINATE_AGENTS naming a checkout after `npm ci`")
-    return {"agent-bus-mcp": shlex.join(["node", f"{checkout}/mcp/server.mjs", "--stdio"])}
 
 
 @pytest.mark.parametrize("ours_first", [True, False])

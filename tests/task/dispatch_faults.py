@@ -6,6 +6,7 @@ from busref.agentbus.queue import sending
 from busref.agentbus.session import manager
 from busref.agentbus.task import choices, dispatching, inspection, storage
 from busref.agentbus.task.tasks import Tasks
+from busref.harness import Harness
 from busspec.agentbus import envelope
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.task import record, workflow
@@ -213,6 +214,13 @@ def types_the_prompt_twice():
     result(choices, "as_typed", lambda text: f"{text}\n{text}")
 
 
+@breaks("dispatch.heard")
+def types_before_the_agent_listens():
+    from tests.session import faults
+
+    faults.open_listens()
+
+
 @breaks("dispatch.reuses")
 def restarts_for_each_round():
     manager._healthy = lambda *_: []
@@ -256,3 +264,12 @@ def hides_a_failure():
 @breaks("dispatch.no-retry")
 def restarts_on_status():
     after("status", lambda tasks, task: task["status"] == "ERROR" and start_agent(tasks, task))
+
+
+def without_keys():
+    """No fault: a Task that is IMPLEMENTING is refused, so its Host needs no `once`."""
+    choices.is_unfinished = lambda task: False
+    around(
+        manager, "open_session", lambda original, *args, **named: original(*args, **named | {"once": None})
+    )
+    return Harness()

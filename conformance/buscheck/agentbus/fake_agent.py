@@ -10,7 +10,8 @@
     {"do": "exit", "code": 3}    {"do": "die"}               the second kills itself, with SIGKILL or the signal `of`
     {"do": "on_interrupt", "actions": [...]}                 for this run, in place of the script's
     {"do": "resist"}                                         ignore every signal that can be ignored
-    {"do": "fork"}                                           leave a child that does the same
+    {"do": "fork", "job": false}                             leave a child that does the same; a job has its own group
+    {"do": "raw", "after": 1}                                discard its input and be an editor, which logs each `entry`
     {"do": "no_echo"}    {"do": "measure"}                   the second logs the terminal's size
 
 The occasions are `start`, `interrupt`, and `handover`: `Task ID:` and `Round:` in its input or arguments. In
@@ -31,10 +32,13 @@ from typing import Any
 import psutil
 
 from buscheck.errors import NoVerdict
+from busspec.agentbus.session import editors
 
 Action = dict[str, Any]
 
 PROGRAM = Path(__file__).with_name("fake_program.py")
+LATE_LISTENER: list[Action] = [{"do": "raw", "after": 1}, {"do": "print", "text": "> "}]
+"""The `start` of a full-screen program."""
 
 
 def eventually(condition: Callable[[], object], seconds: float) -> bool:
@@ -59,6 +63,7 @@ class Run:
         self.args: list[str] = start["args"]
         self.cwd: str = start["cwd"]
         self.on_terminal: bool = start["terminal"]
+        self.half_on_terminal: bool = start["half_terminal"]
         self.log: list[dict[str, Any]] = []
         self.process: psutil.Process | None = None
         self.host: psutil.Process | None = None
@@ -76,10 +81,12 @@ class Run:
 
     @property
     def input(self) -> str:
-        """All that it has been sent, with each line end as a line feed."""
-        return (
-            "".join(each["text"] for each in self.events("input")).replace("\r\n", "\n").replace("\r", "\n")
-        )
+        """All that it has been sent."""
+        return _as_text("".join(each["text"] for each in self.events("input")))
+
+    @property
+    def entries(self) -> list[str]:
+        return [_as_text(each["text"]) for each in self.events("entry")]
 
     @property
     def alive(self) -> bool:
@@ -164,6 +171,12 @@ class FakeAgents:
                 if run.process:
                     run.process.kill()
         eventually(lambda: not any(is_alive(run.host) for run in runs), 2)
+
+
+def _as_text(keys: str) -> str:
+    """Without the marks around a paste, and with each line end as a line feed."""
+    unmarked = keys.replace(editors.PASTE_START, "").replace(editors.PASTE_END, "")
+    return unmarked.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _marshalled(value: object) -> bytes:

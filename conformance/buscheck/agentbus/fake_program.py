@@ -20,6 +20,7 @@ else:
     import _signal as signal  # the same functions, without the enums
 
 HANDOVER = r"Task ID: (?P<task>\S+)\s+Round: (?P<round>\d+)\s"
+ENTRY = r"((?:\x1b\[200~.*?\x1b\[201~|(?!\x1b\[200~)[^\r\n])*+)[\r\n]"
 
 
 class Program:
@@ -28,6 +29,8 @@ class Program:
         self.values = {"task": "", "round": "", "commit": ""}
         self.unmatched = ""
         self.listening = True
+        self.draft: str | None = None
+        """Once it is an editor: the keys since the last Enter."""
         self.interrupted: list[dict[str, object]] | None = None
 
     def log(self, event: str, **facts: object) -> None:
@@ -61,6 +64,7 @@ class Program:
             args=self.args,
             cwd=os.getcwd(),
             terminal=os.isatty(0) and os.isatty(1),
+            half_terminal=os.isatty(0) != os.isatty(1),
         )
         self.react("start")
         self.hear("\n".join(self.args) + "\n")
@@ -91,7 +95,17 @@ class Program:
         self.log("input", text=text.replace("\x03", ""))
         if "\x03" in text:  # over pipes, no terminal turns it into a signal
             self.interrupt()
+        if self.draft is not None:
+            self.edit(self.draft + text)
         self.hear(text)
+
+    def edit(self, keys: str) -> None:
+        import re
+
+        while entry := re.match(ENTRY, keys, re.DOTALL):
+            self.log("entry", text=entry[1])
+            keys = keys[entry.end() :]
+        self.draft = keys
 
     def interrupt(self) -> None:
         self.log("interrupt")
@@ -142,7 +156,7 @@ class Program:
         for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGQUIT):
             signal.signal(number, signal.SIG_IGN)
 
-    def do_fork(self) -> None:
+    def do_fork(self, job: bool = False) -> None:
         """The child stays until the trial ends."""
         resisting, told = os.pipe()
         if child := os.fork():
@@ -150,6 +164,8 @@ class Program:
             self.log("child", child=child)
             return
         self.do_resist()
+        if job:
+            os.setpgid(0, 0)
         os.write(told, b".")
         while os.path.exists(f"{self.home}/script"):
             time.sleep(0.02)
@@ -166,6 +182,19 @@ class Program:
             modes = termios.tcgetattr(0)
             modes[3] |= termios.ICANON
             termios.tcsetattr(0, termios.TCSANOW, modes)
+
+    def do_raw(self, after: float = 0) -> None:
+        """It is busy until it has been typed to, or `after` seconds. Waiting on its input would be listening."""
+        until = time.monotonic() + after
+        while os.isatty(0) and time.monotonic() < until and not select.select([0], [], [], 0)[0]:
+            time.sleep(0.02)
+        if os.isatty(0):
+            modes = termios.tcgetattr(0)
+            modes[0] &= ~termios.ICRNL
+            modes[3] &= ~(termios.ICANON | termios.ECHO)
+            termios.tcsetattr(0, termios.TCSAFLUSH, modes)
+        self.draft = ""
+        self.log("raw")
 
     def do_measure(self) -> None:
         self.log("size", size=list(os.get_terminal_size(0)) if os.isatty(0) else None)

@@ -119,9 +119,9 @@ class SessionMachine(Machine[Sessions]):
     def fail(self, pick: int, code: int) -> None:
         self.on_live(pick, do.End(code=code))
 
-    @move(pick=LIVE, code=in_turn(130, 1, 255), child=in_turn(False, True))
-    def close(self, pick: int, code: int, child: bool) -> None:
-        self.on_live(pick, do.Close(answer=code, child=child))
+    @move(pick=LIVE, code=in_turn(130, 1, 255), child=in_turn(None, "child", "job"))
+    def close(self, pick: int, code: int, child: str | None) -> None:
+        self.on_live(pick, do.Close(answer=code, child=bool(child), job=child == "job"))
 
     @move(share=2, pick=LIVE, answer=in_turn("resist", "ignore"), graceful=in_turn(True, False))
     def close_by_force(self, pick: int, answer: Answer, graceful: bool) -> None:

@@ -220,6 +220,9 @@ CHECKS.play(
 CHECKS.play(
     "children", "close.children", [OPEN, do.Close(child=True), OPEN, do.Close(graceful=False, child=True)]
 )
+CHECKS.play("jobs", "close.jobs", [OPEN, do.Close(child=True, job=True)])
+CHECKS.play("editor", "write.pasted terminal.answers", [OPEN, do.Query(), do.Paste()])
+CHECKS.play("slow-start", "open.listens", [do.OpenEditor()])
 CHECKS.play(
     "alphabets",
     "read.shown write.delivered id.known state.killed state.failed redact.output resize.applied",

@@ -5,7 +5,7 @@ from typing import Any
 
 import busvectors
 from buscheck.agentbus import dialects, texts
-from buscheck.agentbus.task.driver import TaskDriver
+from buscheck.agentbus.task.driver import TaskDriver, dispatching
 from buscheck.agentbus.task.driver import steps as do
 from buscheck.engine import typed_steps
 from buscheck.engine.profile import Scenarios
@@ -329,6 +329,7 @@ CHECKS.play(
         *(do.Create(B), do.Dispatch(B, "idles")),
     ],
 )
+CHECKS.play("slow-start", "dispatch.heard", [CREATE, dispatching.DispatchToEditor(A)])
 CHECKS.play(
     "dialects",
     "record.read completion.counts completion.sender completion.own-task review.returns",

@@ -19,6 +19,7 @@ from busref.agentbus.store import Store, nonce
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.environment import without_repository
 from busspec.agentbus.records import Record
+from busspec.agentbus.redaction import redact
 from busspec.agentbus.session import lifecycle, output, record
 from busspec.agentbus.session.adapters import Activation
 from busspec.refusal import Refused
@@ -111,6 +112,8 @@ def read(
         kept = files.load_output(store, session_id)
         shown = choices.read(kept or choices.Kept(cursor or 0), cursor, max_lines, max_bytes)
         shown["truncated"] |= kept is None  # whatever there was went with the Host
+    elif not shown.get("redacted"):
+        shown["output"] = redact(shown["output"])
     fields = {key: shown[key] for key in READ_FIELDS if key in shown}
     return {"session": session, **fields, **{key: session.get(key) for key in ("state", "lastActivityAt")}}
 

@@ -11,7 +11,7 @@ from collections import deque
 from busref.agentbus.session.terminal import Terminal
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.session import keyboard, protocol
+from busspec.agentbus.session import editors, protocol
 
 MAX_WAITING_BYTES = 4 * 1024 * 1024
 PIECE_BYTES = 4000
@@ -108,7 +108,7 @@ class Typist:
     def work(self) -> None:
         if self._texts and time.monotonic() >= self._look_at:
             self._advance(self._texts[0])
-            self._look_at = time.monotonic() + min(max(self._stood_for() / 8, 0.0003), 0.1)
+            self._look_at = time.monotonic() + min(max(self._stood_for() / 4, 0.0003), 0.1)
         # An answer in the middle of a text would be taken for a part of it.
         if not (self._texts and self._texts[0].pieces and self._texts[0].body):
             self._terminal.answer()
@@ -182,7 +182,7 @@ class Typist:
         terminal = self._terminal
         is_one_key = len(text.body) <= 1
         if not text.pieces and terminal.emulator.takes_pastes and not (text.is_keys or is_one_key):
-            text.body = keyboard.PASTE_START.encode() + text.body + keyboard.PASTE_END.encode()
+            text.body = editors.PASTE_START.encode() + text.body + editors.PASTE_END.encode()
             text.enter = text.enter and b"\r"  # to an editor, a line feed is another key
         if text.body:
             text.piece, text.body = text.body[:PIECE_BYTES], text.body[PIECE_BYTES:]

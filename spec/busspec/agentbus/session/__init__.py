@@ -14,30 +14,32 @@ Read the chapters in this order, after `envelope` and `redaction` one level up:
 4. `record`: the file that stands for a Session, and the Host's socket.
 5. `lifecycle`: a Session's states, and how a process's end decides them.
 6. `keyboard`: input.
-7. `output`: reading, cursors and bounds.
-8. `credentials`: what output never shows.
-9. `opening`: reusing a Session, or starting one.
-10. `closing`: ending one.
-11. `hosts`: a Host whose caller has gone, that is slow, or that is gone itself.
-12. `invariants`: what holds between requests.
+7. `editors`: what full-screen agents need of a terminal.
+8. `output`: reading, cursors and bounds.
+9. `credentials`: what output never shows.
+10. `opening`: reusing a Session, or starting one.
+11. `closing`: ending one.
+12. `hosts`: a Host whose caller has gone, that is slow, or that is gone itself.
+13. `protocol`: what a Manager and a Host say to each other.
+14. `invariants`: what holds between requests.
 
 No verb reads a clock. Where one says that something happens, it has to happen in the end, and the state after is
 the state once it has had time to.
 
-The documents give no Session error code, so any refusal meets a *must* that asks for one.
+The documents promise no error code, so any refusal meets a *must* that asks for one.
 """
 
 from busspec import harness
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds
-from busspec.rules import SHARING, Rule, should
+from busspec.rules import Rule, should
 
 ANSWERS = harness.answers("session")
 
 CODES = should(
     "session.error.code",
-    "A refusal carries the code that its rule names.",
-    f"{SHARING}: a Task stores the code",
+    "A refused Session request carries the error code that the rule for that refusal names.",
+    "the documents give one code, as an example; a Task stores the code, and callers act on it",
 )
 
 

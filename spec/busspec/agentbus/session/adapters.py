@@ -14,20 +14,30 @@ starts it again when a message waits. Any other exit ends it, with no retry.
 """
 
 import re
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from busspec.agentbus.envelope import Failure
+from busspec.agentbus.session.keyboard import opening_words
 from busspec.agentbus.session.state import Session, Setup
+from busspec.agentbus.sources import protocol
 from busspec.model import Clauses, Holds
-from busspec.rules import should
+from busspec.rules import must, should
 from busspec.text import shown
 
-EXPANDED = should(
+EXPANDED = must(
     "session.adapter.placeholders",
-    "`generic-cli` replaces `{root}`, `{agent}` and `{prompt}` in an argument with their values.",
+    "`generic-cli` replaces `{root}`, `{agent}` and `{prompt}` in an argument with their values, or leaves"
+    " out an argument that holds `{prompt}`.",
+    protocol("Reference adapters"),
+    follows=("session.executable.arguments",),
 )
-VERBATIM = should("session.adapter.verbatim", "Braces inside a prompt are text, and are not expanded.")
+VERBATIM = should(
+    "session.adapter.verbatim",
+    "Braces inside a prompt are text, and are not expanded.",
+    follows=("session.adapter.placeholders", "session.executable.arguments"),
+)
 KNOWN = should(
     "session.adapter.known", "`open` refuses an agent whose adapter does not exist, and starts nothing."
 )
@@ -67,12 +77,19 @@ def filled_in(setup: Setup, prompt: str, session: Session) -> Clauses:
     """The placeholders in a new process's arguments."""
     process = session.process
     for word in setup.args:
+        if "{prompt}" in word and _is_left_out(word, prompt, process.args):
+            continue  # the documents let a Session do without an argument that is meant for one run
         if "{prompt}" in word and "{" in prompt:
             expected = word.replace("{prompt}", prompt)
             yield Holds(VERBATIM, expected in process.args, shown(expected), shown(process.args))
         elif "{" in word:
             for expected in Activation(process.cwd, session.agent, [word], prompt).expanded():
                 yield Holds(EXPANDED, expected in process.args, shown(expected), shown(process.args))
+
+
+def _is_left_out(word: str, prompt: str, arguments: Sequence[str]) -> bool:
+    traces = ("{prompt}", word.partition("{")[0], opening_words(prompt))
+    return not any(trace and trace in each for trace in traces for each in arguments)
 
 
 class Adapter:

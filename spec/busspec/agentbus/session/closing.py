@@ -6,32 +6,51 @@ from typing import Literal, NamedTuple
 from busspec.agentbus.session import lifecycle
 from busspec.agentbus.session.record import EXITED
 from busspec.agentbus.session.state import Ending, Session
-from busspec.agentbus.sources import SESSION_RUNTIME
+from busspec.agentbus.sources import mcp, session_runtime
 from busspec.harness import Reply
 from busspec.model import ANY, Becomes, Clauses, Holds, Reads
 from busspec.rules import must, should
 
+UNSAID = (
+    f"{session_runtime('Platform and security boundary')} keeps signals from other processes than the Host's, and"
+    " does not say what becomes of those that the agent starts; they would go on changing files"
+)
+
 ENDS = must(
     "session.close.ends",
-    "`close` ends the process, even one that ignores every signal it can.",
-    SESSION_RUNTIME,
+    "`close` ends the Session's process, even one that ignores every signal it can.",
+    session_runtime("Lifecycle"),
 )
 CHILDREN = should(
-    "session.close.children", "`close` also ends the children that the process has in its process group."
+    "session.close.children",
+    "`close` ends the children that the Session's process has in its process group.",
+    UNSAID,
+    follows=("session.close.ends",),
+)
+JOBS = should(
+    "session.close.jobs",
+    "`close` ends the jobs on the Session's terminal that have process groups of their own, as a shell's have.",
+    UNSAID,
+    follows=("session.close.ends", "session.close.children"),
 )
 GRACEFUL = must(
-    "session.close.graceful", "Unless told otherwise, `close` interrupts the process first.", SESSION_RUNTIME
+    "session.close.graceful",
+    "Unless told otherwise, `close` interrupts the process first.",
+    session_runtime("Lifecycle"),
 )
 PATIENT = should(
     "session.close.patient",
     "A process that carries on after Ctrl-C gets the whole of a graceful `close`'s timeout.",
+    f"{mcp('Tools')} names `timeoutMs`, and does not say what it times",
+    follows=("session.close.graceful",),
 )
 CLOSED = must(
     "session.state.closed",
     "A process that ends when `close` interrupts it leaves its Session `exited`, whatever its exit code.",
-    SESSION_RUNTIME,
+    session_runtime("Lifecycle"),
+    follows=("session.close.ends",),
 )
-REMOVES = must("session.close.endpoint", "`close` removes the Host's socket.", SESSION_RUNTIME)
+REMOVES = must("session.close.endpoint", "`close` removes the Host's socket.", session_runtime("Lifecycle"))
 FINAL = should("session.close.again", "Closing an ended Session succeeds, and changes none of its facts.")
 
 Answer = int | Literal["ignore", "resist"]
@@ -65,9 +84,9 @@ def _closed(session: Session, obliging: bool, after: Session) -> Clauses:
         yield Holds(REMOVES, not after.socket, "no socket", "it stays")
 
 
-def leaves_no_child(has_one: bool) -> Clauses:
-    """Some time after `close` has ended a process that had a child. An agent's tools would go on changing files."""
-    yield Holds(CHILDREN, not has_one, "the child ends too", "it is still running")
+def leaves_no_child(has_one: bool, *, job: bool = False) -> Clauses:
+    """Some time after `close` has ended a process that had a child. A daemon, which leaves the terminal, may stay."""
+    yield Holds(JOBS if job else CHILDREN, not has_one, "the child ends too", "it is still running")
 
 
 def close_again(session: Session, reply: Reply) -> Clauses:

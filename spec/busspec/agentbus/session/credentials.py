@@ -6,26 +6,38 @@ The documents do not say what a credential looks like. The *must* rules use the 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from busspec.agentbus.sources import OVERVIEW, SESSION_RUNTIME
+from busspec.agentbus.sources import session_runtime
 from busspec.model import Clauses, Holds
-from busspec.rules import must, should
+from busspec.rules import implied, must, should
 from busspec.text import shown
 
 REDACTED = must(
     "session.redact.output",
-    "The value in `password=X`, `token=X` or `Authorization: Bearer X` is never shown.",
-    OVERVIEW,
+    "A Session's output never shows the value in `password=X`, `token=X` or `Authorization: Bearer X`.",
+    session_runtime("Platform and security boundary"),
 )
 REDACTED_CUT = must(
-    "session.redact.cut", "A credential stays hidden when a read's limits cut its label off.", SESSION_RUNTIME
+    "session.redact.cut",
+    "A credential stays hidden when a read's limits cut its label off.",
+    implied(
+        session_runtime("Platform and security boundary"), "every reply is redacted, whatever its limits"
+    ),
+    follows=("session.redact.output",),
 )
 REDACTED_SPLIT = must(
     "session.redact.split",
     "A credential stays hidden when it is printed after a read has taken its label.",
-    SESSION_RUNTIME,
+    implied(
+        session_runtime("Platform and security boundary"), "every reply is redacted, whatever its cursor"
+    ),
+    follows=("session.redact.output", "session.redact.cut"),
 )
 REDACTED_FORMS = should(
-    "session.redact.forms", "A credential is hidden in JSON, after a flag, in a URL and after a colour code."
+    "session.redact.forms",
+    "A credential is hidden in JSON, after a flag, in a URL and after a colour code.",
+    f"{session_runtime('Platform and security boundary')}"
+    " promises redaction, and does not say what a credential looks like",
+    follows=("session.redact.output",),
 )
 
 

@@ -14,7 +14,7 @@ from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
 from busspec.agentbus.session import coded, refusal
 from busspec.agentbus.session.state import Command, Process, Setup, no_strays
-from busspec.agentbus.sources import OVERVIEW, PROTOCOL, SESSION_RUNTIME
+from busspec.agentbus.sources import protocol, session_runtime
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds
 from busspec.rules import must, should
@@ -23,12 +23,12 @@ from busspec.text import shown
 PRECEDENCE = must(
     "session.executable.precedence",
     "The program that starts is the project's command, or the user's if the project gives none.",
-    OVERVIEW,
+    session_runtime("Executable identity and configuration"),
 )
 ARGUMENTS = must(
     "session.executable.arguments",
     "The configured arguments reach the process one for one, and no shell reads them.",
-    SESSION_RUNTIME,
+    session_runtime("Executable identity and configuration"),
 )
 ORDINARY = should(
     "session.executable.ordinary",
@@ -48,9 +48,10 @@ def started(setup: Setup, process: Process) -> Clauses:
 
 NO_FALLBACK = must(
     "session.executable.no-fallback",
-    "If the chosen command is missing or cannot be run, `open` starts nothing, and refuses with"
+    "If an agent's configured command is missing or cannot be run, `open` starts nothing, and refuses with"
     " `EXECUTABLE_NOT_FOUND` or `EXECUTABLE_NOT_RUNNABLE`.",
-    PROTOCOL,
+    protocol("User-level executable configuration"),
+    follows=("session.executable.precedence",),
 )
 
 NOT_FOUND, NOT_RUNNABLE = "EXECUTABLE_NOT_FOUND", "EXECUTABLE_NOT_RUNNABLE"
@@ -69,7 +70,8 @@ USER_FILE = ".coordinate-agents/config.json"
 
 DAMAGED = should(
     "session.executable.user-file",
-    "If the command is the user's to give and the user's file cannot be used, `open` refuses and starts nothing.",
+    "If the project gives an agent no command and the user's file cannot be used, `open` refuses and starts"
+    " nothing.",
 )
 
 

@@ -8,30 +8,35 @@ from busspec.agentbus.session.keyboard import Heard
 from busspec.agentbus.session.lifecycle import in_words, reports
 from busspec.agentbus.session.record import ENDED, LIVE
 from busspec.agentbus.session.state import Session, no_strays
-from busspec.agentbus.sources import MCP, SESSION_RUNTIME
+from busspec.agentbus.sources import session_runtime
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 from busspec.text import shown
 
 # What a Session lives through.
 
 DETACHED = must(
     "session.host.detached",
-    "A Session outlives the process that opened it, and a later one can use it.",
-    SESSION_RUNTIME,
+    "A Session outlives the process that opened it, and a later process can use it.",
+    implied(
+        session_runtime("Execution Session and PTY Runtime"), "the Host is detached and its record is on disk"
+    ),
 )
 ABANDONED = should(
-    "session.host.abandoned", "A caller that dies before it is answered does not end the Session."
+    "session.host.abandoned",
+    "A caller that dies before it is answered does not end the Session.",
+    follows=("session.host.detached",),
 )
 PAUSED = should(
     "session.host.paused",
     "A Host that is slow to answer is not taken for gone: a request waits or is refused, and the Session goes on.",
+    f"{session_runtime('Lifecycle')} makes a transport failure `failed`, and does not say that a slow Host is one",
 )
 COPY = should(
     "session.copy.apart",
     "Nothing that is done in a copy of a project reads, types to or ends a Session of the original.",
-    SESSION_RUNTIME,
+    f"{session_runtime('Execution Session and PTY Runtime')} scopes reuse by root, and does not speak of copies",
 )
 
 
@@ -88,18 +93,24 @@ def after_copy(session: Session, checkup: Checkup) -> Clauses:
 LOST = must(
     "session.state.lost",
     "A Session whose Host is gone is not reported as live, even if its recorded pids are in use.",
-    SESSION_RUNTIME,
+    implied(
+        session_runtime("Lifecycle"), "each live state says that the Host's process is starting or alive"
+    ),
 )
-READ_ONLY = must("session.inspect.read-only", "`inspect` changes no record.", SESSION_RUNTIME)
+READ_ONLY = must("session.inspect.read-only", "`inspect` changes no record.", session_runtime("Lifecycle"))
 OWN_PROCESS = must(
     "session.close.own-process",
-    "No operation signals a process that the Session's Host did not create, whatever pid a record holds.",
-    MCP,
+    "No operation signals a process other than the Session's own and what that has started, whatever pid a"
+    " record holds.",
+    session_runtime("Platform and security boundary"),
 )
 HOST_KILLED = must(
     "session.crash.host",
     "Once a Session's Host is killed, the Session is reported as ended, and `open` starts another.",
-    SESSION_RUNTIME,
+    implied(
+        session_runtime("Lifecycle"), "a transport failure is `failed`, and only a healthy Session is reused"
+    ),
+    follows=("session.state.lost", "session.open.replaces"),
 )
 NO_ORPHAN = should("session.crash.orphan", "A process that heeds SIGHUP does not outlive its killed Host.")
 

@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from busspec.agentbus.redaction import redact_arguments
 from busspec.agentbus.session import lifecycle, record
 from busspec.agentbus.session.state import Sessions, Stored, no_strays
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import session_runtime
 from busspec.model import Clauses, Holds
 from busspec.rules import must
 
-NO_RETRY = must("session.state.no-retry", "Nothing but `open` starts a process.", OVERVIEW)
+NO_RETRY = must(
+    "session.state.no-retry",
+    "No Session request but `open` starts a process, so an ended Session is never retried.",
+    session_runtime("Lifecycle"),
+)
 
 
 def invariants(state: Sessions) -> Clauses:

@@ -12,15 +12,14 @@ from typing import NamedTuple
 
 from busspec.agentbus.session import refusal
 from busspec.agentbus.session.state import Session, Sessions
-from busspec.agentbus.sources import SESSION_RUNTIME
+from busspec.agentbus.sources import mcp, session_runtime
 from busspec.harness import Reply
 from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 from busspec.text import shown
 
 MAX_CHARACTERS = 262_144
 MAX_EDITED_LINE_BYTES = 4095
-PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 SHORT_BYTES = 1000
 """No terminal's line is shorter. A longer text may be refused."""
 
@@ -40,15 +39,23 @@ def arrives(rule: Rule, heard: Heard) -> Holds:
 
 DELIVERED = must(
     "session.write.delivered",
-    "Text reaches its own Session's process once, in order and as given, and no shell reads it.",
-    SESSION_RUNTIME,
+    "Written text reaches its own Session's process once, in order and as given, and no shell reads it.",
+    session_runtime("Lifecycle"),
 )
-WHOLE = should("session.write.whole", "A long text arrives whole, or is refused with `SESSION_WRITE_FAILED`.")
-SUBMIT = should("session.write.submit", "One line end is added, unless `submit` is false.")
+WHOLE = should(
+    "session.write.whole",
+    "A long text arrives whole, or is refused with `SESSION_WRITE_FAILED`.",
+    follows=("session.write.delivered",),
+)
+SUBMIT = should(
+    "session.write.submit",
+    "`write` adds one line end to its text, unless `submit` is false.",
+    f"{mcp('Tools')} names `submit`, and does not say what it does",
+)
 ENDED = must(
     "session.write.ended",
     "Writing to an ended Session is refused with `SESSION_NOT_HEALTHY`.",
-    SESSION_RUNTIME,
+    implied(session_runtime("Lifecycle"), "`write` sends text to the process, and an ended Session has none"),
 )
 
 
@@ -91,9 +98,17 @@ def write_to_ended(ask: Write, reply: Reply) -> Clauses:
 PROMPT = must(
     "session.open.prompt",
     "The prompt given to `open` reaches the process once: as an argument or typed, and never both.",
-    SESSION_RUNTIME,
+    implied(
+        session_runtime("Task and review semantics"),
+        "the first input is an argument or is written, and is never duplicated",
+    ),
+    follows=("session.adapter.placeholders", "session.executable.arguments", "session.write.delivered"),
 )
-PROMPT_ENTERED = should("session.open.enter", "A prompt that is typed is followed by a line end.")
+PROMPT_ENTERED = should(
+    "session.open.enter",
+    "A prompt that `open` types is followed by a line end.",
+    follows=("session.write.submit",),
+)
 
 
 def opening_words(prompt: str) -> str:
@@ -117,11 +132,15 @@ def prompted(prompt: str, arguments: Sequence[str], heard: Heard) -> Clauses:
 
 # Two more operations, which an implementation need not offer to its callers.
 
-RESIZED = must("session.resize.applied", "After `resize`, the terminal has that size.", SESSION_RUNTIME)
+RESIZED = must(
+    "session.resize.applied",
+    "After `resize`, the Session's terminal has the size that was asked for.",
+    session_runtime("Lifecycle"),
+)
 INTERRUPTED = must(
     "session.interrupt.delivered",
-    "`interrupt` is Ctrl-C for that Session's process, which may carry on.",
-    SESSION_RUNTIME,
+    "`interrupt` is Ctrl-C for its own Session's process alone, which may carry on.",
+    session_runtime("Lifecycle"),
 )
 
 

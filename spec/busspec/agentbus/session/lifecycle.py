@@ -12,10 +12,10 @@ from typing import NamedTuple
 from busspec.agentbus.session import record
 from busspec.agentbus.session.record import BUSY, ENDED, EXITED, FAILED, IDLE, LIVE, STARTING
 from busspec.agentbus.session.state import Ending, Session
-from busspec.agentbus.sources import SESSION_RUNTIME
+from busspec.agentbus.sources import session_runtime
 from busspec.harness import Reply
 from busspec.model import ANY, Becomes, Clauses, Holds
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 
 DEFAULT_CLOSE_MS = 2000
 """How long `close` gives a process, unless it is told."""
@@ -44,7 +44,7 @@ def in_words(reply: Reply) -> str:
 HEALTHY = must(
     "session.state.healthy",
     "While its process runs, a Session is in a live state and gives that process's pid.",
-    SESSION_RUNTIME,
+    session_runtime("Lifecycle"),
 )
 
 
@@ -76,9 +76,13 @@ def as_it_ended(rule: Rule, ending: Ending, reply: Reply) -> Clauses:
 WORKING = should(
     "session.state.busy",
     "A Session is `busy` at some time while it keeps getting input and printing, and never before any input.",
-    SESSION_RUNTIME,
+    f"{session_runtime('Lifecycle')} defines `busy`, and does not say how long it shows",
 )
-QUIET = should("session.state.idle", "A Session with no input or output becomes `idle`.", SESSION_RUNTIME)
+QUIET = should(
+    "session.state.idle",
+    "A Session that has had input becomes `idle` once there is no more input or output.",
+    f"{session_runtime('Lifecycle')} defines `idle`, and does not say how soon it comes",
+)
 
 
 def before_any_input(reply: Reply) -> Clauses:
@@ -98,22 +102,24 @@ def left_quiet(reply: Reply) -> Clauses:
 # When the process ends of its own accord, or never starts.
 
 ZERO = must(
-    "session.state.exited", "A process that exits with 0 leaves its Session `exited`.", SESSION_RUNTIME
+    "session.state.exited",
+    "A process that exits with 0 leaves its Session `exited`.",
+    session_runtime("Lifecycle"),
 )
 NON_ZERO = must(
     "session.state.failed",
     "A process that exits with a code other than 0 leaves its Session `failed`, with that code.",
-    SESSION_RUNTIME,
+    session_runtime("Lifecycle"),
 )
 KILLED = must(
     "session.state.killed",
     "A process that a signal kills, with no `close`, leaves its Session `failed`.",
-    SESSION_RUNTIME,
+    implied(session_runtime("Lifecycle"), "only an exit with 0 or a clean close is `exited`"),
 )
 UNSTARTED = must(
     "session.state.unstarted",
     "A program that cannot be started leaves no live Session: `open` refuses, or its Session becomes `failed`.",
-    SESSION_RUNTIME,
+    session_runtime("Lifecycle"),
 )
 
 

@@ -12,33 +12,45 @@ from busspec.agentbus.records import Record
 from busspec.agentbus.session import adapters, executables, hosts, keyboard, lifecycle, record, refusal
 from busspec.agentbus.session.keyboard import Heard
 from busspec.agentbus.session.state import Session, Sessions, Setup, no_strays
-from busspec.agentbus.sources import OVERVIEW, SESSION_RUNTIME
+from busspec.agentbus.sources import session_runtime
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds, Reads
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 from busspec.text import plural, shown
 
 REGISTERED = must(
     "session.open.registered",
     "`open` refuses an agent that is not registered with `INVALID_AGENT_CONFIG`.",
-    SESSION_RUNTIME,
+    implied(
+        session_runtime("Executable identity and configuration"),
+        "the adapter and the executable come from the agent's entry",
+    ),
 )
 REUSES = must(
-    "session.open.reuses", "`open` reuses a healthy matching Session, and starts nothing.", OVERVIEW
+    "session.open.reuses",
+    "`open` reuses a healthy matching Session, and starts nothing.",
+    session_runtime("Lifecycle"),
 )
 STARTS = must(
     "session.open.starts",
     "With no healthy match, `open` starts one process in the project's root, and reports a new Session.",
-    SESSION_RUNTIME,
+    session_runtime("Lifecycle"),
 )
-TERMINAL = should("session.open.terminal", "The process's input and output are a terminal.", SESSION_RUNTIME)
+TERMINAL = should(
+    "session.open.terminal",
+    "A Session's process has a terminal for both its input and its output, or for neither.",
+    f"{session_runtime('Platform and security boundary')}"
+    " allows a terminal or pipes, and does not speak of one of each",
+)
 SCOPED = must(
     "session.open.scoped",
     "A Session is never reused for another project, another agent or another executable.",
-    SESSION_RUNTIME,
+    session_runtime("Execution Session and PTY Runtime"),
 )
 REPLACES = must(
-    "session.open.replaces", "An ended Session is never reused: `open` starts a new one.", SESSION_RUNTIME
+    "session.open.replaces",
+    "An ended Session is never reused: `open` starts a new one.",
+    implied(session_runtime("Lifecycle"), "`open` reuses only a healthy Session"),
 )
 
 
@@ -113,7 +125,7 @@ def _started(setup: Setup, ask: Open, heard: Heard | None, session: Session | No
         return
     process = session.process
     yield Holds(STARTS, process.cwd == session.root, f"the working directory {session.root}", process.cwd)
-    yield Holds(TERMINAL, process.on_terminal, "a terminal", "pipes or files")
+    yield Holds(TERMINAL, not process.half_on_terminal, "a terminal for both, or pipes", "one of each")
     yield from executables.started(setup, process)
     if process.program == setup.command.program:
         yield from adapters.filled_in(setup, ask.prompt, session)
@@ -131,11 +143,16 @@ def open_in_copy(state: Sessions, reply: Reply) -> Clauses:
 
 # Two opens at once, and one that is cut short.
 
-ONE_IN_RACE = should("session.race.open", "Two opens for one agent at the same time get the same Session.")
+ONE_IN_RACE = should(
+    "session.race.open",
+    "Two opens for one agent at the same time get the same Session.",
+    follows=("session.open.reuses",),
+)
 CUT_SHORT = should(
     "session.crash.open",
     "After an `open` that is killed or whose disk fails, every record is whole, and the next `open` leaves the"
     " agent with one process, which can be written to.",
+    follows=("session.state.lost",),
 )
 NO_LITTER = should(
     "session.crash.socket",

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from busspec.agentbus.session.state import Session
-from busspec.agentbus.sources import OVERVIEW, SESSION_RUNTIME
+from busspec.agentbus.sources import session_runtime
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 from busspec.text import plural, shown
 
 KEPT_BYTES = 65_536
@@ -45,12 +45,19 @@ def labels(text: str) -> list[tuple[int, int]]:
 SHOWN = must(
     "session.read.shown",
     "`read` and `inspect` show what the process has just printed, in order, and no other Session's output.",
-    SESSION_RUNTIME,
+    session_runtime("Lifecycle"),
 )
 BOUNDED = must(
-    "session.read.bounded", "No reply holds more output than its `maxBytes` and `maxLines` allow.", OVERVIEW
+    "session.read.bounded",
+    "No reply holds more output than its `maxBytes` and `maxLines` allow.",
+    session_runtime("Platform and security boundary"),
 )
-AFTER_EXIT = should("session.read.after-exit", "A process's last output can be read after it has ended.")
+AFTER_EXIT = should(
+    "session.read.after-exit",
+    "A process's last output can be read after it has ended.",
+    f"{session_runtime('Lifecycle')} keeps an ended Session's state, and does not speak of its output",
+    follows=("session.read.shown",),
+)
 
 
 class Limits(NamedTuple):
@@ -92,10 +99,12 @@ def _has_last_line(rule: Rule, session: Session, text: str) -> Holds:
 CURSOR = must(
     "session.read.cursor",
     "A read from a cursor shows no line that the read which gave that cursor had shown.",
-    SESSION_RUNTIME,
+    implied(session_runtime("Lifecycle"), "a read goes on from its cursor"),
 )
 TRUNCATION = must(
-    "session.read.truncation", "A read that passes over any output says `truncated`.", SESSION_RUNTIME
+    "session.read.truncation",
+    "A read that passes over any output says `truncated`.",
+    session_runtime("Lifecycle"),
 )
 COMPLETE = should("session.read.complete", "A read that leaves nothing out does not say `truncated`.")
 

@@ -6,7 +6,7 @@ The schema is `session/host`, which has `OP.request` and `OP.reply` for each ope
 
 **Connecting.** The record's `endpoint` is a Unix stream socket, named by `record.socket_name`. If it is missing or
 refuses the connection, the Host is gone: read the record again, since a Host records the end before it leaves. A
-Host that does not answer is only slow. A record that is `starting` may have no socket yet.
+Host that does not answer is only slow. So bind the socket before publishing the record.
 
 **Framing.** Each request and each reply is one JSON object, in UTF-8, and a line feed. Both sides take lines of up
 to 1 MiB, and may hang up on longer ones. A Host serves several connections at once. A Manager keeps its side open
@@ -21,7 +21,7 @@ gave none, and harms nothing. An error's `code` is any string, and `recoverable`
 
     op           fields                        result
     status       once, timeoutMs               the status
-    read         cursor, maxLines, maxBytes    output, nextCursor, truncated, state: see `output`
+    read         cursor, maxLines, maxBytes    output, nextCursor, truncated, redacted, state: see `output`
     write        input, submit, once           the status, once the text is taken and perhaps before it is read
     resize       cols, rows                    the status
     interrupt                                  the status
@@ -30,7 +30,7 @@ gave none, and harms nothing. An error's `code` is any string, and `recoverable`
 Only `input`, `cols` and `rows` are required. `submit` and `graceful` are true unless they are given, and a null
 `cursor` asks for the last output. A *status* has the record's `state`, `pid`, `lastActivityAt`, `exitCode`, `signal`
 and `error` as they are now, and `cols`, `rows`, `outputCursor` and `bufferedBytes`. With `closing` true, the Session
-takes no more input and is not reused. A Host need not redact, so a Manager redacts what it passes on.
+takes no more input and is not reused. A Manager redacts the output, unless the Host says `redacted`.
 
 **Keys.** A Manager can be killed between a `write` and its own note of it, so only the Host can know whether a text
 was taken. A `write` may therefore carry a key, `once`. A Host takes one text for each key, and answers a repeat
@@ -47,7 +47,8 @@ While a keyed text has not been read whole, the status and the ended Session's r
 
 A `status` with `once` is answered as soon as that text is not `waiting`, or after `timeoutMs`.
 
-All that concerns keys is optional. A Host that knows none types every text, lists none and answers at once.
+All that concerns keys is optional. A Host that knows none types every text, lists none and answers at once. Its
+Manager then has to keep a repeated dispatch from typing an order twice: `task.dispatch` says how.
 """
 
 from busspec.agentbus.records import Record

@@ -4,7 +4,6 @@ Records are never removed. The record of a running Session may lag behind its Ho
 """
 
 import re
-from hashlib import sha256
 
 from busspec.agentbus import instants, records
 from busspec.agentbus.envelope import Failure
@@ -12,10 +11,10 @@ from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact_arguments
 from busspec.agentbus.session import refusal
 from busspec.agentbus.session.state import Command, Session, Stored
-from busspec.agentbus.sources import SESSION_RUNTIME
+from busspec.agentbus.sources import session_runtime
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds
-from busspec.rules import SHARING, must, should
+from busspec.rules import implied, must, shared, should
 from busspec.text import shown
 
 DIRECTORY = "sessions"
@@ -26,12 +25,19 @@ ENDED = EXITED, FAILED = ("exited", "failed")
 WRITTEN = must(
     "session.record.written",
     "`open` leaves a record with the Session's id, agent, command, root and state.",
-    SESSION_RUNTIME,
+    session_runtime("Platform and security boundary"),
 )
 PRIVATE = must(
-    "session.record.private", "A record holds nothing of the process's environment.", SESSION_RUNTIME
+    "session.record.private",
+    "A Session's record holds nothing of its process's environment.",
+    session_runtime("Platform and security boundary"),
 )
-ARGUMENTS_REDACTED = should("session.record.redacted", "The arguments in a record are redacted.")
+ARGUMENTS_REDACTED = should(
+    "session.record.redacted",
+    "The arguments in a Session's record are redacted.",
+    f"{session_runtime('Platform and security boundary')}"
+    " stores the arguments, and promises to redact only output and errors",
+)
 
 MAX_ARGUMENT = 2048
 
@@ -98,24 +104,34 @@ def written(session: Session, command: Command) -> Clauses:
 
 # Reading a record.
 
-READ = must("session.record.read", "An ended Session is reported as recorded, whoever wrote it.", SHARING)
+READ = must(
+    "session.record.read",
+    "An ended Session is reported as recorded, whoever wrote it.",
+    shared("once its Host has left, the record is all there is of a Session"),
+)
 KNOWN = must(
     "session.id.known",
-    "An id that has no record is refused with `SESSION_NOT_FOUND`, and one that is malformed, such as a path,"
-    " with `SESSION_STATE_CONFLICT`.",
-    SESSION_RUNTIME,
+    "A Session id that has no record is refused with `SESSION_NOT_FOUND`, and one that is malformed, such as"
+    " a path, with `SESSION_STATE_CONFLICT`.",
+    implied(
+        session_runtime("Platform and security boundary"),
+        "a request can reach only a recorded Session, by no path of the caller's",
+    ),
 )
 DAMAGED = must(
     "session.record.damaged",
-    "A malformed record is refused with `SESSION_STATE_CONFLICT`.",
-    SESSION_RUNTIME,
+    "A request about a Session whose record is malformed is refused with `SESSION_STATE_CONFLICT`.",
+    session_runtime("Platform and security boundary"),
 )
 LINKED = should(
     "session.record.linked",
-    "A record is not read through a symbolic link, whether that is the file or `sessions/`.",
-    SESSION_RUNTIME,
+    "A Session's record is not read through a symbolic link, whether that is the file or `sessions/`.",
+    f"{session_runtime('Platform and security boundary')}"
+    " refuses a linked root, and does not speak of links below it",
 )
-ISOLATED = should("session.record.isolated", "A malformed record fails no operation on another Session.")
+ISOLATED = should(
+    "session.record.isolated", "A malformed Session record fails no operation on another Session."
+)
 
 
 def is_id(text: object) -> bool:
@@ -174,19 +190,30 @@ def ask_linked(reply: Reply) -> Clauses:
 
 SOCKET_PREFIX = "coordinate-agents-"
 
-OWNER_ONLY = must("session.host.socket", "No other user can connect to the Host's socket.", SESSION_RUNTIME)
+OWNER_ONLY = must(
+    "session.host.socket",
+    "No other user can connect to the Host's socket.",
+    session_runtime("Platform and security boundary"),
+)
 SOCKET_NAME = should(
-    "session.host.name", "The Host's socket has the name that another implementation's Manager expects."
+    "session.host.name",
+    "The Host's socket is named `coordinate-agents-DIGEST.sock`, with the digest of its root and its"
+    " Session's id.",
+    f"{session_runtime('Platform and security boundary')}"
+    " derives the name from the root and the id, and does not say how",
 )
 FOREIGN = should(
     "session.host.foreign",
     "An `endpoint` that is not the Session's own socket is neither connected to nor removed.",
-    SESSION_RUNTIME,
+    f"{session_runtime('Platform and security boundary')}"
+    " takes no endpoint from a caller, and does not speak of one in a record",
 )
 
 
 def socket_name(root: str, session_id: str) -> str:
     """A Manager connects to no other name, whatever a record says."""
+    from hashlib import sha256  # it loads OpenSSL, which a Host can do without
+
     digest = sha256(f"{root}\0{session_id}".encode(errors="surrogateescape")).hexdigest()
     return f"{SOCKET_PREFIX}{digest[:40]}.sock"
 

@@ -63,6 +63,8 @@ class Process(NamedTuple):
     """How many Ctrl-Cs it has had."""
     size: tuple[int, int] | None = None
     """Its terminal's columns and rows, when it last looked."""
+    half_on_terminal: bool = False
+    """Whether one of its input and its output is a terminal, and the other is not."""
 
 
 class Stored(NamedTuple):

@@ -4,12 +4,14 @@
 2. Check the roles and the executable. From here on, a failure may put the Task in ERROR.
 3. Set the implementer's state, and publish the record as IMPLEMENTING.
 4. Send the order: an `IMPLEMENT` whose wording is free. Agents in the field look for the lines of `letters`.
-5. Reuse or open a Session, and give it the order's body, as an argument or as input but not both.
+5. Reuse or open a Session, and give it the order's body, as an argument or as input but not both. Give the
+   Host the order's dedupe key with it, as `once`: see `session.protocol`.
 6. Publish the record as WAITING_IMPLEMENTER.
 
-Then, without the lock, wait a short while for a completion or for the Session to end. How long is the
-implementation's choice, so an agent's failure may be reported by the dispatch or only later. An agent that
-exits with 0 may have left the work to another process, so the Task may go on waiting.
+Then, without the lock, wait until the agent has read the order, and put the Task in ERROR if it is lost. Wait a
+short while more for a completion or for the Session to end. How long is the implementation's choice, so an agent's
+failure may be reported by the dispatch or only later. An agent that exits with 0 may have left the work to another
+process, so the Task may go on waiting.
 """
 
 from collections.abc import Mapping
@@ -17,7 +19,7 @@ from functools import partial
 from typing import NamedTuple
 
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import OVERVIEW, SESSION_RUNTIME
+from busspec.agentbus.sources import overview, session_runtime
 from busspec.agentbus.task import completion, record, workflow
 from busspec.agentbus.task.state import (
     Message,
@@ -32,7 +34,7 @@ from busspec.agentbus.task.state import (
 from busspec.agentbus.task.workflow import TRANSITIONS
 from busspec.harness import Reply
 from busspec.model import ANY, Becomes, Clauses, Holds, Like, Reads
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 
 ORDER = "IMPLEMENT"
 
@@ -81,7 +83,7 @@ def dispatch(state: State, ask: Dispatch, reply: Reply, handover: Handover) -> C
 NEEDS_RESUME = must(
     "task.dispatch.needs-resume",
     "A Task that is STOPPED or in ERROR is not dispatched until it has been resumed.",
-    SESSION_RUNTIME,
+    session_runtime("Task and review semantics"),
 )
 ONCE = should(
     "task.dispatch.once", "A Task that is with its implementer or reviewer is not dispatched again."
@@ -90,7 +92,7 @@ NEEDS_SPEC = should("task.dispatch.needs-spec", "A Task with no specification is
 EXECUTABLE = must(
     "task.dispatch.executable",
     "If the implementer's executable is missing, dispatch is refused before any message is sent.",
-    SESSION_RUNTIME,
+    session_runtime("Task and review semantics"),
 )
 
 
@@ -132,7 +134,7 @@ def _refusal(rule: Rule, state: State, ask: Dispatch, reply: Reply) -> Clauses:
 SENDS = must(
     "task.dispatch.sends",
     "A dispatch sends one `IMPLEMENT` from the planner to the implementer, holding the specification.",
-    OVERVIEW,
+    overview("Architecture"),
 )
 
 
@@ -154,12 +156,13 @@ def _order(state: State, ask: Dispatch, task: Record) -> Clauses:
 PROMPTED = must(
     "task.dispatch.prompted",
     "The agent gets the specification once for each dispatch, as an argument or as input.",
-    SESSION_RUNTIME,
+    session_runtime("Task and review semantics"),
 )
 FEEDBACK = must(
     "task.dispatch.feedback",
-    "After `CHANGES_REQUESTED`, the next dispatch gives the agent the feedback as well.",
-    SESSION_RUNTIME,
+    "After `CHANGES_REQUESTED`, the next dispatch gives the agent the review's feedback with the specification.",
+    session_runtime("Task and review semantics"),
+    follows=("task.dispatch.prompted",),
 )
 
 
@@ -178,23 +181,41 @@ def _delivery(
         yield Holds(FEEDBACK, words in process.heard, f"the agent is told {words!r}", got)
 
 
+HEARD = should(
+    "task.dispatch.heard",
+    "An agent that discards its input as it starts gets the specification once, or its Task does not go on waiting.",
+    f"{session_runtime('Task and review semantics')} writes the specification, and does not say that it is read",
+    follows=("task.dispatch.prompted",),
+)
+
+
+def to_late_listener(reply: Reply, times: int, status: str) -> Clauses:
+    """The agent is one of `session.editors`. `times` and the Task's `status` are as they come to be in the end."""
+    reported = not times and (not reply.ok or status == "ERROR")
+    observed = f"it got the specification {times} times, and the Task is {status}"
+    yield Holds(HEARD, times == 1 or reported, "the specification once, a refusal, or ERROR", observed)
+
+
 SESSION = must(
     "task.dispatch.session",
     "A dispatched Task's `sessionId` names a Session of its implementer.",
-    OVERVIEW,
+    overview("Architecture"),
 )
 REUSES = must(
     "task.dispatch.reuses",
     "After `CHANGES_REQUESTED`, a dispatch keeps the Task's Session while it is healthy.",
-    OVERVIEW,
+    session_runtime("Task and review semantics"),
+    follows=("task.dispatch.session",),
 )
 REPLACES = must(
     "task.dispatch.replaces",
     "If the Task's Session has ended, a dispatch starts another.",
-    SESSION_RUNTIME,
+    session_runtime("Task and review semantics"),
 )
 LOST_RECORD = should(
-    "task.dispatch.lost-session", "If the record of the Task's Session is gone, a dispatch starts another."
+    "task.dispatch.lost-session",
+    "If the record of the Task's Session is gone, a dispatch starts another.",
+    follows=("task.dispatch.replaces",),
 )
 
 
@@ -228,12 +249,12 @@ def _session(
 WAITS = must(
     "task.dispatch.waits",
     "While the implementer works and has sent no completion, the Task is WAITING_IMPLEMENTER.",
-    SESSION_RUNTIME,
+    session_runtime("Task and review semantics"),
 )
 FAILURE = must(
     "task.dispatch.failure",
     "An agent that exits with an error is reported, by the Task's ERROR or by `recover inspect`.",
-    OVERVIEW,
+    overview("Architecture"),
 )
 EXIT_CODE = should(
     "task.dispatch.exit-code",
@@ -262,7 +283,9 @@ def _wait(state: State, ask: Dispatch, reply: Reply, handover: Handover, task: R
 
 
 NO_RETRY = must(
-    "task.dispatch.no-retry", "Only a dispatch starts the agent, and it does so at most once.", OVERVIEW
+    "task.dispatch.no-retry",
+    "Only a dispatch starts a Task's agent, and each does so at most once.",
+    session_runtime("Task and review semantics"),
 )
 
 
@@ -273,18 +296,32 @@ def starts(state: State) -> Clauses:
         yield Holds(NO_RETRY, count <= state.dispatches, f"at most {state.dispatches} starts", f"{count}")
 
 
-# A dispatch that is cut short, or raced. The way above leaves `handingOver` in the record from step 3 to step 6.
-# The next dispatch takes it up at step 4, where the dedupe key keeps the order from being sent twice.
+# A dispatch that is cut short, or raced. From step 3 to step 6, the way above keeps `"handingOver": true` in the
+# record's `dispatch` object. A dispatch that finds that, and gives no other specification, takes the work up at
+# step 4, in the same round.
+#
+# The order's dedupe key, `task:ID:round:N:implement`, then does two jobs. The queue sends no second message with
+# it. And the Host types no second text with it, which no file could ensure: a Manager may be killed after the
+# Host has taken the text and before anything says so. So this way needs a Host that heeds `once`.
+#
+# Another way needs no key in the Host: refuse to dispatch a Task that is IMPLEMENTING. The user then has to `stop`
+# and `resume` it, and the order that follows belongs to a new round.
 
 RESUMES = must(
     "task.crash.dispatch",
-    "After a dispatch is cut short, another hands the Task over, if need be after `stop` and `resume`.",
-    OVERVIEW,
+    "After a dispatch is cut short, another dispatch hands the Task over, if need be after `stop` and `resume`.",
+    implied(overview("Architecture"), "work can be resumed after a restart"),
 )
 ONCE_AFTER_CRASH = should(
-    "task.crash.once", "A dispatch that is cut short and repeated gives the order only once in a round."
+    "task.crash.once",
+    "A dispatch that is cut short and repeated gives the order only once in a round.",
+    follows=("task.dispatch.prompted", "task.dispatch.once"),
 )
-ONCE_IN_RACE = should("task.race.dispatch", "Two dispatches at the same time give the agent the order once.")
+ONCE_IN_RACE = should(
+    "task.race.dispatch",
+    "Two dispatches of one Task at the same time give the agent the order once.",
+    follows=("task.dispatch.prompted", "task.dispatch.once"),
+)
 
 
 def after_a_stop(state: State, ask: Dispatch, reply: Reply) -> Clauses:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 
-from buscheck.agentbus.session.driver import hosts, lifecycle, planting, streams
+from buscheck.agentbus.session.driver import full_screen, hosts, lifecycle, planting, streams
 from buscheck.agentbus.session.driver import steps as do
 from buscheck.agentbus.session.driver.core import ProjectDriver
 from buscheck.engine import typed_steps
@@ -10,7 +10,7 @@ from buscheck.engine import typed_steps
 
 class SessionDriver(ProjectDriver):
     name = "session"
-    steps = lifecycle.STEPS | streams.STEPS | hosts.STEPS | planting.STEPS
+    steps = lifecycle.STEPS | streams.STEPS | full_screen.STEPS | hosts.STEPS | planting.STEPS
 
     def phases(self) -> Mapping[Hashable, str]:
         """Each agent's newest Session in each project."""

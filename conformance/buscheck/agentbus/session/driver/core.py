@@ -212,6 +212,7 @@ class ProjectDriver(Driver[Sessions]):
             environment = run.process.environ() if run.process else {}
         telling = {name: environment[name] for name in (MARK, "PATH") if name in environment}
         process = Process(run.name, run.args, run.cwd, run.on_terminal, pids, telling)
+        process = process._replace(half_on_terminal=run.half_on_terminal)
         return self.update(Session(number, session_id, self.state.root, agent, process))
 
     def _new_runs(self) -> list[Run]:

@@ -55,7 +55,7 @@ def open_session(driver: ProjectDriver, step: steps.Open) -> None:
     if is_new and setup and setup.command.runs:
         session = driver.observe_new(named, ask.agent)
     if session and session.live:
-        heard = _listen_for_prompt(driver, session, ask.prompt, is_new)
+        heard = listen_for_prompt(driver, session, ask.prompt, is_new)
         driver.observe_files(session)
     elif not reply.ok and setup and setup.is_template:
         driver.trial.skip("the target opens no Session from arguments that hold {prompt}", adapters.VERBATIM)
@@ -66,7 +66,7 @@ def open_session(driver: ProjectDriver, step: steps.Open) -> None:
         _ask_status(driver, session)
 
 
-def _listen_for_prompt(driver: ProjectDriver, session: Session, prompt: str, is_new: bool) -> keyboard.Heard:
+def listen_for_prompt(driver: ProjectDriver, session: Session, prompt: str, is_new: bool) -> keyboard.Heard:
     run, words = driver.runs[session.number], keyboard.opening_words(prompt)
     heard, places = driver.listen(session), run.args if is_new else []
     if heard.text is None or any(words in each for each in (heard.text, *places)):
@@ -172,8 +172,9 @@ def close(driver: ProjectDriver, step: steps.Close) -> None:
     manner = IGNORING.get(str(answer), f"exits with {answer} on Ctrl-C")
     driver.trial.say(f"Close {session}{'' if step.graceful else ' with no grace'}. Its process {manner}.")
     if step.child:
-        driver.trial.say("It has started a child, which ignores every signal that it can.")
-        driver.order(session, {"do": "fork"})
+        group = " in a process group of its own" * step.job
+        driver.trial.say(f"It has started a child{group}, which ignores every signal that it can.")
+        driver.order(session, {"do": "fork", "job": step.job})
     exits = [{"do": "exit", "code": answer}] if isinstance(answer, int) else []
     driver.order(
         session, {"do": "resist"} if answer == "resist" else {"do": "on_interrupt", "actions": exits}
@@ -196,7 +197,8 @@ def close(driver: ProjectDriver, step: steps.Close) -> None:
     if not ended:
         driver.give_up(session)
     elif step.child:
-        driver.judge_in_the_end(lambda: closing.leaves_no_child(driver.runs[session.number].has_a_child))
+        run = driver.runs[session.number]
+        driver.judge_in_the_end(lambda: closing.leaves_no_child(run.has_a_child, job=step.job))
 
 
 STEPS = performed_by(configure, open_session, open_misconfigured, status, activity, end, close)

@@ -83,6 +83,8 @@ class Close(NamedTuple):
     answer: Answer = 0
     child: bool = False
     """Whether the process has first started a child that ignores every signal it can."""
+    job: bool = False
+    """Whether that child has a process group of its own, as a shell's job has."""
 
 
 class Write(NamedTuple):
@@ -96,6 +98,25 @@ class Write(NamedTuple):
 
 class EditLines(NamedTuple):
     """Have a process turn line editing on, after which it hears nothing until a line ends."""
+
+    pick: int = 0
+
+
+class OpenEditor(NamedTuple):
+    """Open ann's Session with a prompt, for a process that starts slowly and then discards its input."""
+
+    prompt: str = "Begin."
+
+
+class Paste(NamedTuple):
+    """Have a process enter raw mode and ask for bracketed paste, and write so many `lines` to it."""
+
+    pick: int = 0
+    lines: int = 2
+
+
+class Query(NamedTuple):
+    """Have a process enter raw mode, and ask its terminal for the cursor's position and for its attributes."""
 
     pick: int = 0
 

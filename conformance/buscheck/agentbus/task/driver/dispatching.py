@@ -5,11 +5,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
-from buscheck.agentbus.fake_agent import Run, eventually, is_alive
+from buscheck.agentbus.fake_agent import LATE_LISTENER, Run, eventually, is_alive
 from buscheck.agentbus.project import AGENTS, Project
 from buscheck.agentbus.task.driver import steps
 from buscheck.engine.trial import Derailed, NotApplicable
@@ -140,6 +140,34 @@ def _judge(
         driver.remember(ask.task, process=handover.process or state.past(ask.task).process)
 
 
+class DispatchToEditor(NamedTuple):
+    """Dispatch a new Task to an agent that starts slowly and then discards its input. The trial ends there."""
+
+    task: str
+
+
+def dispatch_to_editor(driver: "TaskDriver", step: DispatchToEditor) -> None:
+    project, ask = driver.project, spec.Dispatch(step.task, driver.unique("Write another file"))
+    if step.task not in driver.state.tasks or spec.obstacle(driver.state, ask) or project.agents.runs():
+        raise NotApplicable
+    driver.trial.say(f"dispatch {step.task}")
+    driver.trial.say("to an agent that takes up to 1 s to start, and then discards its input")
+    project.agents.script(start=LATE_LISTENER)
+    hurry = {"wait_ms": 0} if "dispatch-wait" in driver.state.capabilities else {}
+    reply = driver.call("dispatch", {"task": ask.task, "spec": ask.spec, **hurry}, LONGEST_GRACE_SECONDS)
+
+    def status() -> str:
+        return str(stored(project, step.task).get("status"))
+
+    if not eventually(
+        lambda: not reply.ok or project.heard(ask.spec) or status() == "ERROR", driver.timeout / 3
+    ):
+        driver.call("status", {"task": ask.task})
+    project.catch_up()
+    driver.trial.judge(spec.to_late_listener(reply, sum(project.heard(ask.spec).values()), status()))
+    raise Derailed
+
+
 def agent_of(driver: "TaskDriver", task_id: str) -> Run | None:
     """The process that the Task was last given to, if it is alive."""
     pid = driver.state.past(task_id).process
@@ -196,4 +224,4 @@ def install(driver: "TaskDriver", step: steps.Install) -> None:
     driver.refresh(installed=step.present)
 
 
-STEPS = performed_by(dispatch, agent_exits, kill_host, lose_session, install)
+STEPS = performed_by(dispatch, dispatch_to_editor, agent_exits, kill_host, lose_session, install)
