@@ -93,7 +93,7 @@ def start(name, *steps):
     if os.fork(): return
     for number in (signal.SIGINT, signal.SIGHUP): signal.signal(number, signal.SIG_IGN)
     kept = [step() for step in steps]
-    print(f"{name}={os.getpid()};", flush=True)
+    os.write(1, f"{name}={os.getpid()};".encode())
     time.sleep(60), os._exit(0)
 def orphan():
     parent = os.getpid()
@@ -104,7 +104,7 @@ def listen():
     return listener
 start("job", os.setpgrp), start("orphan", os.setpgrp, orphan), start("tool", os.setsid)
 start("daemon", os.setsid, orphan), start("host", os.setsid, listen)
-print("ready"), time.sleep(60)
+os.write(1, b"ready;"), time.sleep(60)
 """
     session, names = python(project, program), ("job", "orphan", "tool", "daemon", "host")
     assert all(project.shows(session, f"{name}=") for name in names)

@@ -7,7 +7,7 @@ import pytest
 
 from buscheck.agentbus.fake_agent import eventually
 from busref.agentbus import Tasks
-from busref.agentbus.session import emulator, manager
+from busref.agentbus.session import emulator, manager, sockets
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.session import protocol
 
@@ -78,6 +78,7 @@ COPY = "while True: os.write(os.open('entries', os.O_WRONLY | os.O_APPEND | os.O
     "wait",
     [
         "",
+        "os.fork() and sys.exit(os.wait()); os.setsid()",
         "select.select([0], [], [])",
         "(poll := select.poll()).register(0, select.POLLIN); poll.poll()",
         "(poll := select.epoll()).register(os.open('/dev/tty', os.O_RDONLY), select.EPOLLIN); poll.poll()",
@@ -171,3 +172,18 @@ def test_answers_that_are_never_read_are_bounded():
     terminal = emulator.Emulator(80, 24)
     terminal.feed("\x1b[c" * 10_000)
     assert emulator.MAX_ANSWER_BYTES <= len(terminal.answers) < emulator.MAX_ANSWER_BYTES + 20
+
+
+def test_an_order_is_not_called_delivered_because_its_host_has_stopped_answering(project, monkeypatch):
+    def unanswered(*_):
+        raise Failure("SESSION_NOT_ATTACHED", "the Session's Host does not answer")
+
+    def falling_silent(*arguments):
+        patch.setattr(sockets, "ask", unanswered)
+        return await_text(*arguments)
+
+    project.add("tool", "sleep", "600")
+    await_text = manager.await_text
+    with monkeypatch.context() as patch:
+        patch.setattr(manager, "await_text", falling_silent)
+        assert dispatch(project)[2]()["delivery"] == "waiting"

@@ -120,7 +120,9 @@ class Host:
             case "read":
                 lines = request.get("maxLines", output.DEFAULT_LINES)
                 size = request.get("maxBytes", output.MAX_BYTES)
-                return choices.read(self.terminal.kept, request.get("cursor"), lines, size)
+                return choices.read(self.terminal.kept, request.get("cursor"), lines, size) | {
+                    "redacted": True
+                }
             case "write":
                 self.write(request)
             case "resize":
@@ -202,7 +204,7 @@ class Host:
             files.note(self.store, "CLOSED" if closing else self.session["state"].upper(), self.session)
             with suppress(OSError):
                 files.save(self.store, self.session)
-        sockets.remove(self.session)
+        sockets.remove(self.session, as_host=True)
         self._tell_watchers()
         for client, request_id in self.closers:
             client.reply({"id": request_id, "ok": True, "result": self.status()})
@@ -237,7 +239,7 @@ def main() -> None:
     except (OSError, ValueError) as error:
         why = error.strerror if isinstance(error, OSError) else error
         files.save(store, session | choices.failed(f"{session['command']} could not be started: {why}"))
-        sockets.remove(session)
+        sockets.remove(session, as_host=True)
         return
     host = Host(store, session, terminal, listener)
     try:
@@ -256,3 +258,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # nothing is left open, and taking the interpreter down is a tenth of a short Session's cost

@@ -17,11 +17,11 @@ MAX_DESCRIPTORS = 1024
 
 
 def listens(leader: int, group: int, device: str) -> bool | None:
-    """Whether a process of this group, the leader's or below it, sleeps on the device. None if that is hidden."""
+    """Whether the leader or a process below it waits to read the device, and may. None if that is hidden."""
     if not (family.HAS_PROC and CALLS):
         return None
     answer: bool | None = False
-    for thread in _threads(leader, group):
+    for thread, names in _threads(leader, group, device):
         try:
             awaited = _awaited(thread)
         except (FileNotFoundError, ProcessLookupError):
@@ -30,17 +30,19 @@ def listens(leader: int, group: int, device: str) -> bool | None:
             awaited = None
         if awaited is None:
             answer = None
-        elif any(_file(thread, each) in (device, "/dev/tty") for each in awaited):
+        elif any(_file(thread, each) in names for each in awaited):
             return True
     return answer
 
 
-def _threads(leader: int, group: int) -> list[str]:
+def _threads(leader: int, group: int, device: str) -> list[tuple[str, list[str]]]:
+    """Each with its names for the device. Outside the foreground group, only those of another session can read."""
     threads = []
     for pid in family.descendants(leader):
         with suppress(OSError):
-            if os.getpgid(pid) == group:
-                threads += [f"/proc/{pid}/task/{each}" for each in os.listdir(f"/proc/{pid}/task")]
+            if (in_front := os.getpgid(pid) == group) or os.getsid(pid) != leader:
+                names = [device, "/dev/tty"] if in_front else [device]
+                threads += [(f"/proc/{pid}/task/{each}", names) for each in os.listdir(f"/proc/{pid}/task")]
     return threads
 
 

@@ -43,15 +43,21 @@ def own_socket(session: Record) -> str | None:
     """The record's endpoint, if it is this user's socket and has the name that the Session's should."""
     path = session.get("endpoint")
     if isinstance(path, str) and os.path.basename(path) == record.socket_name(session["cwd"], session["id"]):
-        with suppress(OSError, ValueError):
-            facts = os.lstat(path)
-            if stat.S_ISSOCK(facts.st_mode) and facts.st_uid == os.geteuid():
-                return path
+        return _if_a_socket_of_ours(path)
     return None
 
 
-def remove(session: Record) -> None:
-    if path := own_socket(session):
+def _if_a_socket_of_ours(path: str) -> str | None:
+    with suppress(OSError, ValueError):
+        facts = os.lstat(path)
+        if stat.S_ISSOCK(facts.st_mode) and facts.st_uid == os.geteuid():
+            return path
+    return None
+
+
+def remove(session: Record, *, as_host: bool = False) -> None:
+    """A Host has the name from its Manager and not from a file, so it need not work it out again."""
+    if path := _if_a_socket_of_ours(session["endpoint"]) if as_host else own_socket(session):
         disk.remove(path)
 
 
@@ -63,7 +69,7 @@ def ask(session: Record, request: Record, extra_seconds: float = 0) -> Record:
         connection.settimeout(ANSWER_SECONDS + extra_seconds)
         try:
             connection.connect(path)
-            connection.sendall(json.dumps({"id": "1", **request}).encode() + b"\n")
+            connection.sendall(json.dumps({"id": "1", **request}, ensure_ascii=False).encode() + b"\n")
             reply = records.read(replies.readline(records.MAX_BYTES))
         except (ConnectionError, FileNotFoundError):
             raise HostGone from None

@@ -1,7 +1,6 @@
 """One process on a pseudo-terminal of its own."""
 
 import codecs
-import ctypes
 import fcntl
 import os
 import re
@@ -9,7 +8,6 @@ import select
 import signal
 import struct
 import subprocess
-import sys
 import termios
 import time
 from contextlib import suppress
@@ -21,7 +19,6 @@ from busspec.agentbus import redaction
 from busspec.agentbus.session import keyboard, output
 
 INPUT_MODES, LOCAL_MODES = 0, 3
-PR_SET_PDEATHSIG = 1
 SWEEPS = 16
 
 
@@ -58,6 +55,7 @@ class Terminal:
         )
         self.pid = self._process.pid
         self._family = Family(self.pid)
+        _kill_when_we_die(self.pid)
 
     def resize(self, columns: int, rows: int) -> None:
         choices.check_size(columns, rows)
@@ -181,9 +179,18 @@ def exit_facts(status: int) -> tuple[int | None, str | None]:
 
 
 def _settle_in() -> None:
-    """In the child: own the terminal, forget the signals that the caller ignored, and die with the Host."""
+    """In the child: own the terminal, and forget the signals that the caller ignored."""
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _kill_when_we_die(pid: int) -> None:
+    """When one end of a pipe closes, Linux signals the other's owner: that very process, never one with its pid.
+
+    Both ends stay open until this process dies. See F_SETSIG in fcntl(2); prctl(2) would need ctypes.
+    """
+    for end in os.pipe() if hasattr(fcntl, "F_SETSIG") else ():
+        fcntl.fcntl(end, fcntl.F_SETOWN, pid)
+        fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)

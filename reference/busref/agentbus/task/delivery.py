@@ -28,15 +28,19 @@ def _is_claimed(store: Store, agent: str, key: str) -> bool:
     return bool(order and os.path.dirname(order.path) != store.path(layout.folder(agent, layout.NEW)))
 
 
-def await_reading(store: Store, session: Record, key: str, is_moot: Callable[[], object]) -> None:
-    """Wait until the order is no longer `waiting`, which its Host bounds. Hold no lock: agents start slowly."""
+def await_reading(store: Store, session: Record, key: str, is_moot: Callable[[], object]) -> Record:
+    """Wait until the order is no longer `waiting`, which its Host bounds, and give the Host's last status.
+
+    Hold no lock: agents start slowly.
+    """
     while protocol.fate(session, key) == protocol.WAITING:
         try:
             session = manager.await_text(store, session["id"], key, LOOK_MS)
         except Failure:  # the caller's next look at the Session finds the same
-            return
+            break
         if fate(store, session, key) != protocol.WAITING or is_moot():
-            return
+            break
+    return session
 
 
 def loss(store: Store, session: Record | None, key: str) -> Failure | None:

@@ -61,7 +61,7 @@ def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int
             raise
         task = storage.save(store, task, choices.handed_over(task, delivered.session["id"], delivered.reused))
     key = order.dedupe_key
-    delivery.await_reading(store, delivered.session, key, lambda: _has_moved(store, config, task))
+    last_seen = delivery.await_reading(store, delivered.session, key, lambda: _has_moved(store, config, task))
     session = _wait(store, config, task, wait_ms)
     verdict = _conclude(store, config, task, session, executable)
     return {
@@ -76,7 +76,8 @@ def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int
             "dedupeKey": order.dedupe_key,
         },
         "launch": {"type": "persistent-pty-session", "reused": delivered.reused, "sessionId": session["id"]},
-        "delivery": delivery.fate(store, session, key),
+        # Of a Host that has stopped answering, `session` has little more than the id.
+        "delivery": delivery.fate(store, session if "agent" in session else last_seen, key),
     }
 
 
