@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from buscheck.agentbus.workspace import git, new_repository
 from busref.agentbus import Bus, Refused
 from busref.agentbus.graph import dispatching, worktrees
 from busref.agentbus.graph.graphs import Graphs
+from busref.agentbus.session import files, manager
 from busref.agentbus.task.tasks import Tasks
 from tests.support import command
 
@@ -113,6 +115,51 @@ def test_dependencies_that_conflict_fail_the_dependent_and_the_agent_is_told_wha
     assert (project.tree("c") / "shared").read_text() == "both"
 
 
+def merges_asked(project, name):
+    return re.findall("^Merge Commit: (.*)$", project.orders(name)[-1], re.MULTILINE)
+
+
+def resolve(project, name, commit):
+    git(project.tree(name), "merge", "-X", "ours", "--no-commit", commit)
+    assert project.report(name, project.commit(project.tree(name), shared="both"))["state"] == "SUCCEEDED"
+
+
+def overtake(project):
+    """Reopen both subtasks, and have a's rework edit the shared file."""
+    project.graphs.integrate(ID)
+    project.graphs.review(ID, "CHANGES_REQUESTED", feedback="Again.")
+    project.graphs.resume(ID, "a")
+    project.graphs.resume(ID, "b")
+    project.finish("a", shared="a")
+
+
+def test_a_dependent_whose_commit_conflicts_with_a_reworked_dependency_is_told_what_to_merge(project):
+    project.create(a="", b="a")
+    project.finish("a", one="1")
+    project.finish("b", shared="b")
+    overtake(project)
+    project.start("b")
+    (commit,) = merges_asked(project, "b")
+    resolve(project, "b", commit)
+    project.graphs.integrate(ID)
+    assert (project.tree("__integration__") / "shared").read_text() == "both"
+
+
+def test_so_is_one_whose_unreported_commit_conflicts_and_a_merge_that_it_began_outlasts_a_new_round(project):
+    project.create(a="", b="a")
+    project.finish("a", one="1")
+    project.finish("b", two="2")
+    project.commit(project.tree("b"), shared="b")
+    overtake(project)
+    project.start("b")
+    (commit,) = merges_asked(project, "b")
+    git(project.tree("b"), "merge", "-X", "ours", "--no-commit", commit)
+    assert project.report("b", "0" * 40)["state"] == "FAILED"
+    project.graphs.resume(ID, "b")
+    project.start("b")
+    assert git(project.tree("b"), "rev-parse", "MERGE_HEAD") == commit
+
+
 def test_rework_keeps_the_session_and_may_not_rewrite_verified_commits(project):
     project.create(a="")
     project.finish("a", one="1")
@@ -195,6 +242,63 @@ def test_only_force_discards_uncommitted_work_and_even_it_keeps_the_evidence(pro
         "The tests pass." in Path(project.graphs.plan(ID)["subtasks"][0]["evidence"][0]["path"]).read_text()
     )
     assert len(list(project.root.glob(f".agent-bus/evidence/{ID}/a/bus-*/inbox/*/new/*.md"))) == 2
+
+
+def with_a_library(project, tmp_path):
+    """A subtask that has succeeded, with a submodule checked out in its worktree."""
+    library = Project(tmp_path / "library")
+    git(project.root, "-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "lib")
+    git(project.root, "commit", "-m", "Use the library")
+    project.create(a="")
+    project.finish("a", one="1")
+    git(project.tree("a"), "-c", "protocol.file.allow=always", "submodule", "update", "--init")
+    for setting in ("user.name Test", "user.email test@example.invalid", "status.showUntrackedFiles no"):
+        git(project.tree("a") / "lib", "config", *setting.split())
+    return project.tree("a") / "lib"
+
+
+def cleaned(project, **options):
+    return project.graphs.cleanup(ID, timeout_ms=100, **options)["outcomes"][0]
+
+
+def test_a_worktree_with_a_submodule_stays_whole_while_that_has_uncommitted_work_and_then_goes(
+    project, tmp_path
+):
+    (notes := with_a_library(project, tmp_path) / "notes").write_text("mine")
+    assert cleaned(project)["reason"].endswith("has uncommitted work: lib/notes")
+    assert project.orders("a")
+    notes.unlink()
+    assert cleaned(project) == {"subtaskId": "a", "state": "SUCCEEDED", "status": "CLEANED"}
+    assert not project.tree("a").exists()
+    assert len(git(project.root, "worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.parametrize("how", ["as it is", "deleted by hand", "cut short", "cloned in place"])
+def test_a_commit_that_only_a_submodule_has_can_be_fetched_after_cleanup(project, tmp_path, monkeypatch, how):
+    library = with_a_library(project, tmp_path)
+    if how == "cloned in place":
+        library = Project(project.tree("a") / "vendored").root
+    commit = project.commit(library, mended="yes")
+    git(project.tree("a"), "add", library.name)
+    git(project.tree("a"), "commit", "-m", "Mend the library")
+    if how == "deleted by hand":
+        bus = worktrees.Worktree(project.graphs.store, ID, "a").bus
+        manager.close(bus, files.ids(bus)[0], graceful=False, timeout_ms=100)
+        shutil.rmtree(project.tree("a"))
+    elif how == "cut short":
+        interrupted(monkeypatch, worktrees.Worktree, "_unregister", lambda: cleaned(project))
+    (kept,) = cleaned(project)["repositories"]
+    git(project.root / "lib", "fetch", kept if how == "cloned in place" else f"{kept}/lib", commit)
+    assert git(project.root / "lib", "show", f"{commit}:mended") == "yes"
+    assert not list(Path(kept).parent.glob("removing-*"))
+
+
+def test_a_locked_worktree_is_left_whole(project):
+    project.create(a="")
+    project.finish("a", one="1")
+    git(project.root, "worktree", "lock", str(project.tree("a")))
+    assert "is locked" in cleaned(project, force=True)["reason"]
+    assert project.orders("a")
 
 
 def interrupted(monkeypatch, owner, name, action):

@@ -46,4 +46,5 @@ def _remove(worktree: Worktree, force: bool, timeout_ms: int) -> Record:
             "reason": record.reason(str(refusal)),
             "error": envelope.error(refusal),
         }
-    return {"status": record.CLEANED}
+    salvaged = worktree.salvaged()
+    return {"status": record.CLEANED} | ({"repositories": salvaged} if salvaged else {})

@@ -10,7 +10,7 @@ from busref.agentbus.graph.storage import Held
 from busref.agentbus.graph.worktrees import Worktree
 from busref.agentbus.session import manager
 from busref.agentbus.store import Store
-from busref.agentbus.task import mail
+from busref.agentbus.task import delivery, mail
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.graph import lifecycle, record
 from busspec.agentbus.records import Record
@@ -41,12 +41,29 @@ def lives(session: Record | None) -> bool:
     return session is not None and session["state"] in LIVE
 
 
+def _loss(store: Store, graph: Record, subtask: Record, session: Record | None) -> Failure | None:
+    bus = Worktree(store, graph["id"], subtask["id"]).bus
+    return delivery.loss(bus, session, dispatch.dedupe_key(graph, subtask, "implement"))
+
+
+def await_order(store: Store, graph: Record, subtask: Record) -> None:
+    """Wait until a RUNNING subtask's agent has its order, or has lost it."""
+    if subtask["state"] == lifecycle.RUNNING and (session := session_of(store, graph, subtask)):
+        bus, key = (
+            Worktree(store, graph["id"], subtask["id"]).bus,
+            dispatch.dedupe_key(graph, subtask, "implement"),
+        )
+        delivery.await_reading(bus, session, key, lambda: has_news(store, graph, subtask))
+
+
 def has_news(store: Store, graph: Record, subtask: Record) -> bool:
     """Whether `settle` would move a subtask. This takes no lock and runs no git."""
     if subtask["state"] != lifecycle.RUNNING or dispatch.is_unfinished(subtask):
         return False
-    arrived = completion.counting(graph, subtask, completions(store, graph, subtask["id"]))
-    return bool(arrived) or not lives(session_of(store, graph, subtask))
+    if completion.counting(graph, subtask, completions(store, graph, subtask["id"])):
+        return True
+    session = session_of(store, graph, subtask)
+    return not lives(session) or bool(_loss(store, graph, subtask, session))
 
 
 def settle(held: Held) -> None:
@@ -101,6 +118,8 @@ def _settle_one(held: Held, subtask: Record) -> None:
             failures.append(completion.unverified(letter, why or ""))
     if not lives(session):
         failures.append(dispatch.ended(session))
+    elif loss := _loss(store, graph, subtask, session):
+        failures.append(loss)
     if failures and subtask["state"] == lifecycle.RUNNING:
         held.save(dispatch.fail(graph, name, failures[0], store.now()))
     return None

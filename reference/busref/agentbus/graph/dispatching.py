@@ -60,34 +60,56 @@ def _hand_over(held: Held, config: Record, name: str) -> None:
 def _check_out(held: Held, subtask: Record, worktree: Worktree) -> str:
     """Bring the worktree to the subtask's start, give it a bus, and return the start."""
     store, graph, name = held.store, held.graph, subtask["id"]
-    start, _, conflict = merging.merge_all(store.root, graph["baseCommit"], dispatch.inputs(graph, name))
+    needed, _, conflict = merging.merge_all(store.root, graph["baseCommit"], dispatch.inputs(graph, name))
     if conflict:
         found = integration.conflict_record(
-            conflict.name, conflict.commit, start, conflict.files, store.now()
+            conflict.name, conflict.commit, needed, conflict.files, store.now()
         )
         failure = integration.conflict_failure(graph, found)
         held.save(dispatch.fail(graph, name, failure, store.now(), conflict=found))
         raise failure
-    target, tip = start, worktree.tip()
-    if tip and not git.is_ancestor(store.root, tip, start):
-        if not subtask.get("worktreePath"):
-            raise worktree.conflict(f"the branch {worktree.branch} holds other work; rename or delete it")
-        target, _, conflict = merging.merge_all(store.root, tip, [(name, start)])
-        if conflict:
-            raise worktree.conflict(
-                f"{worktree.branch} conflicts with the start of {name}, in {', '.join(conflict.files[:8])};"
-                f" merge {start} into it"
-            )
+    tip = worktree.tip()
+    if tip and not subtask.get("worktreePath") and not git.is_ancestor(store.root, tip, needed):
+        raise worktree.conflict(f"the branch {worktree.branch} holds other work; rename or delete it")
+    start, target, unmerged = _with_own_work(store.root, name, needed, subtask.get("earlierCommit"), tip)
     if not os.path.islink(worktree.path) and not os.path.lexists(worktree.bus.directory):
         worktree.set_aside()  # the bus comes last, so its making was cut short
     worktree.advance(target)
-    _update(held, name, worktreePath=worktree.path)
+    asked = (subtask.get("rework") or {}).get("merge")
+    merges = [
+        {"merge": each.commit, "files": each.files[: integration.MAX_CONFLICT_FILES]}
+        for each in unmerged
+        if not (asked and git.is_ancestor(store.root, each.commit, asked))
+    ]
+    _update(held, name, worktreePath=worktree.path, dispatch={**subtask["dispatch"], "merges": merges})
     worktree.bus.ensure_directories("tmp")
     worktree.bus.publish_record(layout.CONFIG, setup.read_config(store))
     setup.prepare(worktree.bus)
     if path := dispatch.spec_file(subtask):
         worktree.bus.publish(path, subtask["spec"].encode(errors="replace"))
     return start
+
+
+def _with_own_work(
+    root: str, name: str, needed: str, earlier: str | None, tip: str | None
+) -> tuple[str, str, list[merging.Conflict]]:
+    """A subtask's start, the commit to check out, and what its agent has to merge itself.
+
+    `needed` has the work of its dependencies. `earlier` is its own verified commit, which every later start descends
+    from, so that the aggregate and its dependents never hold commits that it has disowned.
+    """
+    start, _, conflict = merging.merge_all(root, needed, [(name, earlier)] if earlier else [])
+    target = start
+    if tip and not conflict:
+        target, _, conflict = merging.merge_all(root, tip, [(name, start)])
+    if not conflict:
+        return start, target, []
+    # Only its agent can resolve this, so it goes on from its own work.
+    start, target, unmerged = str(earlier or tip), str(tip or earlier), []
+    for commit in (start, needed):
+        target, _, conflict = merging.merge_all(root, target, [(name, commit)])
+        unmerged += [conflict] if conflict else []
+    return start, target, unmerged
 
 
 def _update(held: Held, name: str, **fields: object) -> None:
@@ -118,6 +140,9 @@ def _startable(graph: Record) -> list[str]:
 
 def watch(store: Store, graph_id: str, names: list[str], wait_ms: int, progress: Progress) -> Record:
     """The graph, once none of these subtasks is RUNNING or the time is up."""
+    graph = storage.read(store, graph_id)
+    for name in names:
+        completing.await_order(store, graph, record.subtask(graph, name))
     deadline = time.monotonic() + wait_ms / 1000
     while True:
         progress(graph := completing.refresh(store, graph_id))

@@ -4,7 +4,7 @@ No worktree, index, stash, branch or hook is involved, so a conflict or a crash 
 same two commits always give the same merge, so a retry arrives where the first attempt was going.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from busref.agentbus import git
@@ -26,15 +26,27 @@ class Merged(NamedTuple):
     conflict: Conflict | None
 
 
-def merge_all(root: str, tip: str, commits: Iterable[tuple[str, str]]) -> Merged:
+def merge_all(root: str, tip: str, commits: Sequence[tuple[str, str]]) -> Merged:
     """Merge named commits into `tip` one after another, as far as the first conflict."""
     heads: list[str] = []
-    for name, commit in commits:
+    for index, (name, commit) in enumerate(commits):
         outcome = _merge(root, tip, commit, f"Merge subtask {name}")
+        if isinstance(outcome, list):
+            outcome = _through_a_later(root, tip, commit, commits[index + 1 :]) or outcome
         if isinstance(outcome, list):
             return Merged(tip, heads, Conflict(name, commit, outcome))
         heads.append(tip := outcome)
     return Merged(tip, heads, None)
+
+
+def _through_a_later(root: str, tip: str, commit: str, later: Sequence[tuple[str, str]]) -> str | None:
+    """A later subtask may have merged a commit that conflicts, and resolved that."""
+    for name, holder in later:
+        if git.is_ancestor(root, commit, holder):
+            outcome = _merge(root, tip, holder, f"Merge subtask {name}")
+            if isinstance(outcome, str):
+                return outcome
+    return None
 
 
 def _merge(root: str, ours: str, theirs: str, message: str) -> str | list[str]:

@@ -63,9 +63,11 @@ class Tasks:
 
     def status(self, task_id: str) -> Record:
         """Take the Task's completion if it has come, and list those that do not count."""
-        verdict = completing.refresh(self.store, self._prepare(), task_id)
+        config = self._prepare()
+        verdict = completing.refresh(self.store, config, task_id)
         session = inspection.session_of(self.store, verdict.task)
-        return {"task": verdict.task, "ignoredCompletions": verdict.ignored, "session": session}
+        task = dispatching.notice_loss(self.store, config, verdict.task, session)
+        return {"task": task, "ignoredCompletions": verdict.ignored, "session": session}
 
     def review(
         self, task_id: str, decision: str, *, feedback: str = "", evidence: Record | None = None

@@ -71,15 +71,10 @@ def round_of(subtask: Record) -> int:
 
 
 def inputs(graph: Record, name: str) -> list[tuple[str, str]]:
-    """The subtasks, with their commits, that are merged into the base to make a start.
-
-    A subtask that is reworked comes last among its own inputs: its history only ever grows, so that the
-    aggregate and its dependents never hold commits that it has disowned.
-    """
+    """The subtasks, with their commits, that are merged into the base to make a start."""
     subtask = record.subtask(graph, name)
     needed = [each for each in record.order(graph) if each in subtask["dependsOn"]]
-    merged = [(each, record.subtask(graph, each).get("implementationCommit") or "") for each in needed]
-    return merged + ([(name, subtask["earlierCommit"])] if subtask.get("earlierCommit") else [])
+    return [(each, record.subtask(graph, each).get("implementationCommit") or "") for each in needed]
 
 
 def ended(session: Record | None) -> Failure:
@@ -126,9 +121,12 @@ def order(graph: Record, subtask: Record) -> Draft:
         f"Base Commit: {subtask['startCommit']}",
         f"Approved specification:\n{f'See .agent-bus/{path}' if (path := spec_file(subtask)) else subtask['spec']}",
         rework.get("feedback") and f"Review feedback from the previous round:\n{rework['feedback']}",
-        rework.get("merge")
-        and f"Your work conflicts with other subtasks' in {', '.join(rework['files'])}."
-        f" Merge this commit into your branch, and resolve that:\nMerge Commit: {rework['merge']}",
+        *(
+            f"Your work conflicts with other work in {', '.join(each['files'])}."
+            f" Merge this commit into your branch, and resolve that:\nMerge Commit: {each['merge']}"
+            for each in (rework, *(subtask.get("dispatch") or {}).get("merges", ()))
+            if each.get("merge")
+        ),
         "Work in this worktree, on its branch. Add commits, and rewrite none up to the base commit. Leave"
         " tagging, pushing, deploying and publishing to the user. When the work is tested and committed, send"
         f" IMPLEMENTATION_DONE from {subtask['implementer']} to {parent['planner']} on this worktree's bus."
