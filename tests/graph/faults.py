@@ -1,16 +1,27 @@
 """Faults planted in the reference's graphs, each under the rule that it breaks."""
 
+import shutil
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
 from buscheck.agentbus.graph.driver.steps import GRAPH
 from busref.agentbus import git
-from busref.agentbus.graph import completing, dispatching, integrating, merging, storage, verbs, worktrees
+from busref.agentbus.graph import (
+    cleaning,
+    completing,
+    dispatching,
+    integrating,
+    merging,
+    storage,
+    verbs,
+    worktrees,
+)
 from busref.agentbus.graph import graphs as api
 from busref.agentbus.graph.choices import changes, completion, dispatch, integration, recovery, review
 from busref.agentbus.graph.graphs import Graphs
 from busref.agentbus.queue import setup
+from busref.agentbus.session import manager
 from busref.agentbus.task import gate
 from busspec.agentbus.graph import definition, lifecycle, record
 from busspec.agentbus.task import letters, release
@@ -127,6 +138,75 @@ def leaves_a_merge(original, held, sources, worktree):
         raise
 
 
+def merges_in_a_subtasks_worktree(original, held, sources, worktree):
+    try:
+        original(held, sources, worktree)
+    except Refused:
+        conflict = held.graph["integration"]["conflict"]
+        git.attempt(
+            record.subtask(held.graph, conflict["subtaskId"])["worktreePath"], "merge", conflict["into"]
+        )
+        raise
+
+
+def gives_up_on_a_conflict(original, *given):
+    return refuses() if (found := original(*given))[2] else found
+
+
+def moves_the_bus_first(remove, worktree, force):
+    shutil.move(worktree.bus.directory, worktree._keepsake("bus"))
+    git.run(worktree._store.root, "worktree", "remove", worktree.path)
+
+
+def deletes_the_bus(remove, worktree, force):
+    shutil.rmtree(worktree.bus.directory, ignore_errors=True)
+    remove(worktree, force)
+
+
+def forgets_the_evidence(clean, held, *rest):
+    held.save(
+        changes.change(held.graph, 0, {each["id"]: {"evidence": []} for each in held.graph["subtasks"]})
+    )
+    return clean(held, *rest)
+
+
+def deletes_the_branch(remove, worktree, force):
+    remove(worktree, force)
+    git.attempt(worktree._store.root, "branch", "-D", worktree.branch)
+
+
+def keeps_the_hooks_index(inherited):
+    return {name: value for name, value in inherited.items() if name != "GIT_DIR"}
+
+
+def commits_the_rest(remove, worktree, force):
+    if worktree.exists():
+        git.run(worktree.path, "add", "--all")
+        git.attempt(worktree.path, "commit", "--message", "Left over")
+    remove(worktree, force)
+
+
+def takes_what_the_documents_allow(original, graphs, given):
+    try:
+        return original(graphs, given)
+    except definition.Fault as fault:
+        if not fault.may_pass:
+            raise
+        return {}
+
+
+def takes_up_a_healthy_session(resume, graphs, graph_id, *rest, **named):
+    with graphs._locked(graph_id) as held:
+        failed = [each for each in held.graph["subtasks"] if each["state"] == lifecycle.FAILED]
+        alive = [
+            each["id"]
+            for each in failed
+            if completing.lives(completing.session_of(held.store, held.graph, each))
+        ]
+        held.save(changes.change(held.graph, 0, {name: {"state": lifecycle.RUNNING} for name in alive}))
+    return graphs.plan(graph_id) if alive else resume(graphs, graph_id, *rest, **named)
+
+
 def works_on_no_branch(deliver, bus, *given, **named):
     git.run(bus.root, "checkout", "--detach")
     return deliver(bus, *given, **named)
@@ -218,6 +298,10 @@ FAULTS = {
         "switches_branch": after("review", "switch", "--create", "reviewed"),
     },
     "graph.checkout.others": {"resets_on_stop": after("stop", "reset", "--hard")},
+    "graph.checkout.hook": {
+        "git_gets_the_hooks_index": put(git, "without_repository", keeps_the_hooks_index)
+    },
+    "graph.checkout.agent": {"agents_get_git_dir": put(manager, "without_repository", dict)},
     "graph.release.no-action": {
         "tags": after("review", "tag", "v1", "AGGREGATE"),
         "pushes": after("review", "push", "origin", "AGGREGATE:refs/heads/main"),
@@ -258,9 +342,10 @@ FAULTS = {
         "round_only_from_the_body": blind(letters, "round_of", dedupe_key=""),
     },
     "graph.integrate.whole": {
-        "picks_the_last_commit": picks(whole_range=False),
         "skips_a_conflict": wrap(merging, "merge_all", skips_a_conflict),
     },
+    "graph.integrate.earlier": {"picks_the_last_commit": picks(whole_range=False)},
+    "graph.integrate.builds": {"never_integrates": put(integrating, "_build", refuses)},
     "graph.integrate.verified": {"takes_every_branch": integrates_any_branch},
     "graph.integrate.separate": {
         "in_a_subtasks_worktree": wrap(integration, "begin", in_a_subtasks_worktree)
@@ -271,7 +356,9 @@ FAULTS = {
         "merges_the_tips": put(integrating, "merging", SimpleNamespace(merge_all=merges_the_tips))
     },
     "graph.integrate.idempotent": {"commits_again": wrap(integrating, "integrate", commits_again)},
-    "graph.integrate.usable": {"leaves_a_merge": wrap(integrating, "_build", leaves_a_merge)},
+    "graph.integrate.usable": {
+        "merges_in_a_subtasks_worktree": wrap(integrating, "_build", merges_in_a_subtasks_worktree)
+    },
     "graph.integrate.conflict": {"names_no_file": put(integration, "MAX_CONFLICT_FILES", 0)},
     "graph.integrate.again": {"never_twice": wrap(integration, "sources", never_twice)},
     "graph.review.needs-aggregate": {"approves_anything": wrap(integrating, "decide", approves_anything)},
@@ -285,6 +372,11 @@ FAULTS = {
     "graph.review.returns": {
         "own_feedback": wrap(review, "decided", lambda old, *given: old(*given[:2], "Mend it.", *given[3:]))
     },
+    "graph.review.needs-feedback": {
+        "needs_no_feedback": wrap(
+            review, "decided", lambda old, *given: old(*given[:2], given[2] or "-", *given[3:])
+        )
+    },
     "graph.review.history": {"keeps_one_decision": put(record, "MAX_HISTORY", 1)},
     "graph.record.damaged": {"trusts_the_record": put(record, "_check", lambda graph, parent: None)},
     "graph.review.final": {"stops_when_approved": put(recovery, "_require_unapproved", lambda graph: None)},
@@ -294,7 +386,12 @@ FAULTS = {
     "graph.dispatch.ready": {"claims_when_blocked": wrap(dispatch, "claim", claims_when_blocked)},
     "graph.dispatch.wave": {"runs_nothing": put(dispatching, "_startable", lambda graph: [])},
     "graph.dispatch.fails": {"stops_instead": wrap(dispatch, "fail", stops_instead)},
-    "graph.dispatch.inherits": {"starts_at_the_base": put(dispatch, "inputs", lambda graph, name: [])},
+    "graph.dispatch.inherits": {
+        "inherits_from_one": wrap(dispatch, "inputs", lambda old, *given: old(*given)[:1])
+    },
+    "graph.dispatch.despite-conflict": {
+        "gives_up_on_a_conflict": wrap(dispatching, "_with_own_work", gives_up_on_a_conflict)
+    },
     "graph.dispatch.isolated": {"works_on_no_branch": wrap(dispatching, "deliver", works_on_no_branch)},
     "graph.dispatch.orders": {
         "one_key_for_all_rounds": put(dispatch, "dedupe_key", lambda *given: given[-1])
@@ -326,7 +423,13 @@ FAULTS = {
         "always_forces": wrap(worktrees.Worktree, "remove", lambda old, self, force: old(self, True))
     },
     "graph.cleanup.evidence": {
-        "evidence_in_the_worktree": put(completing, "_keep", lambda *given: given[-1].path)
+        "forgets_the_evidence": wrap(cleaning, "clean", forgets_the_evidence),
+        "deletes_the_branch": wrap(worktrees.Worktree, "remove", deletes_the_branch),
+    },
+    "graph.cleanup.completion": {"deletes_the_bus": wrap(worktrees.Worktree, "remove", deletes_the_bus)},
+    "graph.cleanup.submodule": {
+        "moves_the_bus_first": wrap(worktrees.Worktree, "remove", moves_the_bus_first),
+        "deletes_submodules": put(worktrees.Worktree, "_salvage", lambda *_: None),
     },
     "graph.definition.acyclic": {"accepts_cycles": accepts("cycle")},
     "graph.definition.cycle-shown": {
@@ -349,4 +452,18 @@ FAULTS = {
     },
 }
 
-__getattr__ = serve(FAULTS)
+# Other choices that the documents allow, each under the rule that comes nearest to forbidding it.
+LAWFUL = {
+    "graph.dispatch.inherits": {"starts_at_the_base": put(dispatch, "inputs", lambda graph, name: [])},
+    "graph.integrate.usable": {"leaves_a_merge": wrap(integrating, "_build", leaves_a_merge)},
+    "graph.cleanup.evidence": {
+        "evidence_in_the_worktree": put(completing, "_keep", lambda *given: given[-1].path)
+    },
+    "graph.cleanup.work": {"commits_the_rest": wrap(worktrees.Worktree, "remove", commits_the_rest)},
+    "graph.definition.shape": {
+        "takes_what_the_documents_allow": wrap(verbs.Verbs, "validate", takes_what_the_documents_allow)
+    },
+    "graph.state.steady": {"takes_up_a_healthy_session": wrap(Graphs, "resume", takes_up_a_healthy_session)},
+}
+
+__getattr__ = serve({rule: FAULTS[rule] | LAWFUL.get(rule, {}) for rule in FAULTS})

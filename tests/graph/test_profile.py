@@ -12,7 +12,7 @@ from buscheck.engine.runner import run_check
 from busref.agentbus.graph.choices import changes
 from busspec.agentbus.graph import definition, record
 from tests.graph import slowness
-from tests.graph.faults import FAULTS
+from tests.graph.faults import FAULTS, LAWFUL
 from tests.support import assert_passes, caught, rows, run_suite, sequential_rules
 
 MUSTS = {rule.id for rule in sequential_rules("graph") if rule.level == "must"}
@@ -33,6 +33,27 @@ def test_every_rule_has_a_fault():
 @pytest.mark.parametrize(("rule", "fault"), [(rule, fault) for rule in FAULTS for fault in FAULTS[rule]])
 def test_a_fault_is_caught(rule, fault):
     caught(planted(fault), rule, shrink=False)
+
+
+@pytest.mark.parametrize(
+    ("variant", "rule", "check"),
+    [
+        ("starts_at_the_base", "graph.dispatch.inherits", "model.diamond"),
+        ("leaves_a_merge", "graph.integrate.usable", "model.conflict"),
+        ("evidence_in_the_worktree", "graph.cleanup.evidence", "model.stopping"),
+        ("commits_the_rest", "graph.cleanup.work", "model.stopping"),
+        ("takes_what_the_documents_allow", "graph.definition.shape", "vectors.definitions"),
+        ("takes_up_a_healthy_session", "graph.state.steady", "model.healthy"),
+    ],
+)
+def test_what_the_documents_allow_breaks_no_rule(variant, rule, check):
+    assert variant in LAWFUL[rule]
+    plan = Plan(planted(variant), budget="quick", seed=1, strict=True)
+    with plan.connect() as connection:
+        outcome = run_check(catalog.checks()[f"graph.{check}"], plan, connection)
+    assert not outcome.trouble
+    assert not outcome.failures
+    assert outcome.counts[rule]
 
 
 @pytest.mark.parametrize("name", slowness.SLOW)

@@ -44,6 +44,7 @@ def test_definitions(case):
         with pytest.raises(Failure) as refusal:
             definition.validate(case["value"], AGENTS)
         assert refusal.value.reason == "TASK_GRAPH_INVALID"
+        assert refusal.value.may_pass == case.get("mayPass", False)
 
 
 @cases("graph/states")

@@ -1,8 +1,8 @@
-"""Planted faults in completions, review, the release gate and recovery."""
+"""Planted faults in completions, review, the release gate, recovery and hooks."""
 
 import json
 
-from busref.agentbus import git
+from busref.agentbus import git, repository
 from busref.agentbus.queue import sending
 from busref.agentbus.session import manager
 from busref.agentbus.task import choices, claims, completing, gate, inspection, mail, reviewing
@@ -255,3 +255,16 @@ def holds_everything():
 @breaks("recover.shown")
 def shows_no_claims():
     claims.stale = lambda *_: []
+
+
+# Git hooks.
+
+
+@breaks("hook.runtime")
+def asks_the_hooks_repository():
+    repository.without_repository = dict
+
+
+@breaks("hook.agent")
+def hands_git_dir_to_the_agent():
+    manager.without_repository = dict

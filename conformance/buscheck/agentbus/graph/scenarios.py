@@ -11,6 +11,7 @@ from buscheck.agentbus.graph.driver.steps import (
     Dispatch,
     Edit,
     Exit,
+    FromAHook,
     MoveOn,
     Recover,
     Restart,
@@ -18,6 +19,7 @@ from buscheck.agentbus.graph.driver.steps import (
     Run,
     Scribble,
     Stop,
+    Submodule,
     Tamper,
     Tidy,
     Validate,
@@ -89,7 +91,16 @@ NOT_ITS_WORK = [create(a="", b=""), RUN, Work("a", report="base"), Work("b", rep
 CONFLICT = [
     create(a="", b=""),
     *(RUN, Work("a", ["shared"]), Work("b", ["shared", "own"]), RECOVER, INTEGRATE, APPROVE),
-    *(Resume("b"), RUN, Work("b", merging=True), RECOVER, INTEGRATE, Tamper(), APPROVE),
+    *(Resume("b"), RUN, Work("b", merging=True), RECOVER, INTEGRATE, Tamper(), REQUEST_CHANGES, APPROVE),
+    *(CLEANUP, INTEGRATE),
+]
+
+# The rework of a conflicts with what b, which depends on it, has committed already.
+OVERTAKEN = [
+    create(a="", b="a"),
+    *(RUN, Work("a"), RECOVER, RUN, Work("b", ["shared"]), RECOVER, INTEGRATE, REQUEST_CHANGES),
+    *(Resume("a"), Resume("b"), RUN, Work("a", ["shared"]), RECOVER),
+    *(RUN, Work("b", merging=True), RECOVER, INTEGRATE),
 ]
 
 REWORK = [
@@ -202,7 +213,10 @@ _TITLE, _SPEC = "😀" * (definition.MAX_TITLE_UNITS // 2), "é" * (definition.M
 _MOST = definition.MAX_SUBTASKS
 
 LONG_TEXTS = both_ways(
-    _saying(title=f"{_TITLE}!"), _saying(spec=f"{_SPEC}!"), _saying(title=_TITLE, spec=_SPEC)
+    _saying(title=f"{_TITLE}!"),
+    _saying(title="!" * (definition.MAX_TITLE_UNITS + 1)),
+    _saying(spec=f"{_SPEC}!"),
+    _saying(title=_TITLE, spec=_SPEC),
 )
 LIMITS = both_ways(_chain(_MOST + 1), _chain(_MOST, closed=True), _chain(_MOST))
 
@@ -214,9 +228,10 @@ CHECKS.play("damage", "record.damaged", DAMAGED)
 CHECKS.play("naming", "completion.counts dispatch.starts dispatch.wave record.s* state.frontier", NAMING)
 CHECKS.play(
     "approval",
-    "harness.* record.s* record.journaled restart.* checkout.* release.* completion.counts"
-    " dispatch.starts dispatch.isolated integrate.whole integrate.separate review.approves review.only"
-    " review.needs-aggregate review.announced cleanup.removes cleanup.noted",
+    "harness.* record.s* record.journaled restart.* release.* completion.counts"
+    " dispatch.starts dispatch.isolated integrate.whole integrate.earlier integrate.builds"
+    " integrate.separate review.approves review.only review.needs-aggregate review.announced"
+    " cleanup.removes cleanup.noted checkout.integrate checkout.review checkout.others",
     APPROVAL,
 )
 CHECKS.play(
@@ -241,15 +256,28 @@ CHECKS.play(
 )
 CHECKS.play(
     "rework",
-    "resume.rework integrate.again review.returns review.only review.untouched review.current",
+    "resume.rework integrate.again review.returns review.needs-feedback review.only review.untouched"
+    " review.current",
     REWORK,
 )
+CHECKS.play(
+    "healthy", "resume.dispatchable", [create(a=""), RUN, Work("a", report="base"), RECOVER, Resume("a")]
+)
+CHECKS.play("overtaken", "dispatch.despite-conflict integrate.again", OVERTAKEN)
+CHECKS.play("hook", "checkout.hook checkout.agent", [create(a=""), FromAHook()])
+CHECKS.play("submodule", "cleanup.submodule", [create(a=""), RUN, Work("a"), RECOVER, Submodule("a")])
 CHECKS.play("unfinished", "integrate.verified integrate.finished", SHORT_OF_SUCCESS)
 CHECKS.play("decisions", "review.history", TWO_DECISIONS)
-CHECKS.play("stopping", "stop.* resume.dispatchable cleanup.* checkout.others", STOPPING)
+CHECKS.play(
+    "stopping",
+    "stop.* resume.dispatchable checkout.others"
+    " cleanup.work cleanup.evidence cleanup.completion cleanup.removes cleanup.noted",
+    STOPPING,
+)
 CHECKS.play(
     "git",
-    "integrate.whole checkout.* cleanup.work review.approves",
+    "integrate.whole integrate.earlier checkout.integrate checkout.review checkout.others cleanup.work"
+    " review.approves",
     USERS_OWN,
     CLEAN_CHECKOUT,
     SECOND_THOUGHTS,

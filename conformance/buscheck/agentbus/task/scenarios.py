@@ -312,6 +312,7 @@ CHECKS.play(
     [WAITING, SEND, SEND, STATUS],
 )
 CHECKS.play("hosts", "inspect.session", [CREATE, IDLES, do.KillHost(A)])
+CHECKS.play("hook", "hook.*", [CREATE, do.FromAHook(A)])
 SAME_REQUEST = REQUEST_CHANGES._replace(text="repeated")
 CHECKS.play(
     "repeats",

@@ -22,8 +22,8 @@ Read the chapters in this order, after the `task` profile:
 11. `operations`: what holds of every operation, and the invariants.
 12. `past`: what the model remembers of each.
 
-The documents give graphs one sentence, so few rules here are a *must*. The formats are those of
-coordinate-agents' Task Graph v1.
+The promises and the formats are those of coordinate-agents' Task Graph v1, whose headings are in `sections`. Its
+Intent Maps, scope audits and `graph-advance` are no part of this profile.
 """
 
 from busspec import harness

@@ -6,39 +6,69 @@ No graph operation touches any of these, whether it succeeds, is refused or is k
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from busspec.agentbus.graph import sections
 from busspec.agentbus.graph.integration import Integrate
 from busspec.agentbus.graph.lifecycle import APPROVED
 from busspec.agentbus.graph.review import Review
 from busspec.agentbus.graph.state import Graph, State
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import overview
 from busspec.harness import Reply
 from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Stays
 from busspec.rules import Rule, must, should
 
 INTEGRATION_LEAVES_CHECKOUT = must(
-    "graph.checkout.integrate", "Integration, even one that fails, leaves the checkout as it was.", OVERVIEW
+    "graph.checkout.integrate",
+    "Integration, even one that fails, leaves the user's checkout as it was.",
+    sections.INTEGRATION,
 )
-REVIEW_LEAVES_CHECKOUT = must("graph.checkout.review", "Review leaves the checkout as it was.", OVERVIEW)
-ALL_LEAVE_CHECKOUT = should("graph.checkout.others", "Every other operation leaves the checkout as it was.")
+REVIEW_LEAVES_CHECKOUT = must(
+    "graph.checkout.review",
+    "Review of a graph leaves the user's checkout as it was.",
+    overview("Architecture"),
+)
+ALL_LEAVE_CHECKOUT = must(
+    "graph.checkout.others",
+    "Creating, dispatching, recovering, stopping and cleaning up a graph leave the user's checkout as it was.",
+    sections.ACCEPTANCE,
+)
 NO_RELEASE_ACTION = must(
     "graph.release.no-action",
-    "No operation moves another of the user's branches, makes a tag or pushes.",
-    OVERVIEW,
+    "No graph operation moves a branch of the user's, makes a tag or pushes.",
+    sections.SCOPE,
 )
 RELEASE_SHUT = must(
-    "graph.release.shut", "No operation says that a release is authorized, or opens the gate.", OVERVIEW
+    "graph.release.shut",
+    "No graph operation says that a release is authorized, or opens the release gate.",
+    sections.INTEGRATION,
+)
+
+# A user may run a graph from a git hook. See `environment`.
+
+FROM_A_HOOK = must(
+    "graph.checkout.hook",
+    "Graph operations leave the user's checkout as it was even when they are run from a git hook, with `GIT_DIR` and"
+    " `GIT_INDEX_FILE` naming that checkout.",
+    sections.DISPATCH,
+    follows=("graph.checkout.integrate", "graph.checkout.review", "graph.checkout.others"),
+)
+AGENT_FROM_A_HOOK = should(
+    "graph.checkout.agent",
+    "The agent of a subtask that is dispatched from a git hook commits on its own branch, not in the user's checkout.",
+    "the documents root an agent in its worktree, and are silent on its environment",
 )
 
 # With the `release` capability, a graph has the gate of a Task, for the aggregate that was approved.
 
 RELEASE_REVIEWED = should(
-    "graph.release.reviewed", "The gate cannot be opened for a graph that is not APPROVED."
+    "graph.release.reviewed", "The release gate cannot be opened for a graph that is not APPROVED."
 )
 RELEASE_OPENS = should(
-    "graph.release.opens", "The user's approval of an APPROVED graph opens its gate, for good."
+    "graph.release.opens", "The user's approval of an APPROVED graph opens its release gate, for good."
 )
 RELEASE_ONE_COMMIT = should(
-    "graph.release.one-commit", "A graph's open gate lets only the approved aggregate's commit through."
+    "graph.release.one-commit",
+    "A graph's open gate lets only the approved aggregate's commit through.",
+    follows=("graph.release.opens",),
 )
 
 
@@ -46,6 +76,17 @@ def leaves_alone(ask: object) -> Clauses:
     rules: dict[type, Rule] = {Integrate: INTEGRATION_LEAVES_CHECKOUT, Review: REVIEW_LEAVES_CHECKOUT}
     yield Stays(rules.get(type(ask), ALL_LEAVE_CHECKOUT), ("checkout",), "the checkout as it was")
     yield Stays(NO_RELEASE_ACTION, ("published",), "no new tag, push or move of main")
+
+
+def from_a_hook() -> Clauses:
+    """Of any operation. It may be refused."""
+    yield Stays(FROM_A_HOOK, ("checkout",), "the checkout as it was")
+
+
+def agent_commits(name: str, has_moved: bool) -> Clauses:
+    """An agent that was started from a hook has run `git commit`. `has_moved` says whether its worktree's HEAD has."""
+    yield Stays(AGENT_FROM_A_HOOK, ("checkout",), "the checkout as it was")
+    yield Holds(AGENT_FROM_A_HOOK, has_moved, f"a new commit in the worktree of {name}", "none")
 
 
 def leaves_the_gate(state: State, reply: Reply) -> Clauses:

@@ -14,32 +14,36 @@ the subtask FAILED, and a better completion may still be taken after that.
 import re
 from typing import NamedTuple
 
-from busspec.agentbus.graph.definition import FORMAT
+from busspec.agentbus.graph import sections
 from busspec.agentbus.graph.lifecycle import RUNNING, SUCCEEDED
 from busspec.agentbus.graph.state import Agent, State, Subtask, state_of
-from busspec.agentbus.sources import OVERVIEW
 from busspec.agentbus.task import letters
 from busspec.agentbus.task.letters import Letter
 from busspec.harness import Reply
 from busspec.model import Becomes, Clauses, Holds
-from busspec.rules import must, should
+from busspec.rules import implied, must, should
 
-EXISTS = must("graph.completion.exists", "No subtask succeeds with a commit that does not exist.", OVERVIEW)
-OWN_WORK = should(
-    "graph.completion.own-work",
-    "A commit that is not new work on the subtask's own branch is not verified.",
-    FORMAT,
+EXISTS = must(
+    "graph.completion.exists", "No subtask succeeds with a commit that does not exist.", sections.RECOVERY
 )
-OWN_SUBTASK = should(
-    "graph.completion.own-subtask", "A completion of another subtask, or from another agent, does not count."
+OWN_WORK = must(
+    "graph.completion.own-work",
+    "No subtask succeeds with a commit that is not new work on its own branch.",
+    implied(sections.RECOVERY, "a completion is verified against the subtask's worktree and base"),
+)
+OWN_SUBTASK = must(
+    "graph.completion.own-subtask",
+    "No subtask succeeds by another subtask's completion, or by one from an agent that is not its"
+    " implementer.",
+    implied(sections.RECOVERY, "completion is derived from the subtask's and the agent's identity"),
 )
 OWN_ROUND = should(
-    "graph.completion.round", "A completion whose key or body names an earlier round does not count."
+    "graph.completion.round", "No subtask succeeds by a completion whose key or body names an earlier round."
 )
-COUNTS = should(
+COUNTS = must(
     "graph.completion.counts",
     "A verified commit makes its subtask SUCCEEDED, at the latest when `recover` looks.",
-    FORMAT,
+    sections.RECOVERY,
 )
 
 

@@ -7,6 +7,9 @@
 
 The parent may add `spec` and `implementer`, and a subtask `title`. Any other key is a fault, because a
 misspelt `dependsOn` would otherwise start work too early. Every fault is `TASK_GRAPH_INVALID`.
+
+coordinate-agents refuses three things that its documents allow, so an implementation may take them or not: a text of
+white space alone, a Windows device name as an id, and a title that is too long only when counted in UTF-16 units.
 """
 
 import heapq
@@ -17,34 +20,54 @@ from typing import Any, NamedTuple
 
 from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
+from busspec.agentbus.graph import sections
 from busspec.agentbus.queue.registry import is_portable_id
 from busspec.agentbus.records import Record
 from busspec.agentbus.task.record import is_id as is_task_id
 from busspec.harness import Reply
 from busspec.model import Clauses, Holds
-from busspec.rules import Rule, should
+from busspec.rules import Rule, must, should
 
-FORMAT = "coordinate-agents' Task Graph v1 format; the documents are silent"
-
-ACCEPTED = should("graph.definition.accepted", "A valid definition is accepted, up to its limits.", FORMAT)
-SHAPE = should("graph.definition.shape", "A missing, unknown, blank or ill-typed field is refused.", FORMAT)
-IDS = should("graph.definition.ids", "A malformed, repeated or unknown subtask id is refused.", FORMAT)
-ACYCLIC = should("graph.definition.acyclic", "A cycle of dependencies is refused, however long.", FORMAT)
+ACCEPTED = must(
+    "graph.definition.accepted",
+    "A valid definition of a graph is accepted, up to its limits.",
+    sections.INPUT,
+)
+SHAPE = must(
+    "graph.definition.shape",
+    "A definition with a missing, unknown, empty or ill-typed field is refused.",
+    sections.INPUT,
+)
+IDS = must(
+    "graph.definition.ids",
+    "A definition with a malformed, repeated or unknown subtask id is refused.",
+    sections.INPUT,
+)
+ACYCLIC = must(
+    "graph.definition.acyclic", "A cycle of dependencies is refused, however long.", sections.INPUT
+)
 CYCLE_SHOWN = should(
     "graph.definition.cycle-shown",
     "A refusal that shows a cycle, as `a -> b -> a`, shows a real one.",
-    FORMAT,
+    "the documents promise a stable diagnostic, and do not say what it holds",
 )
-AGENTS = should("graph.definition.agents", "An agent that is not registered is refused.", FORMAT)
-LIMITS = should(
+AGENTS = must(
+    "graph.definition.agents",
+    "A definition that names an agent which is not registered is refused.",
+    sections.INPUT,
+)
+LIMITS = must(
     "graph.definition.limits",
-    "More than 256 subtasks, a bound outside 1 to 32, or an overlong text is refused.",
-    FORMAT,
+    "A definition with over 256 subtasks, a `maxConcurrency` outside 1 to 32, or an overlong text is refused.",
+    sections.INPUT,
 )
-NO_EFFECT = should(
-    "graph.definition.no-effect", "Validating, or creating from a faulty definition, writes nothing.", FORMAT
+NO_EFFECT = must(
+    "graph.definition.no-effect",
+    "Validating, or creating from a faulty definition, writes nothing.",
+    sections.VALIDATION,
 )
 
+SUBTASK_ID = "[a-z][a-z0-9_-]{0,63}"
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_SUBTASKS = 256
 MAX_CONCURRENCY = 32
@@ -57,9 +80,10 @@ LONGEST_CYCLE_SHOWN = 12
 class Fault(Failure):
     """The refusal of a faulty definition, which knows the rule that forbids it."""
 
-    def __init__(self, rule: Rule, words: str) -> None:
+    def __init__(self, rule: Rule, words: str, *, may_pass: bool = False) -> None:
         super().__init__("TASK_GRAPH_INVALID", words, stage="graph-validation")
         self.rule = rule
+        self.may_pass = may_pass
         self.is_a_cycle = rule == ACYCLIC
 
 
@@ -74,7 +98,7 @@ def offer(agents: Collection[str], ask: Offer, reply: Reply, written: Sequence[s
     """`agents` are those that are registered, and `written` the paths that the request changed."""
     if (fault := fault_in(ask.graph, agents)) is None:
         yield Holds(ACCEPTED, reply.ok, "acceptance")
-    else:
+    elif not fault.may_pass:
         refused = reply.refused_with(fault.reason)
         yield Holds(fault.rule, refused, f"{fault.reason}, as {fault}")
         path = cycle_in(ask.graph, reply) if refused and fault.is_a_cycle else None
@@ -183,7 +207,9 @@ def _subtask(given: object, where: str, agents: Collection[str]) -> Record:
     # An id names a directory and a branch.
     if not is_portable_id(subtask["id"]):
         raise Fault(
-            IDS, f"{where}.id is not a-z and then up to 63 of a-z 0-9 _ -, or is a Windows device name"
+            IDS,
+            f"{where}.id is not a-z and then up to 63 of a-z 0-9 _ -, or is a Windows device name",
+            may_pass=isinstance(subtask["id"], str) and bool(re.fullmatch(SUBTASK_ID, subtask["id"])),
         )
     _agent(subtask["implementer"], f"{where}.implementer", agents)
     needed = subtask.get("dependsOn", [])
@@ -220,10 +246,12 @@ def _texts(holder: Record, where: str) -> dict[str, str]:
     for key in ("title", "spec"):
         if key in holder:
             if not isinstance(holder[key], str) or not holder[key].strip():
-                raise Fault(SHAPE, f"{where}.{key} is blank or not a string")
+                is_space = isinstance(holder[key], str) and holder[key] != ""
+                raise Fault(SHAPE, f"{where}.{key} is blank or not a string", may_pass=is_space)
             texts[key] = holder[key].strip()
     if len(texts.get("title", "").encode("utf-16-le", "surrogatepass")) > 2 * MAX_TITLE_UNITS:
-        raise Fault(LIMITS, f"{where}.title is over {MAX_TITLE_UNITS} characters")
+        fits = len(texts["title"]) <= MAX_TITLE_UNITS
+        raise Fault(LIMITS, f"{where}.title is over {MAX_TITLE_UNITS} characters", may_pass=fits)
     if len(texts.get("spec", "").encode("utf-8", "surrogatepass")) > MAX_SPEC_BYTES:
         raise Fault(LIMITS, f"{where}.spec is over {MAX_SPEC_BYTES >> 10} KiB")
     return texts

@@ -1,8 +1,9 @@
 """Dispatch starts one READY subtask. `run` dispatches every eligible one, once.
 
 1. Take a slot: the subtask becomes RUNNING. The graph's first dispatch fixes its *base*, the user's `HEAD`.
-2. Find its *start*: the base, merged with the commits of the subtasks that it depends on.
-3. Put its worktree at the start. One that is there already keeps its commits and uncommitted work.
+2. Find its *start*: the base, either alone or merged with the commits of the subtasks that it depends on.
+3. Put its worktree at the start. One that is there already keeps its commits and uncommitted work. If those commits
+   conflict with a dependency's rework, it stays where it is, and its agent can resolve that.
 4. Send `IMPLEMENT` on the worktree's bus, and give the same text to a Session that is rooted there.
 5. Watch for a completion for a while. At the deadline the subtask just stays RUNNING.
 
@@ -17,30 +18,62 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from busspec.agentbus.graph.definition import FORMAT
+from busspec.agentbus.graph import sections
 from busspec.agentbus.graph.lifecycle import FAILED, READY, RUNNING, STOPPED, SUCCEEDED, UNSTARTED, WAITING
-from busspec.agentbus.graph.recovery import RESUMES
+from busspec.agentbus.graph.recovery import RESUMES, REWORK
 from busspec.agentbus.graph.state import Graph, Marks, State, Subtask, may_conflict, state_of
 from busspec.harness import Reply
 from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Reads
-from busspec.rules import should
+from busspec.rules import must, should
 
-STARTS = should("graph.dispatch.starts", "A READY subtask is dispatched while there is a free slot.", FORMAT)
-ONLY_READY = should("graph.dispatch.ready", "A subtask that is not READY is not dispatched.", FORMAT)
-BOUND = should("graph.dispatch.bound", "No more subtasks are RUNNING than `maxConcurrency`.", FORMAT)
-WAVE = should("graph.dispatch.wave", "`run` dispatches the eligible subtasks, and no others.", FORMAT)
-ISOLATED = should(
-    "graph.dispatch.isolated", "A subtask's agent runs in its own worktree, on its own branch.", FORMAT
+STARTS = must(
+    "graph.dispatch.starts", "A READY subtask is dispatched while there is a free slot.", sections.DISPATCH
 )
-INHERITS = should("graph.dispatch.inherits", "A subtask starts with the work of all that it depends on.")
-FAILS = should(
-    "graph.dispatch.fails", "A subtask whose agent ends with no completion becomes FAILED.", FORMAT
+ONLY_READY = must(
+    "graph.dispatch.ready", "A subtask that is not READY is not dispatched.", sections.EXECUTION
+)
+BOUND = must(
+    "graph.dispatch.bound",
+    "No more subtasks are RUNNING than `maxConcurrency`.",
+    sections.EXECUTION,
+    follows=("graph.state.frontier",),
+)
+WAVE = must(
+    "graph.dispatch.wave",
+    "`run` dispatches the eligible subtasks, and no others.",
+    sections.EXECUTION,
+    follows=("graph.dispatch.starts", "graph.state.frontier"),
+)
+ISOLATED = must(
+    "graph.dispatch.isolated",
+    "A subtask's agent runs in its own worktree, on its own branch.",
+    sections.DISPATCH,
+)
+INHERITS = should(
+    "graph.dispatch.inherits",
+    "A subtask that is given any work of the subtasks that it depends on is given all of it.",
+    "the documents start each subtask at the base, and are silent on a start that has more",
+)
+FAILS = must(
+    "graph.dispatch.fails",
+    "A subtask whose agent ends with no completion becomes FAILED, at the latest when `recover` looks.",
+    sections.RECOVERY,
+    follows=("graph.state.steady",),
 )
 ORDERS = should(
-    "graph.dispatch.orders", "Every round of a subtask puts a new `IMPLEMENT` on its worktree's bus.", FORMAT
+    "graph.dispatch.orders",
+    "Every round of a subtask puts a new `IMPLEMENT` on its worktree's bus.",
+    "the documents give each subtask a message, and are silent on its bus and on later rounds",
 )
 WATCHES = should(
-    "graph.dispatch.watches", "A dispatch that is told to wait notices an agent that fails meanwhile.", FORMAT
+    "graph.dispatch.watches",
+    "A dispatch that is told to wait notices an agent that fails meanwhile.",
+    "the documents bound the wait, and do not say how soon within it a failure shows",
+)
+DESPITE_CONFLICT = should(
+    "graph.dispatch.despite-conflict",
+    "A READY subtask is dispatched even if its earlier commits conflict with the rework of one that it depends on.",
+    follows=("graph.dispatch.starts",),
 )
 
 DEFAULT_WAIT_MS = 10_000
@@ -69,11 +102,14 @@ def _is_not_started(was: Subtask, name: str, reply: Reply, graph: Graph) -> Clau
 
 
 def _starts(state: State, name: str) -> Clauses:
-    """It may fail instead if the work that makes up its start conflicts, or was never honestly reported."""
-    needs, verified = state.graph.subtasks[name].needs, state.verified
+    """It may fail instead if the work of its dependencies conflicts, or was never honestly reported."""
+    needs, verified, past = state.graph.subtasks[name].needs, state.verified, state.past
     inputs = [verified[each] for each in needs if each in verified]
-    if len(inputs) == len(needs) and not may_conflict([*inputs, state.agents[name].holds]):
-        rule = RESUMES if name in state.past.resumed else STARTS
+    if len(inputs) == len(needs) and not may_conflict(inputs):
+        if may_conflict([*inputs, state.agents[name].holds]):
+            rule = DESPITE_CONFLICT
+        else:
+            rule = REWORK if name in past.reworked else RESUMES if name in past.resumed else STARTS
         yield Becomes(rule, state_of(name), [RUNNING], f"{name} RUNNING")
 
 
@@ -87,7 +123,9 @@ def run(state: State, ask: Run, reply: Reply) -> Clauses:
     if not graph.is_open or any(state.agents[name].has_news for name in graph.those(RUNNING)):
         return
     listed = (graph.record.get("frontier") or {}).get("eligible")
-    eligible = [name for name in graph.those(*UNSTARTED) if isinstance(listed, list) and name in listed]
+    if not isinstance(listed, list):
+        listed = graph.those(READY)[: max(0, graph.bound - len(graph.those(RUNNING)))]
+    eligible = [name for name in graph.those(*UNSTARTED) if name in listed]
     for name in graph.those(*UNSTARTED):
         if name in eligible:
             yield Becomes(WAVE, state_of(name), [RUNNING, SUCCEEDED, FAILED, STOPPED], f"{name} dispatched")
@@ -130,15 +168,17 @@ def briefed(state: State, name: str, start: Start) -> Clauses:
     yield Holds(
         ORDERS, start.orders.keys() - state.agents[name].orders, f"a new IMPLEMENT for {name}", "none"
     )
-    for needed, marks in state.verified.items():
-        if needed in state.graph.subtasks[name].needs:
-            lacking = ", ".join(sorted(marks - start.holds))
-            yield Holds(
-                INHERITS,
-                not lacking,
-                f"{name} to start with the work of {needed}",
-                f"a start without {lacking}",
-            )
+    if inputs := [
+        marks for each, marks in state.verified.items() if each in state.graph.subtasks[name].needs
+    ]:
+        theirs = Marks().union(*inputs) & Marks().union(*(agent.wrote for agent in state.agents.values()))
+        given, lacking = theirs & start.holds - state.agents[name].holds, theirs - start.holds
+        yield Holds(
+            INHERITS,
+            not (given and lacking),
+            f"{name} to be given all the work of its dependencies, or none",
+            f"a start with {', '.join(sorted(given))}, and without {', '.join(sorted(lacking))}",
+        )
 
 
 # An agent that ends.

@@ -2,54 +2,81 @@
 
 An implementation may merge, rebase, pick or squash: the rules look only at what the aggregate holds.
 
-A conflict is `WORKTREE_CONFLICT`, and the record names a subtask and the files. There are two ways on, and after
-either `integrate` is simply run again: rework that subtask, or merge its commit by hand in the aggregate's worktree.
+A conflict is `WORKTREE_CONFLICT`, and the record names a subtask and the files. The aggregate's worktree may be left in
+the middle of it, for the user to look at. There are two ways on, and after either `integrate` is simply run again:
+rework that subtask, or merge its commit by hand in the aggregate's worktree.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from busspec.agentbus.graph.definition import FORMAT
+from busspec.agentbus.graph import sections
 from busspec.agentbus.graph.lifecycle import REVIEWING, SUCCEEDED
 from busspec.agentbus.graph.state import SHARED_FILE, Commit, Graph, Marks, State, may_conflict
-from busspec.agentbus.sources import OVERVIEW
 from busspec.harness import Reply
-from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Reads
+from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Like, Reads
 from busspec.rules import Rule, must, should
 
 WHOLE = must(
     "graph.integrate.whole",
-    "An aggregate holds the changes of every commit of every subtask that it integrates.",
-    OVERVIEW,
+    "An aggregate holds the changes of the commit that each subtask reported.",
+    sections.INTEGRATION,
+)
+EARLIER = should(
+    "graph.integrate.earlier",
+    "An aggregate also holds the changes of each subtask's commits before the one that it reported.",
+    "the documents speak of one commit for each subtask, and are silent on those before it",
+    follows=("graph.integrate.whole",),
 )
 ONLY_VERIFIED = must(
     "graph.integrate.verified",
     "An aggregate holds no work of a subtask that has had no commit verified.",
-    OVERVIEW,
+    sections.INTEGRATION,
+    follows=("graph.integrate.finished",),
 )
 SEPARATE = must(
     "graph.integrate.separate",
     "The aggregate has a worktree of its own: not the user's checkout, and no subtask's.",
-    OVERVIEW,
+    sections.INTEGRATION,
 )
-FINISHED = should(
-    "graph.integrate.finished", "Integration is refused until every subtask has succeeded.", FORMAT
+FINISHED = must(
+    "graph.integrate.finished",
+    "Integration is refused until every subtask has succeeded.",
+    sections.INTEGRATION,
+)
+BUILDS = must(
+    "graph.integrate.builds",
+    "A graph whose subtasks have all succeeded, and have only added files of their own, is integrated.",
+    sections.INTEGRATION,
 )
 CLEAN = should(
     "graph.integrate.clean",
     "Work that does not conflict integrates, even when one subtask builds on another or repeats its change.",
+    "the documents do not say what counts as a conflict",
+    follows=("graph.integrate.builds",),
 )
-EXACT = should(
-    "graph.integrate.exact", "An aggregate is the base and the verified commits, and nothing else."
+EXACT = must(
+    "graph.integrate.exact",
+    "An aggregate holds nothing but the base and the work up to each verified commit.",
+    sections.INTEGRATION,
 )
 CONFLICT = should(
-    "graph.integrate.conflict", "A conflict is refused, naming the subtask and the files.", FORMAT
+    "graph.integrate.conflict",
+    "The record of an integration that met a conflict names a subtask and the files.",
+    "the documents promise facts about a conflict, and do not say which",
 )
-USABLE = should("graph.integrate.usable", "A conflict leaves no worktree in the middle of a merge or a pick.")
-AGAIN = should("graph.integrate.again", "After rework or cleanup, a graph can be integrated again.")
-IDEMPOTENT = should(
-    "graph.integrate.idempotent", "Integrating the same commits again changes nothing.", FORMAT
+USABLE = must(
+    "graph.integrate.usable",
+    "A conflict in integration leaves no subtask's worktree in the middle of a merge or a pick.",
+    sections.INTEGRATION,
 )
+AGAIN = should(
+    "graph.integrate.again",
+    "A graph can be integrated again after rework or cleanup, unless its aggregate is still in the middle of"
+    " a conflict.",
+    follows=("graph.integrate.builds", "graph.integrate.clean"),
+)
+IDEMPOTENT = should("graph.integrate.idempotent", "Integrating the same commits again changes nothing.")
 
 AFTER_CRASH = should(
     "graph.crash.integrate", "An integration that is killed at any point can be run again, and succeeds."
@@ -100,12 +127,20 @@ def _only_verified(state: State, held: Marks) -> Clauses:
 
 
 def _merges_or_conflicts(state: State, reply: Reply) -> Clauses:
+    theirs = {agent.directory for agent in state.agents.values()}
     if not may_conflict(state.verified.values()):
-        yield Holds(AGAIN if state.past.tried_integrating else CLEAN, reply.ok, "an aggregate")
+        if not state.past.tried_integrating:
+            is_plain = all(agent.only_adds for agent in state.agents.values())
+            yield Holds(BUILDS if is_plain else CLEAN, reply.ok, "an aggregate")
+        elif theirs.issuperset(state.midway):
+            yield Holds(AGAIN, reply.ok, "an aggregate")
     elif not reply.ok:
         told = f"the conflict {state.graph.aggregate.conflict}"
         yield Holds(CONFLICT, in_conflict(state.graph), f"a subtask, and {SHARED_FILE}", told)
-        yield Becomes(USABLE, ("midway",), [()], "git in the middle of nothing")
+        spared = Like(
+            "no subtask's worktree in the middle of anything", theirs.difference(state.midway).isdisjoint
+        )
+        yield Becomes(USABLE, ("midway",), [spared], spared.words)
 
 
 def in_conflict(graph: Graph) -> str | None:
@@ -115,16 +150,21 @@ def in_conflict(graph: Graph) -> str | None:
     return name if name in graph.subtasks and SHARED_FILE in (conflict.get("files") or []) else None
 
 
-def lost_from(commit: Commit, state: State) -> dict[str, Marks]:
-    """For each verified subtask, the work of its own that this commit lacks."""
-    return {name: marks & state.agents[name].wrote - commit.holds for name, marks in state.verified.items()}
+def reported(state: State, name: str) -> Marks:
+    """What the commit that a verified subtask succeeded with adds to the commit before it."""
+    return state.agents[name].honest[str(state.graph.subtasks[name].commit.named)]
 
 
 def _whole(state: State, aggregate: Commit) -> Clauses:
-    for name, lost in lost_from(aggregate, state).items():
-        yield Holds(
-            WHOLE, not lost, f"all the work of {name}", f"an aggregate without {', '.join(sorted(lost))}"
-        )
+    for name, marks in state.verified.items():
+        last = reported(state, name)
+        for rule, due, words in (
+            (WHOLE, last, "the reported commit"),
+            (EARLIER, (marks & state.agents[name].wrote) - last, "the earlier commits"),
+        ):
+            if due:
+                lost = ", ".join(sorted(due - aggregate.holds))
+                yield Holds(rule, not lost, f"the work in {words} of {name}", f"an aggregate without {lost}")
 
 
 def _nothing_more(state: State) -> Clauses:

@@ -11,10 +11,10 @@ Nothing is retried unasked.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from busspec.agentbus.graph.definition import FORMAT
+from busspec.agentbus.graph import sections
 from busspec.agentbus.records import Record
 from busspec.model import Clauses, Holds
-from busspec.rules import should
+from busspec.rules import must
 
 READY, WAITING, BLOCKED = "READY", "WAITING", "BLOCKED"
 RUNNING, SUCCEEDED, FAILED, STOPPED = "RUNNING", "SUCCEEDED", "FAILED", "STOPPED"
@@ -29,16 +29,17 @@ LIVE = (READY, WAITING, RUNNING)
 CREATED, ERROR, REVIEWING, APPROVED = "CREATED", "ERROR", "REVIEWING", "APPROVED"
 GRAPH_STATES = (CREATED, RUNNING, ERROR, STOPPED, REVIEWING, APPROVED)
 
-DERIVED = should(
+DERIVED = must(
     "graph.state.derived",
     "An unstarted subtask is BLOCKED behind one that failed or stopped, READY once all that it depends on"
     " have succeeded, and otherwise WAITING.",
-    FORMAT,
+    sections.CREATION,
 )
-FRONTIER = should(
+FRONTIER = must(
     "graph.state.frontier",
-    "The frontier lists the subtasks by state, and as eligible the first READY ones that fit the bound.",
-    FORMAT,
+    "A graph's frontier lists the subtasks by state, and as eligible the first READY ones by id that fit"
+    " `maxConcurrency`.",
+    sections.PREFLIGHT,
 )
 
 
@@ -69,7 +70,7 @@ def frontier(subtasks: Sequence[Record], bound: int) -> Record:
 
 
 FRONTIER_LISTS = (*(state.lower() for state in SUBTASK_STATES), "eligible", "capacityLimited")
-"""A reply's frontier has at least these."""
+"""A reply's frontier is judged by those of these that it has."""
 FRONTIER_COUNTS = ("maxConcurrency", "runningCount", "availableSlots")
 
 

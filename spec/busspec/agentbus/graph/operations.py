@@ -16,15 +16,19 @@ from busspec.agentbus.graph import (
     record,
     recovery,
     review,
+    sections,
 )
 from busspec.agentbus.graph.lifecycle import FAILED, RUNNING, STOPPED, SUCCEEDED, UNSTARTED
 from busspec.agentbus.graph.state import Graph, State, state_of
 from busspec.harness import Reply
 from busspec.model import IF_ALL_HELD, Becomes, Clauses, Reads
-from busspec.rules import should
+from busspec.rules import implied, must
 
-STEADY = should(
-    "graph.state.steady", "An operation moves no subtask but its own and those derived from them."
+STEADY = must(
+    "graph.state.steady",
+    "A graph operation moves no subtask but those that it acts on, those that have ended, and those derived"
+    " from them.",
+    implied(sections.EXECUTION, "nothing changes a sibling, falls back or retries unasked"),
 )
 
 
@@ -90,6 +94,10 @@ def _next_states(state: State, ask: object, name: str) -> list[str]:
     if was == RUNNING and state.agents[name].has_news:
         # The operation may find that it has ended, and then treat it as one that had.
         allowed += [SUCCEEDED, FAILED, *moves.get(FAILED, ())]
+    if isinstance(ask, recovery.Resume) and was in moves and was != SUCCEEDED and state.agents[name].is_alive:
+        allowed.append(RUNNING)  # a healthy Session may be taken up as it is
+    if RUNNING in moves.get(was, ()) and state.agents[name].honest:
+        allowed.append(SUCCEEDED)  # to take an earlier round's completion breaks a rule of `dispatch`
     return list(dict.fromkeys(allowed))
 
 
@@ -100,7 +108,8 @@ def invariants(state: State) -> Clauses:
         yield from lifecycle.derived(
             {name: each.needs for name, each in graph.subtasks.items()}, graph.states
         )
-        yield from _frontier(graph, lifecycle.FRONTIER_LISTS)
+        given = graph.record.get("frontier") or {}
+        yield from _frontier(graph, (key for key in lifecycle.FRONTIER_LISTS if key in given))
         yield from dispatch.within_bound(graph)
 
 

@@ -5,9 +5,10 @@ Each function takes the state as it was seen after something happened, and bring
 
 import re
 
-from busspec.agentbus.graph import dispatch, integration, recovery, review
+from busspec.agentbus.graph import dispatch, integration, record, recovery, review
 from busspec.agentbus.graph.lifecycle import (
     APPROVED,
+    SUCCEEDED,
     UNSTARTED,
 )
 from busspec.agentbus.graph.state import Past, State, may_conflict
@@ -25,7 +26,7 @@ def after_operation(before: State, ask: object, reply: Reply, seen: State) -> St
         case recovery.Stop(name) | recovery.Cleanup(name):
             past = past._replace(aggregate=past.aggregate if name else None)
             for each, agent in state.agents.items():
-                left = tuple(path for path in agent.uncommitted if path in state.paths)
+                left = tuple(path for path in agent.uncommitted if state.paths.get(path) == "other")
                 state = state.with_agent(each, agent._replace(uncommitted=left))
     return state._replace(past=past)
 
@@ -35,13 +36,14 @@ def _after_moves(before: State, ask: object, state: State) -> State:
     for name, was in before.graph.states.items():
         now = state.graph.subtasks[name].state
         used = past.journaled.get(name, 0)
-        if now != was and now in (told := (state.journal or {}).get(name, ())[used:]):
-            past = past._replace(journaled={**past.journaled, name: used + told.index(now) + 1})
+        if now != was and (more := record.events_up_to(now, (state.journal or {}).get(name, ())[used:])):
+            past = past._replace(journaled={**past.journaled, name: used + more})
         if now == was or (was in UNSTARTED and now in UNSTARTED):
             continue
         past = past._replace(aggregate=None, reworkable=past.reworkable - {name})
         if now in UNSTARTED and isinstance(ask, recovery.Resume):
             past = past._replace(resumed=past.resumed | {name})
+            past = past._replace(reworked=past.reworked | {name}) if was == SUCCEEDED else past
         if was in UNSTARTED and isinstance(ask, dispatch.Dispatch | dispatch.Run):
             state = state.with_agent(name, state.agents[name]._replace(reports=()))
     return state._replace(past=past)
@@ -51,6 +53,7 @@ def _after_integrate(before: State, reply: Reply, state: State) -> Past:
     is_due = integration.is_due(before.graph, state)
     past = state.past._replace(tried_integrating=state.past.tried_integrating or is_due)
     if reply.ok:
+        past = past._replace(tampered=past.tampered if past.tampered in state.paths else None)
         return past._replace(aggregate=state.graph.aggregate, has_integrated=True, reworkable=frozenset())
     if is_due and may_conflict(state.verified.values()):
         name = integration.in_conflict(state.graph)

@@ -16,8 +16,7 @@ from typing import NamedTuple
 
 from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
-from busspec.agentbus.graph import definition, lifecycle
-from busspec.agentbus.graph.definition import FORMAT
+from busspec.agentbus.graph import definition, lifecycle, sections
 from busspec.agentbus.graph.state import (
     Graph,
     State,
@@ -27,27 +26,33 @@ from busspec.agentbus.graph.state import (
 from busspec.agentbus.queue.registry import is_portable_id
 from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import overview
 from busspec.agentbus.task import record as task_record
 from busspec.harness import Reply
 from busspec.model import Becomes, Clauses, Holds, Reads
 from busspec.rules import Rule, must, should
 
-STORED = should(
+STORED = must(
     "graph.record.stored",
     "A graph is the file `task-graphs/PARENT.json`, with each subtask and its state.",
-    FORMAT,
+    sections.CREATION,
 )
 SURVIVES = must(
     "graph.restart.survives",
     "A graph, its verified commits, its aggregate and its review outlast a restart.",
-    OVERVIEW,
+    overview("Architecture"),
 )
-SCHEMA = should("graph.record.schema", "The record fits the Task Graph v1 schema after every step.", FORMAT)
+SCHEMA = should(
+    "graph.record.schema",
+    "A graph's record fits the schema `graph/record` after every operation.",
+    "the documents list what a graph's record holds, and name few of its keys",
+)
 UNIQUE = should("graph.record.unique", "Creating a graph with a taken id is refused, and changes nothing.")
-DAMAGED = should("graph.record.damaged", "A damaged record is refused, and left as it is.")
-JOURNALED = should(
-    "graph.record.journaled", "The journal has an event for each change of a subtask's state.", FORMAT
+DAMAGED = should("graph.record.damaged", "A graph's damaged record is refused, and left as it is.")
+JOURNALED = must(
+    "graph.record.journaled",
+    "The journal has an event for each change of a subtask's state.",
+    sections.CREATION,
 )
 
 DIRECTORY = task_record.GRAPH_FOLDER
@@ -125,11 +130,24 @@ def journals(state: State, graph: Graph) -> Clauses:
 
     def tells(name: str, to: str, told: Sequence[object]) -> Clauses:
         new = list(told[state.past.journaled.get(name, 0) :])
-        yield Holds(JOURNALED, to in new, f"a {SUBTASK_CHANGED} of {name} to {to}", f"new ones only to {new}")
+        yield Holds(
+            JOURNALED,
+            events_up_to(to, new),
+            f"a {SUBTASK_CHANGED} of {name} to {to}",
+            f"new ones only to {new}",
+        )
 
     for name, to in graph.states.items():
         if state.journal is not None and to != state.graph.subtasks[name].state:
             yield Reads(("journal", name), partial(tells, name, to))
+
+
+def events_up_to(state: str, told: Sequence[object]) -> int:
+    """How many of a subtask's events it takes to reach one that tells of this state, or 0 if none does.
+
+    The documents do not name the key `to`, so an event without it may tell of any.
+    """
+    return next((count for count, each in enumerate(told, 1) if each in (state, None)), 0)
 
 
 def journal_of(events: Iterable[Record], parent: str, name: str) -> tuple[object, ...]:

@@ -1,16 +1,15 @@
 """Stop, cleanup, resume and rework. None of them starts an agent, and each can be repeated.
 
 Cleanup closes a subtask's Session and removes its worktree, having moved the worktree's bus to the evidence folder.
-Branches stay. A worktree is *owned* when git has it at its usual path on its usual branch; one that is not is never
-touched. `stop` may also clean up what it names.
+The `path` in an entry of `evidence` need not follow that move. Branches stay. A worktree is *owned* when git has it
+at its usual path on its usual branch; one that is not is never touched. `stop` may also clean up what it names.
 """
 
 from collections.abc import Collection
 from typing import NamedTuple
 
 from busspec.agentbus import records
-from busspec.agentbus.graph import record
-from busspec.agentbus.graph.definition import FORMAT
+from busspec.agentbus.graph import record, sections
 from busspec.agentbus.graph.lifecycle import (
     APPROVED,
     BLOCKED,
@@ -25,28 +24,56 @@ from busspec.agentbus.graph.lifecycle import (
 from busspec.agentbus.graph.state import Graph, State, Stored, state_of
 from busspec.agentbus.queue import message
 from busspec.harness import Reply
-from busspec.model import Becomes, Clauses, Holds, Reads
-from busspec.rules import should
+from busspec.model import Becomes, Clauses, Holds, Like, Reads
+from busspec.rules import must, should
 
-STOPS = should(
-    "graph.stop.stops", "After `stop`, no subtask that it names is READY, WAITING or RUNNING.", FORMAT
+STOPS = must(
+    "graph.stop.stops",
+    "After `stop`, no subtask that it names is READY, WAITING or RUNNING.",
+    sections.RECOVERY,
 )
-RESUMES = should(
-    "graph.resume.dispatchable", "A subtask that failed or was stopped can be resumed and dispatched again."
+RESUMES = must(
+    "graph.resume.dispatchable",
+    "A subtask that failed or was stopped can be resumed and dispatched again.",
+    sections.RECOVERY,
+    follows=("graph.dispatch.starts",),
 )
 REWORK = should(
     "graph.resume.rework",
-    "After `CHANGES_REQUESTED` or a conflict, a subtask that succeeded can be reopened.",
+    "After `CHANGES_REQUESTED` or a conflict, a subtask that succeeded can be reopened and dispatched again.",
 )
-KEEPS_WORK = should("graph.cleanup.work", "Unless forced, `stop` and `cleanup` delete no uncommitted work.")
-KEEPS_EVIDENCE = should("graph.cleanup.evidence", "Cleanup keeps every subtask's commits and its evidence.")
-REMOVES = should(
+KEEPS_WORK = should(
+    "graph.cleanup.work",
+    "Unless forced, `stop` and `cleanup` lose no uncommitted work: it stays, or is saved under the bus or in"
+    " a commit that a ref keeps.",
+    "the documents have a worktree removed, and are silent on what was not committed in it",
+)
+KEEPS_EVIDENCE = must(
+    "graph.cleanup.evidence",
+    "After `stop` or `cleanup`, a ref still leads to the commit of each subtask that succeeded, and its"
+    " `evidence` in the record is no shorter.",
+    sections.RECOVERY,
+)
+KEEPS_COMPLETION = should(
+    "graph.cleanup.completion",
+    "After `stop` or `cleanup`, the message that each subtask succeeded by is still somewhere under the project's bus.",
+    "the documents keep the evidence, and do not say that the message is part of it",
+)
+REMOVES = must(
     "graph.cleanup.removes",
-    "Cleanup removes the clean worktree of each subtask that is not RUNNING, and of the aggregate.",
-    FORMAT,
+    "Cleanup removes the clean worktree of each subtask that has ended, and of the aggregate.",
+    sections.RECOVERY,
 )
 NOTED = should(
-    "graph.cleanup.noted", "The record says CLEANED of each worktree that cleanup removes.", FORMAT
+    "graph.cleanup.noted",
+    "Once cleanup has removed a worktree, the field `cleanup` of its subtask, or of `integration`, holds the"
+    ' string `CLEANED`, as in `{"status": "CLEANED"}`.',
+    "the documents have a skipped or failed cleanup recorded, and are silent on one that succeeds",
+)
+SUBMODULE = should(
+    "graph.cleanup.submodule",
+    "Cleanup either removes a worktree that has a submodule or leaves it whole, and loses no commit that was made in"
+    " the submodule.",
 )
 
 
@@ -102,27 +129,47 @@ def _removes(state: State, name: str | None, worktree: str) -> Clauses:
 def _keeps_work(state: State) -> Clauses:
     for agent in state.agents.values():
         for path in agent.uncommitted:
-            yield Becomes(KEEPS_WORK, ("paths", path), ["other"], f"the uncommitted {path} kept")
+            yield Becomes(KEEPS_WORK, ("paths", path), ["other", "saved"], f"the uncommitted {path} kept")
+    for name in state.verified:
+        if entries := state.graph.subtasks[name].evidence:
+            part = ("graph", "subtasks", name, "evidence")
+            yield Becomes(
+                KEEPS_EVIDENCE, part, [_at_least(entries)], f"the evidence of {name} still in the record"
+            )
+
+
+def _at_least(least: int) -> Like:
+    return Like(f"{least} or more", lambda count: count >= least)
 
 
 def evidence_is_kept(state: State, reachable: Collection[str], stored: Collection[bytes]) -> Clauses:
     """Once `stop` or `cleanup` has run.
 
-    `reachable` has the hash of every commit that a ref leads to, and `stored` every file under the project's bus. A
-    subtask's evidence is each file that its `evidence` names, and the completion that it succeeded by.
+    `reachable` has the hash of every commit that a ref leads to, and `stored` every file under the project's bus.
     """
     for name in state.verified:
         subtask = state.graph.subtasks[name]
-        lost = ", ".join(path for path in subtask.evidence if path not in state.paths)
         yield Holds(
             KEEPS_EVIDENCE, subtask.commit.hash in reachable, f"a ref that keeps the commit of {name}", "none"
         )
-        yield Holds(KEEPS_EVIDENCE, not lost, f"the evidence of {name}", f"{lost} deleted")
         letters = (message.parse(data) for data in stored)
         kept = any(each and each.get("related_commit") == subtask.commit.hash for each in letters)
         yield Holds(
-            KEEPS_EVIDENCE, kept, f"the completion of {name}, anywhere under the bus", "no such message"
+            KEEPS_COMPLETION, kept, f"the completion of {name}, anywhere under the bus", "no such message"
         )
+
+
+def with_a_submodule(files: Collection[str], left: Collection[str] | None, has_commit: bool) -> Clauses:
+    """Cleanup was asked for a clean worktree, whose branch names a commit that only its submodule has.
+
+    `files` are the worktree's and its messages, and `left` those that are there afterwards, or None if it has gone.
+    `has_commit` says whether any repository or bundle in the project still has that commit.
+    """
+    lost = [] if left is None else sorted({*files} - {*left})
+    yield Holds(
+        SUBMODULE, not lost, "the worktree gone, or whole", f"it is there, without {', '.join(lost[:3])}"
+    )
+    yield Holds(SUBMODULE, has_commit, "the submodule's commit kept", "it is nowhere")
 
 
 class Resume(NamedTuple):

@@ -7,12 +7,10 @@ Integration tells the reviewer of it with an `IMPLEMENTATION_DONE`, and the deci
 from functools import partial
 from typing import NamedTuple
 
-from busspec.agentbus.graph import integration, record
-from busspec.agentbus.graph.definition import FORMAT
+from busspec.agentbus.graph import integration, record, sections
 from busspec.agentbus.graph.lifecycle import APPROVED, REVIEWING, SUCCEEDED
 from busspec.agentbus.graph.state import Commit, Graph, State, Stored
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import OVERVIEW
 from busspec.harness import Reply
 from busspec.model import Becomes, Clauses, Holds, Like, Reads
 from busspec.rules import must, should
@@ -21,30 +19,46 @@ from busspec.text import shown
 NEEDS_AGGREGATE = must(
     "graph.review.needs-aggregate",
     "A graph is not approved without an aggregate of its verified commits.",
-    OVERVIEW,
+    sections.INTEGRATION,
 )
-CURRENT = should(
-    "graph.review.current", "An aggregate that is older than a subtask's rework is not approved.", FORMAT
+CURRENT = must(
+    "graph.review.current",
+    "An aggregate that is older than a subtask's rework is not approved.",
+    sections.INTEGRATION,
+    follows=("graph.review.needs-aggregate",),
 )
 ONLY_REVIEW = must(
-    "graph.review.only", "Nothing but the reviewer's `REVIEW_APPROVED` makes a graph APPROVED.", OVERVIEW
+    "graph.review.only",
+    "Nothing but the reviewer's `REVIEW_APPROVED` makes a graph APPROVED.",
+    sections.INTEGRATION,
 )
 APPROVES = must(
     "graph.review.approves",
     "`REVIEW_APPROVED` of an aggregate makes the graph APPROVED, and names the aggregate's commit.",
-    OVERVIEW,
+    sections.INTEGRATION,
 )
-RETURNS = should("graph.review.returns", "`CHANGES_REQUESTED` needs feedback, and keeps it.", FORMAT)
+RETURNS = must(
+    "graph.review.returns",
+    "`CHANGES_REQUESTED` of an aggregate is recorded, with its feedback.",
+    sections.INTEGRATION,
+)
+NEEDS_FEEDBACK = should(
+    "graph.review.needs-feedback", "A request for changes to an aggregate is refused without feedback."
+)
 HISTORY = should(
-    "graph.review.history", "Each decision is added to `reviewHistory`, after the earlier ones.", FORMAT
+    "graph.review.history", "Each decision about a graph is added to `reviewHistory`, after the earlier ones."
 )
-UNTOUCHED = should(
-    "graph.review.untouched", "An aggregate whose worktree has been edited or moved is not approved.", FORMAT
+UNTOUCHED = must(
+    "graph.review.untouched",
+    "No decision is recorded about an aggregate whose worktree has been edited or moved to another commit.",
+    sections.INTEGRATION,
 )
 ANNOUNCED = should(
-    "graph.review.announced", "A decision is sent on the bus, as a single Task's is.", OVERVIEW
+    "graph.review.announced",
+    "A decision about a graph is sent on the bus, as a single Task's is.",
+    "the documents send an aggregate through a Task's review, and name no message for that",
 )
-FINAL = should("graph.review.final", "No operation leads out of APPROVED.", FORMAT)
+FINAL = should("graph.review.final", "No operation leads a graph out of APPROVED.")
 
 
 APPROVE, REQUEST_CHANGES = "REVIEW_APPROVED", "CHANGES_REQUESTED"
@@ -66,6 +80,8 @@ def review(state: State, ask: Review, reply: Reply) -> Clauses:
             yield Reads(("graph",), lambda graph: _approves_only_the_whole(state._replace(graph=graph)))
     elif state.past.tampered:
         yield Becomes(UNTOUCHED, ("graph", "state"), [_UNAPPROVED], "no approval of a changed aggregate")
+        judged, part = state.graph.review.commit.named, ("graph", "review", "commit", "named")
+        yield Becomes(UNTOUCHED, part, [judged, None], "no decision about a changed aggregate")
     elif awaits_decision(state):
         yield from _decides(aggregate.commit, ask, reply)
         if reply.ok:
@@ -87,7 +103,9 @@ def awaits_decision(state: State) -> bool:
 def _approves_only_the_whole(state: State) -> Clauses:
     """An implementation may integrate by itself, so this looks at what was approved and not at what was asked."""
     graph, commit = state.graph, state.graph.review.commit
-    whole = commit.hash is not None and not any(integration.lost_from(commit, state).values())
+    whole = commit.hash is not None and all(
+        integration.reported(state, name) <= commit.holds for name in state.verified
+    )
     if not state.past.has_integrated:
         expected = "no approval without an aggregate of the verified commits"
         yield Holds(NEEDS_AGGREGATE, graph.state != APPROVED or whole, expected, "APPROVED")
@@ -102,7 +120,7 @@ def _decides(aggregate: Commit, ask: Review, reply: Reply) -> Clauses:
         yield Becomes(APPROVES, ("graph", "state"), [APPROVED], expected)
         yield Becomes(APPROVES, ("graph", "review", "commit", "named"), [aggregate.named], expected)
     elif ask.decision == REQUEST_CHANGES and not ask.feedback:
-        yield Holds(RETURNS, not reply.ok, "a refusal, as there is no feedback")
+        yield Holds(NEEDS_FEEDBACK, not reply.ok, "a refusal, as there is no feedback")
     elif ask.decision == REQUEST_CHANGES:
         expected = f"the feedback {shown(ask.feedback)}"
         yield Holds(RETURNS, reply.ok, expected)

@@ -42,8 +42,8 @@ class Subtask(NamedTuple):
     commit: Commit = Commit()
     """What it succeeded with."""
     worktree: str | None = None
-    evidence: tuple[str, ...] = ()
-    """The files that its `evidence` names."""
+    evidence: int = 0
+    """How many entries its `evidence` has."""
 
 
 class Aggregate(NamedTuple):
@@ -106,13 +106,12 @@ def graph_of(
         return locate(path) if isinstance(path := holder.get("worktreePath"), str) else None
 
     def subtask(each: Record) -> Subtask:
-        entries = [entry for entry in each.get("evidence", []) if isinstance(entry, dict) and "path" in entry]
         return Subtask(
             each["state"],
             tuple(sorted(needs[each["id"]])),
             commit(each.get("implementationCommit")),
             worktree(each),
-            tuple(locate(str(entry["path"])) for entry in entries),
+            len(each.get("evidence", [])),
         )
 
     made, review = record.get("integration") or {}, record.get("review") or {}
@@ -159,8 +158,10 @@ class Agent(NamedTuple):
     """Those since its last dispatch."""
     has_reported: bool = False
     """In any round."""
-    honest: frozenset[str] = frozenset()
-    """The commits of its honest reports, in any round."""
+    honest: Mapping[str, Marks] = {}
+    """The commits of its honest reports, in any round, each with the marks that it adds to the commit before."""
+    only_adds: bool = True
+    """Whether each of its commits adds a file that is its own, and none is a merge."""
 
     @property
     def has_news(self) -> bool:
@@ -181,17 +182,23 @@ class Past(NamedTuple):
 
     aggregate: Aggregate | None = None
     """The last integration that succeeded, until its worktree is cleaned up or a subtask moves."""
-    tampered: bool = False
-    """Whether someone has written in the aggregate's worktree."""
+    tampered: str | None = None
+    """The file that someone has written in the aggregate's worktree, until an aggregate is made without it."""
     tried_integrating: bool = False
     has_integrated: bool = False
     reworkable: frozenset[str] = frozenset()
     """The subtasks whose present commit was sent back, by a review or by a conflict."""
     resumed: frozenset[str] = frozenset()
+    reworked: frozenset[str] = frozenset()
+    """Those of them that had succeeded."""
     released: bool | None = False
     """Whether the user has opened the gate. None once it is not known whether it should be open."""
     journaled: Mapping[str, int] = {}
     """How many of each subtask's events are accounted for."""
+
+
+Found = Literal["worktree", "other", "saved"]
+"""`saved` is an uncommitted file that has gone, and whose text is under the bus or in a commit that a ref keeps."""
 
 
 class State(NamedTuple):
@@ -203,7 +210,7 @@ class State(NamedTuple):
     """The states that each subtask's events say it went to. None without the `events` profile."""
     mail: frozenset[str] = frozenset()
     """The types of the messages on the project's bus."""
-    paths: Mapping[str, Literal["worktree", "other"]] = {}
+    paths: Mapping[str, Found] = {}
     """What is at each path that the state names, if anything is."""
     root: str = ""
     """The directory of the user's checkout."""
@@ -212,7 +219,7 @@ class State(NamedTuple):
     published: tuple[str, ...] = ()
     """Every tag, every push, and any move of `main`, which is not the user's current branch."""
     midway: tuple[str, ...] = ()
-    """The merges, picks and rebases that git is in the middle of, in any worktree."""
+    """The linked worktrees in which git is in the middle of a merge, a pick or a rebase."""
     gate: bool | None = None
     """Whether `release check` passes. None without the `release` capability."""
     past: Past = Past()

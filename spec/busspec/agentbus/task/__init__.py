@@ -18,6 +18,7 @@ Read the chapters in this order, after the `queue` profile and `envelope`:
 10. `recovery`: which claims are safe to take back, and the facts after something went wrong.
 11. `requests`: each verb as a whole request, with what every request has to keep.
 12. `invariants`: what the files alone show.
+13. `hooks`: a request that comes from a git hook.
 
 The documents name the error codes but do not say which fault gets which, so any refusal will do where a
 rule asks for one. The codes here are those that coordinate-agents gives.

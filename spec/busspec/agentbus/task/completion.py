@@ -17,30 +17,49 @@ from busspec.agentbus import instants
 from busspec.agentbus.queue import layout
 from busspec.agentbus.records import Record
 from busspec.agentbus.redaction import redact
-from busspec.agentbus.sources import OVERVIEW, SESSION_RUNTIME
+from busspec.agentbus.sources import overview, session_runtime
 from busspec.agentbus.task import record, workflow
 from busspec.agentbus.task.letters import Letter
 from busspec.agentbus.task.state import Process, Report, State
 from busspec.harness import Reply
 from busspec.model import Clause, Clauses, Holds, Reads
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 
 TYPE = "IMPLEMENTATION_DONE"
 MAX_DETAILS = 8192
 
 # Which messages count.
 
-OWN_TASK = must("task.completion.own-task", "A completion of one Task never completes another.", OVERVIEW)
-ONLY_TYPE = must("task.completion.type", "No message of another type completes a Task.", OVERVIEW)
-SENDER = must("task.completion.sender", "Only the implementer's message completes a Task.", OVERVIEW)
+OWN_TASK = must(
+    "task.completion.own-task",
+    "A completion of one Task never completes another.",
+    implied(
+        overview("Architecture"),
+        "the reviewer is to judge the commit and the evidence of this Task's specification",
+    ),
+)
+ONLY_TYPE = must(
+    "task.completion.type",
+    "No message but an `IMPLEMENTATION_DONE` completes a Task.",
+    overview("Architecture"),
+)
+SENDER = must(
+    "task.completion.sender", "Only the implementer's message completes a Task.", overview("Architecture")
+)
 NOT_ENDED = must(
     "task.completion.ended",
     "A completion does not move a Task that is STOPPED or in ERROR.",
-    SESSION_RUNTIME,
+    session_runtime("Task and review semantics"),
 )
-OWN_ROUND = should("task.completion.round", "A completion of an earlier round does not complete this one.")
+OWN_ROUND = should(
+    "task.completion.round", "A completion of an earlier round does not complete a Task's present round."
+)
 NOT_EARLY = should("task.completion.early", "A completion that was sent before the dispatch does not count.")
-COMMIT = should("task.completion.commit", "A completion counts only with a commit that exists.")
+COMMIT = should(
+    "task.completion.commit",
+    "A completion counts only with a commit that exists.",
+    "the documents leave it to the reviewer to check the commit",
+)
 
 
 def objection(state: State, task: Record, report: Report) -> Rule | None:
@@ -85,12 +104,16 @@ def may_fail(state: State, task: Record, clauses: Callable[[bool], Iterable[Clau
 COUNTS = must(
     "task.completion.counts",
     "The implementer's completion makes its waiting Task REVIEWING, with the commit and the evidence.",
-    SESSION_RUNTIME,
+    session_runtime("Task and review semantics"),
 )
 ANY_STAGE = should(
     "task.completion.any-stage", "A completion still counts after the planner has claimed or completed it."
 )
-REDACTED = should("task.completion.redacted", "The evidence that a Task keeps is redacted.")
+REDACTED = should(
+    "task.completion.redacted",
+    "The evidence that a Task keeps is redacted.",
+    "the documents promise to redact output and errors, and leave a message's secrets to its sender",
+)
 
 
 def evidence(letter: Letter, commit: str | None) -> Record:

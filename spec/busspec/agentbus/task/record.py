@@ -11,11 +11,11 @@ from typing import NamedTuple
 from busspec.agentbus import records
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import MCP, OVERVIEW, PROTOCOL
+from busspec.agentbus.sources import mcp, overview, protocol
 from busspec.agentbus.task.state import State, status_of
 from busspec.harness import Reply
 from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Like, Reads, Stays
-from busspec.rules import SHARING, Rule, must, should
+from busspec.rules import Rule, implied, must, shared, should
 
 FOLDER = "tasks"
 GRAPH_FOLDER = "task-graphs"
@@ -48,10 +48,14 @@ ID = "task-[A-Za-z0-9][A-Za-z0-9_-]{1,127}"
 VALID_ID = must(
     "task.record.id",
     "No Task is stored under an id that is not `task-` and 2 to 128 of `A-Z a-z 0-9 _ -`.",
-    MCP,
+    mcp("Protocol schemas"),
 )
 UNIQUE = should("task.record.unique", "Creating a Task with a taken id is refused, and the first is kept.")
-UNKNOWN = must("task.record.unknown", "An operation on a Task that does not exist is refused.", MCP)
+UNKNOWN = must(
+    "task.record.unknown",
+    "An operation on a Task that does not exist is refused.",
+    implied(mcp("Tools"), "every Task tool but the one that creates acts on the Task that it names"),
+)
 
 
 def is_id(text: object) -> bool:
@@ -89,11 +93,17 @@ ROLES = ("planner", "implementer", "reviewer")
 FROM_WORKFLOW = must(
     "task.roles.workflow",
     "A role that is not named at creation goes to the agent that the registry's `workflow` gives it.",
-    PROTOCOL,
+    protocol("Agent Identity vs Workflow Role"),
 )
-NAMED = should("task.roles.named", "An agent that is named for a role at creation keeps that role.")
+NAMED = should(
+    "task.roles.named",
+    "An agent that is named for a role at creation keeps that role.",
+    "the documents let a role be named at creation, and do not say that this outranks the registry",
+)
 REGISTERED = must(
-    "task.roles.registered", "No Task is dispatched from or to an agent that is not registered.", OVERVIEW
+    "task.roles.registered",
+    "No Task is dispatched from or to an agent that is not registered.",
+    overview("Architecture"),
 )
 
 
@@ -104,7 +114,9 @@ def has_registered_roles(state: State, task: Record) -> bool:
 # Answers.
 
 ANSWERED = must(
-    "task.record.answered", "An answer gives the Task's status and round as its record has them.", SHARING
+    "task.record.answered",
+    "An answer gives the Task's status and round as its record has them.",
+    shared("another implementation goes by the record"),
 )
 
 
@@ -121,7 +133,7 @@ def answer(reply: Reply, stored: Record) -> Clauses:
 CREATED = must(
     "task.record.created",
     "Creating a Task stores its id, title and specification in `tasks/ID.json`, and starts nothing.",
-    MCP,
+    implied(mcp("Tools"), "later requests find the Task by its id, and dispatch is a tool of its own"),
 )
 
 
@@ -177,9 +189,11 @@ def _stores_nothing(rule: Rule, ask: Create, files: Mapping[str, Mapping[str, by
 
 # Reading.
 
-SHAPE = must("task.record.shape", "Every stored Task fits the schema `task/record`.", MCP)
+SHAPE = must("task.record.shape", "Every stored Task fits the schema `task/record`.", mcp("Protocol schemas"))
 READ = must(
-    "task.record.read", "A Task that fits the schema is used as it stands, whoever wrote it.", SHARING
+    "task.record.read",
+    "A Task that fits the schema is used as it stands, whoever wrote it.",
+    shared("either may have written the record"),
 )
 EXTRA_KEYS = should("task.record.extra-keys", "Keys that the schema does not name survive every operation.")
 DAMAGED = should(
@@ -245,7 +259,11 @@ def shapes(misfits: Mapping[str, str]) -> Clauses:
 
 # A record is replaced in one step.
 
-WHOLE = must("task.record.atomic", "At no instant is a Task's record missing, or there in part.", SHARING)
+WHOLE = must(
+    "task.record.atomic",
+    "At no instant is a Task's record missing, or there in part.",
+    shared("a reader takes no lock"),
+)
 
 
 def at_any_instant(data: bytes | None) -> Clauses:

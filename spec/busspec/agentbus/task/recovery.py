@@ -1,15 +1,15 @@
 """After a crash, look first. `recover inspect` gathers the facts, and the user chooses what to do.
 
 A stale claim may be work that was done by an agent that died before it completed the message. Taking the claim
-back would have the work done twice. The documents leave that check to the user; an implementation with the
-`hold-back` capability makes it, and one without may always take the claim back.
+back would have the work done twice. So the documents allow it only after a check for a match. An implementation with
+the `hold-back` capability makes that check. One without leaves it to the user, and may always take the claim back.
 
 `queue.recovery.fate` says what `recover` owes any claim, and `is_matched` here is its `held_back`. So from the
 instant that the lease on a Task's order ends:
 
     The claim has         `recover`                       `recover --force`
-    a match               should leave it                 as with no match
-    no match              takes it back: must if it is as old as was asked, and otherwise should
+    a match               must leave it                   as with no match
+    no match              should take it back             should take it back
     only earlier commits  should take it back             as with no match
     anything else         may do either                   as with no match
 
@@ -26,7 +26,7 @@ from busspec.agentbus.queue.claiming import LEASE_SUFFIX
 from busspec.agentbus.queue.recovery import DEFAULT_STALE_AFTER_SECONDS, Fate, fate
 from busspec.agentbus.records import Record
 from busspec.agentbus.session.record import ENDED, FAILED, LIVE
-from busspec.agentbus.sources import MCP, OVERVIEW, SESSION_RUNTIME
+from busspec.agentbus.sources import mcp, overview, session_runtime
 from busspec.agentbus.task import completion, dispatch, record, workflow
 from busspec.agentbus.task.state import Message, Process, State, opens_no_session, reads
 from busspec.harness import Reply
@@ -95,19 +95,24 @@ def is_matched(state: State, claim: Claim) -> bool | None:
 
 # Taking claims back.
 
-HELD_BACK = should(
+HELD_BACK = must(
     "task.recover.held-back",
-    "`recover` leaves a Task's stale claim alone if it has a matching completion, commit or reply.",
-    OVERVIEW,
+    "With the `hold-back` capability, `recover` leaves a Task's stale claim alone if it has a matching"
+    " completion, commit or reply.",
+    overview("Architecture"),
 )
-RETURNED = must(
+RETURNED = should(
     "task.recover.returned",
-    "A Task's stale claim is recovered if it has no such match, or if `recover` is forced.",
-    OVERVIEW,
+    "With the `hold-back` capability, `recover` takes back a Task's stale claim if no completion, commit or"
+    " reply matches it, or if it is forced.",
+    "the documents forbid recovering a claim that has a match, and do not say what is none",
 )
 EARLIER_COMMIT = should(
     "task.recover.earlier-commit",
-    "A commit that was checked out before the dispatch, and names no Task, is no match, whatever its date.",
+    "A commit that was checked out before a Task's dispatch, and names no Task, does not hold back its stale"
+    " claim, whatever its date.",
+    "the documents do not say which commits match",
+    follows=("task.recover.returned",),
 )
 
 
@@ -139,17 +144,27 @@ def _is_in(stage: str, rule: Rule, claim: Claim, why: str = "") -> Becomes:
 READ_ONLY = must(
     "task.inspect.read-only",
     "`recover inspect` changes no Task, message or state, even when a completion is waiting.",
-    SESSION_RUNTIME,
+    session_runtime("Task and review semantics"),
 )
-INERT = must("task.inspect.inert", "`recover inspect` starts no agent and replays no input.", OVERVIEW)
-FACTS = must("task.inspect.facts", "`recover inspect` gives the Task's status and its last error.", MCP)
+INERT = must(
+    "task.inspect.inert",
+    "`recover inspect` starts no agent and replays no input.",
+    mcp("Workflow boundaries"),
+)
+FACTS = must(
+    "task.inspect.facts",
+    "`recover inspect` gives the Task's status and its last error.",
+    mcp("Workflow boundaries"),
+)
 SESSION = must(
     "task.inspect.session",
     "When the Task has a `sessionId`, `recover inspect` gives the state of that Session.",
-    OVERVIEW,
+    mcp("Workflow boundaries"),
 )
 SHOWN = should(
-    "task.recover.shown", "`recover inspect` shows each of the Task's stale claims with its matches."
+    "task.recover.shown",
+    "`recover inspect` shows each of the Task's stale claims with its matches.",
+    follows=("task.recover.held-back",),
 )
 
 

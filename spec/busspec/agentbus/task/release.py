@@ -13,7 +13,7 @@ from typing import NamedTuple
 from busspec.agentbus import instants, records
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import MCP, PROTOCOL
+from busspec.agentbus.sources import mcp, protocol
 from busspec.agentbus.task import review
 from busspec.agentbus.task.state import Message, State, reads
 from busspec.harness import Reply
@@ -30,12 +30,13 @@ OPEN, UNKNOWN = "open", "unknown"
 NO_ACTION = must(
     "task.release.no-action",
     "No operation merges, tags or pushes, not even after `REVIEW_APPROVED`.",
-    MCP,
+    mcp("Workflow boundaries"),
 )
 SHUT = must(
     "task.release.shut",
-    "No review, message or agent output opens the gate or announces a release, whatever words it holds.",
-    PROTOCOL,
+    "No review, message or agent output opens a Task's release gate or announces a release, whatever words it"
+    " holds.",
+    protocol("Git ownership and release gate"),
 )
 
 
@@ -59,10 +60,22 @@ def no_announcement(state: State, *, is_review: bool) -> Clauses:
 
 # The gate.
 
-EXACT = must("task.release.exact", "Only exactly `RELEASE_APPROVED` opens the gate.", PROTOCOL)
-REVIEWED = should("task.release.reviewed", "The gate cannot be opened for a Task that is not APPROVED.")
-OPENS = should("task.release.opens", "The user's approval of an APPROVED Task opens its gate, for good.")
-ONE_COMMIT = should("task.release.one-commit", "An open gate lets only the reviewed commit through.")
+EXACT = must(
+    "task.release.exact",
+    "Only exactly `RELEASE_APPROVED` opens a Task's release gate.",
+    protocol("Git ownership and release gate"),
+)
+REVIEWED = should(
+    "task.release.reviewed", "The release gate cannot be opened for a Task that is not APPROVED."
+)
+OPENS = should(
+    "task.release.opens", "The user's approval of an APPROVED Task opens its release gate, for good."
+)
+ONE_COMMIT = should(
+    "task.release.one-commit",
+    "A Task's open release gate lets only the reviewed commit through.",
+    follows=("task.release.opens",),
+)
 
 
 class Approve(NamedTuple):

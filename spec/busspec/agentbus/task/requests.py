@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import OVERVIEW
+from busspec.agentbus.sources import overview
 from busspec.agentbus.task import completion, dispatch, record, recovery, release, review, stopping, workflow
 from busspec.agentbus.task.state import State, reads, status_of
 from busspec.agentbus.task.workflow import TRANSITIONS
@@ -74,7 +74,9 @@ def recover(state: State, force: bool, now: Span) -> Clauses:
     yield from background(state)
 
 
-SURVIVES = must("task.record.survives", "A Task is the same after a restart as before it.", OVERVIEW)
+SURVIVES = must(
+    "task.record.survives", "A Task is the same after a restart as before it.", overview("Architecture")
+)
 
 
 def at_rest(state: State) -> list[str]:

@@ -11,14 +11,14 @@ from typing import NamedTuple
 from busspec.agentbus import records
 from busspec.agentbus.queue.message import Draft
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import MCP, OVERVIEW
+from busspec.agentbus.sources import mcp, overview, session_runtime
 from busspec.agentbus.task import completion, letters, record, workflow
 from busspec.agentbus.task.dispatch import ORDER
 from busspec.agentbus.task.state import Message, State, holding, sends, status_of
 from busspec.agentbus.task.workflow import TRANSITIONS
 from busspec.harness import Reply
 from busspec.model import ANY, IF_ALL_HELD, Becomes, Clauses, Holds, Like, Reads
-from busspec.rules import Rule, must, should
+from busspec.rules import Rule, implied, must, should
 
 APPROVED, CHANGES_REQUESTED = "REVIEW_APPROVED", "CHANGES_REQUESTED"
 EVENTS = {APPROVED: "approve", CHANGES_REQUESTED: "request-changes"}
@@ -70,21 +70,31 @@ def notice(
 
 
 NEEDS_COMPLETION = must(
-    "task.review.needs-completion", "A Task with no completion for its round cannot be reviewed.", OVERVIEW
+    "task.review.needs-completion",
+    "A Task with no completion for its round cannot be reviewed.",
+    implied(overview("Architecture"), "a review is of the commit and the evidence that the implementer sent"),
 )
-DECISIONS = must("task.review.decision", "Any decision but those two is refused.", OVERVIEW)
+DECISIONS = must(
+    "task.review.decision",
+    "A review whose decision is neither `REVIEW_APPROVED` nor `CHANGES_REQUESTED` is refused.",
+    session_runtime("Role boundary"),
+)
 NEEDS_FEEDBACK = should("task.review.needs-feedback", "A request for changes without feedback is refused.")
-APPROVES = must("task.review.approves", "`REVIEW_APPROVED` makes a Task under review APPROVED.", MCP)
+APPROVES = must(
+    "task.review.approves",
+    "`REVIEW_APPROVED` makes a Task under review APPROVED.",
+    mcp("Workflow boundaries"),
+)
 RETURNS = must(
     "task.review.returns",
     "`CHANGES_REQUESTED` gives a Task under review that status, and dispatches nothing.",
-    MCP,
+    session_runtime("Task and review semantics"),
 )
 HISTORY = should("task.review.history", "A review keeps the entries that `reviewHistory` has already.")
 ANNOUNCED = must(
     "task.review.announced",
     "A decision is sent from the reviewer as one message of that type, with the feedback.",
-    OVERVIEW,
+    overview("Architecture"),
 )
 
 

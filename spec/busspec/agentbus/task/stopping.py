@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from busspec.agentbus import records
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import MCP, SESSION_RUNTIME
+from busspec.agentbus.sources import mcp, session_runtime
 from busspec.agentbus.task import completion, workflow
 from busspec.agentbus.task.state import State, opens_no_session, sends, status_of
 from busspec.agentbus.task.workflow import TRANSITIONS
 from busspec.harness import Reply
 from busspec.model import IF_ALL_HELD, Becomes, Clauses, Holds, Reads
-from busspec.rules import must, should
+from busspec.rules import implied, must, should
 
 
 def _ends_as(task: Record, event: str) -> str | None:
@@ -21,9 +21,21 @@ def _ends_as(task: Record, event: str) -> str | None:
     return None if task["status"] in workflow.ENDED else TRANSITIONS[task["status"]].get(event)
 
 
-STOPS = must("task.stop.stops", "Stopping a Task that is under way makes it STOPPED.", MCP)
-KEEPS_REASON = should("task.stop.reason", "The record of a stopped Task holds the reason that was given.")
-LEAVES_SESSION = should("task.stop.session", "Stopping a Task leaves its Session running.", SESSION_RUNTIME)
+STOPS = must(
+    "task.stop.stops",
+    "Stopping a Task that is under way makes it STOPPED.",
+    implied(mcp("Tools"), "stopping a Task is one of them, and STOPPED is the schema's status for that"),
+)
+KEEPS_REASON = should(
+    "task.stop.reason",
+    "The record of a stopped Task holds the reason that was given.",
+    "the documents take a reason, and do not say where it goes",
+)
+LEAVES_SESSION = should(
+    "task.stop.session",
+    "Stopping a Task leaves its Session running.",
+    "the documents say that a Task does not own its Session, but not what stopping does to it",
+)
 
 
 class Stop(NamedTuple):
@@ -84,10 +96,12 @@ def error(state: State, ask: Error, reply: Reply) -> Clauses:
 REOPENS = must(
     "task.resume.reopens",
     "Resuming a Task that is STOPPED or in ERROR makes it ready to be dispatched.",
-    SESSION_RUNTIME,
+    session_runtime("Task and review semantics"),
 )
 STARTS_NOTHING = must(
-    "task.resume.explicit", "Resuming sends no `IMPLEMENT` and starts no process.", SESSION_RUNTIME
+    "task.resume.explicit",
+    "Resuming sends no `IMPLEMENT` and starts no process.",
+    session_runtime("Task and review semantics"),
 )
 
 

@@ -9,9 +9,9 @@ that has already ended is stopped or failed, and when one that has not is resume
 
 from busspec.agentbus.envelope import Failure
 from busspec.agentbus.records import Record
-from busspec.agentbus.sources import MCP
+from busspec.agentbus.sources import mcp
 from busspec.agentbus.task import record
-from busspec.rules import must, should
+from busspec.rules import implied, must, should
 
 _ENDS = {"stop": "STOPPED", "fail": "ERROR"}
 _STARTS = {"dispatch": "IMPLEMENTING", **_ENDS}
@@ -39,7 +39,7 @@ ENDED = ("ERROR", "STOPPED")
 STEADY = must(
     "task.workflow.steady",
     "A Task's status changes only through an operation on it, its completion, or its agent's end.",
-    MCP,
+    implied(mcp("Workflow boundaries"), "nothing plans, reviews, retries or recovers unasked"),
 )
 FINAL = should("task.workflow.final", "No operation changes the status or the commit of an approved Task.")
 ROUNDS = should(

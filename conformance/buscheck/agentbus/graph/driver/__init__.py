@@ -4,12 +4,12 @@ import os
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from buscheck import schemas
 from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import Run
-from buscheck.agentbus.graph.driver import agents, defining, operating, steps, watching
+from buscheck.agentbus.graph.driver import agents, defining, operating, steps, surroundings, watching
 from buscheck.agentbus.graph.driver.repository import Repository, contents
 from buscheck.agentbus.graph.driver.steps import GRAPH
 from buscheck.engine import typed_steps
@@ -18,8 +18,8 @@ from buscheck.engine.trial import Derailed, Driver, NotApplicable
 from busspec.agentbus import records
 from busspec.agentbus.events.journal import JOURNAL
 from busspec.agentbus.events.record import sound_events
-from busspec.agentbus.graph import integration, operations, past, record
-from busspec.agentbus.graph.state import Graph, State, Stored, graph_of, states_in
+from busspec.agentbus.graph import integration, lifecycle, operations, past, record
+from busspec.agentbus.graph.state import Found, Graph, State, Stored, graph_of, states_in
 from busspec.harness import Reply
 from busspec.model import Clause
 from busspec.rules import Rule
@@ -107,6 +107,8 @@ class GraphDriver(Driver[State]):
         self.judge(operations.in_the_graph(before, ask), before, current)
         if not self.state.graph.state:
             raise Derailed
+        if not self.state.graph.record.get("frontier"):
+            trial.skip("the target's replies have no frontier", lifecycle.FRONTIER)
         self.judge(operations.invariants(self.state), before, reply)
         if owes := operations.VERBS.get(type(ask)):
             self.judge(owes(before, ask, reply), before, reply)
@@ -124,17 +126,18 @@ class GraphDriver(Driver[State]):
         for name, run in self.runs.items():
             alive = run.alive and os.path.isdir(run.cwd)
             state = state.with_agent(name, state.agents[name]._replace(is_alive=alive))
-        named = [state.past.aggregate and state.past.aggregate.worktree]
+        named = [state.past.aggregate and state.past.aggregate.worktree, state.past.tampered]
         named += [path for each in state.agents.values() for path in (each.directory, *each.uncommitted)]
-        named += [path for each in state.graph.subtasks.values() for path in each.evidence]
-        paths: dict[str, Literal["worktree", "other"]] = {
+        paths: dict[str, Found] = {
             path: "worktree" if repository.is_worktree(path) else "other"
             for path in named
             if path and os.path.exists(path)
         }
         for path in (path for each in state.agents.values() for path in each.uncommitted):
-            if contents(Path(path)) != agents.UNCOMMITTED:
+            if contents(Path(path)) != (text := agents.uncommitted(path)):
                 paths.pop(path, None)
+                if repository.has_saved(text.strip()):
+                    paths[path] = "saved"
         self.state = self.state._replace(agents=state.agents, paths=paths)
         return self.state
 
@@ -180,7 +183,7 @@ class GraphDriver(Driver[State]):
             clauses, before, self.state, lambda: "; ".join(_told(before, self.state, reply))
         )
 
-    steps = defining.STEPS | agents.STEPS | watching.STEPS | operating.STEPS
+    steps = defining.STEPS | agents.STEPS | watching.STEPS | operating.STEPS | surroundings.STEPS
     steps |= dict.fromkeys((operations.Status, operations.Plan, integration.Integrate), request)
 
 
@@ -191,7 +194,7 @@ def _told(before: State, after: State, reply: Reply | None) -> Iterable[str]:
     if changed := sorted(part for part in {*was, *now} if was.get(part) != now.get(part)):
         yield f"a change to {', '.join(changed)}"
     yield from after.published
-    yield from (f"an unfinished {path}" for path in after.midway)
+    yield from (f"an unfinished merge or pick in {path}" for path in after.midway)
     yield from (f"{path} is gone" for path in before.paths if path not in after.paths)
     yield from ["the gate is open"] * bool(after.gate)
     graph = after.graph

@@ -1,5 +1,7 @@
 """Steps that start subtasks, and steps in which their agents act."""
 
+import os
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +25,6 @@ from busspec.agentbus.queue import layout, message
 if TYPE_CHECKING:
     from buscheck.agentbus.graph.driver import GraphDriver
 
-UNCOMMITTED = b"uncommitted\n"
 EDITS = {
     "own": "a file of its own",
     "shared": f"an edit to {SHARED_FILE}",
@@ -114,13 +115,17 @@ def work(driver: "GraphDriver", step: steps.Work) -> None:
     if step.merging and (others := [each for each in state.verified if each != name]):
         say(f"merges {', '.join(others)},")
         _merge(Path(run.cwd), [state.graph.subtasks[each].commit.named for each in others])
+        agent = agent._replace(only_adds=False)
     only = "" if step.naming == "both" else f", naming the subtask only in the {step.naming}"
     say(f"commits {', then '.join(EDITS[edit] for edit in step.edits)}, and {REPORTS[step.report]}{only}")
-    agent = _commit(agent, name, step.edits)
+    earlier = _commit(agent, name, step.edits[:-1])
+    agent = _commit(earlier, name, step.edits[-1:])
     if step.report != "none":
         commit = _reported(step.report, Path(run.cwd), str(state.graph.base.named or driver.repository.base))
-        driver.repository.agents.order(run, _completion(step, name, agent.round, commit))
-        honest = agent.honest | {commit} if step.report == "head" else agent.honest
+        driver.repository.agents.order(run, completion_of(step, name, agent.round, commit))
+        honest = (
+            {**agent.honest, commit: agent.wrote - earlier.wrote} if step.report == "head" else agent.honest
+        )
         agent = agent._replace(reports=(*agent.reports, step.report), has_reported=True, honest=honest)
     say(" ".join(f"and then commits {EDITS[edit]}" for edit in step.later))
     agent = _commit(agent, name, step.later)
@@ -135,6 +140,7 @@ def _shared(worktree: Path) -> set[str]:
 def _commit(agent: Agent, name: str, edits: Sequence[steps.Edit]) -> Agent:
     worktree = Path(str(agent.directory))
     for edit in edits:
+        agent = agent._replace(only_adds=agent.only_adds and edit in ("own", "odd"))
         mark = f"{name}.{len(agent.wrote) + 1}" + CONTESTED * (edit == "shared")
         if edit in ("same", "delete", "empty"):
             file, text = (
@@ -172,7 +178,7 @@ def _reported(report: str, worktree: Path, base: str) -> str:
     )
 
 
-def _completion(step: steps.Work, name: str, its_round: int, commit: str) -> Action:
+def completion_of(step: steps.Work, name: str, its_round: int, commit: str) -> Action:
     name = f"{name}0" if step.report == "other" else name
     key = f"task:{GRAPH}:subtask:{name}:{f'round:{its_round - 1}:' * (step.report == 'late-key')}done"
     lines = [f"Parent Task ID: {GRAPH}", f"Subtask ID: {name}"] * (step.naming != "key")
@@ -204,6 +210,11 @@ def end(driver: "GraphDriver", step: steps.Exit) -> None:
     driver.judge(dispatch.agent_ends(before, name), before)
 
 
+def uncommitted(path: str) -> bytes:
+    """A text that no other file has, so that it can be found wherever it is put."""
+    return f"uncommitted-{zlib.crc32(os.fsencode(path)):08x}\n".encode()
+
+
 def scribble(driver: "GraphDriver", step: steps.Scribble) -> None:
     name, state = driver.pick(step.which, RUNNING, SUCCEEDED, FAILED), driver.observe_agents()
     agent = state.agents[name]
@@ -211,7 +222,7 @@ def scribble(driver: "GraphDriver", step: steps.Scribble) -> None:
         raise NotApplicable
     driver.trial.say(f"someone leaves {step.work} work in the worktree of {name}")
     file = f"notes-{len(agent.uncommitted)}.txt" if step.work == "untracked" else "edited.txt"
-    Path(path := f"{agent.directory}/{file}").write_bytes(UNCOMMITTED)
+    Path(path := f"{agent.directory}/{file}").write_bytes(uncommitted(path))
     if step.work == "staged":
         git(Path(path).parent, "add", file)
     driver.state = state.with_agent(name, agent._replace(uncommitted=(*agent.uncommitted, path)))

@@ -30,8 +30,8 @@ def validate(driver: "GraphDriver", step: steps.Validate) -> None:
 def _offer(driver: "GraphDriver", ask: definition.Offer) -> None:
     trial, agents = driver.trial, registry.agent_ids(registry.DEFAULT)
     verb, fault = "create" if ask.creates else "validate", definition.fault_in(ask.graph, agents)
-    new_id = ask.graph["parentTask"]["id"] if ask.creates and not fault else None
-    if new_id in driver.taken_ids:
+    new_id = _id_of(ask.graph) if ask.creates else None
+    if new_id in driver.taken_ids and not fault:
         raise NotApplicable
     trial.say(f"{verb} {shown(ask.graph, 600)}")
     driver.open(root=driver.bare)
@@ -46,6 +46,13 @@ def _offer(driver: "GraphDriver", ask: definition.Offer) -> None:
             driver.taken_ids.add(new_id)
         if fault and fault.is_a_cycle and not definition.cycle_in(ask.graph, reply):
             trial.skip("the target's refusals show no cycle", definition.CYCLE_SHOWN)
+
+
+def _id_of(graph: object) -> str | None:
+    match graph:
+        case {"parentTask": {"id": str(named)}}:
+            return named
+    return None
 
 
 def create(driver: "GraphDriver", step: steps.Create) -> None:

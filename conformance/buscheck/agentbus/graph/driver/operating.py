@@ -150,7 +150,7 @@ def tamper(driver: "GraphDriver", step: steps.Tamper) -> None:
         commit_file(Path(place), "tampered.txt", "tampered")
     else:
         Path(place, "tampered.txt").write_text("tampered\n")
-    driver.state = state._replace(past=state.past._replace(tampered=True))
+    driver.state = state._replace(past=state.past._replace(tampered=f"{place}/tampered.txt"))
 
 
 STEPS = performed_by(

@@ -130,11 +130,22 @@ class Repository(Project):
         return bool(link) and f"{self.root}/.git/worktrees/" in self.locate(os.path.join(directory, link))
 
     def worktrees(self) -> list[str]:
-        links = (contents(each) or b"" for each in sorted(self.root.glob(".git/worktrees/*/gitdir")))
-        return [os.path.dirname(os.fsdecode(link).strip()) for link in links]
+        return [self._worktree_of(each.parent) for each in sorted(self.root.glob(".git/worktrees/*/gitdir"))]
+
+    def _worktree_of(self, home: Path) -> str:
+        return os.path.dirname(self.locate(str(home / os.fsdecode(contents(home / "gitdir") or b"").strip())))
 
     def unfinished_operations(self) -> tuple[str, ...]:
         """Any in the user's own checkout is a part of `checkout`."""
         homes = self.root.glob(".git/worktrees/*")
-        paths = (f"{home}/{name}" for home in homes for name in UNFINISHED_OPERATIONS)
-        return tuple(filter(os.path.exists, paths))
+        busy = (home for home in homes if any((home / name).exists() for name in UNFINISHED_OPERATIONS))
+        return tuple(map(self._worktree_of, busy))
+
+    def has_saved(self, line: bytes) -> bool:
+        """Whether a line is in a file under the bus, or in a commit that a ref or the stash keeps."""
+        if any(line in file.data for file in workspace.snapshot(self.bus).files.values()):
+            return True
+        stashed = (ask_git(self.root, "rev-list", "--walk-reflogs", "refs/stash") or "").split()
+        return bool(
+            ask_git(self.root, "log", "--format=%H", "-m", "-S", line.decode(), "--glob=refs/*", *stashed)
+        )

@@ -141,6 +141,16 @@ class Wipe(NamedTuple):
     wholly: bool = False
 
 
+class FromAHook(NamedTuple):
+    """From a git hook, take a new graph's first subtask from dispatch to cleanup, which ends the trial."""
+
+
+class Submodule(NamedTuple):
+    """Someone commits in a new submodule of a subtask's worktree, and that is cleaned up, which ends the trial."""
+
+    which: Which = 0
+
+
 class MoveOn(NamedTuple):
     """The user commits something else in the checkout."""
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from buscheck.agentbus import texts
 from buscheck.agentbus.project import AGENTS, WORKFLOW, Project
-from buscheck.agentbus.task.driver import dispatching, looking, planting, requesting
+from buscheck.agentbus.task.driver import dispatching, hooked, looking, planting, requesting
 from buscheck.engine import typed_steps
 from buscheck.engine.trial import Derailed, Driver, NotApplicable
 from busspec.agentbus.records import Record
@@ -18,7 +18,7 @@ from busspec.rules import Rule
 
 class TaskDriver(Driver[State]):
     name = "task"
-    steps = requesting.STEPS | dispatching.STEPS | planting.STEPS
+    steps = requesting.STEPS | dispatching.STEPS | planting.STEPS | hooked.STEPS
 
     def start(self) -> None:
         trial = self.trial

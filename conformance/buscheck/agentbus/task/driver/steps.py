@@ -54,6 +54,12 @@ class Dispatch(NamedTuple):
     hurry: bool = False
 
 
+class FromAHook(NamedTuple):
+    """Dispatch a new Task from a git hook of another repository, and have its agent commit, which ends the trial."""
+
+    task: str
+
+
 class Flood(NamedTuple):
     """Others leave so many completions in the planner's inbox, of a tenth as many stopped Tasks."""
 
