@@ -93,13 +93,16 @@ class Bus:
         config = self.init()
         agents = registry.agent_ids(config) if agent is None else [agent]
         registry.require(config, *agents)
+        known = None
 
         def is_held(path: str) -> bool:
+            nonlocal known
             if force or not self.store.exists("tasks"):
                 return False
-            from busref.agentbus.task import claims  # too heavy for a bus with no Tasks
+            from busref.agentbus.task import claims, evidence  # too heavy for a bus with no Tasks
 
-            held = claims.held_back(self.store, config, path)
+            known = known or evidence.Evidence(self.store, registry.agent_ids(config))
+            held = claims.held_back(known, path)
             if held:
                 on_hold(held)
             return held is not None
