@@ -220,7 +220,12 @@ def waits_out_dead_owners(harness):
 
 @breaks("lock.released")
 def queue_lock_never_released(harness):
-    wrap(held_locks, "_discard", lambda real, lock: lock.path.startswith("locks/queue-") or real(lock))
+    def release(real, lock):
+        if lock.descriptor is not None and lock.path.startswith("locks/queue-"):
+            return os.close(lock.descriptor)
+        return real(lock)
+
+    wrap(held_locks, "_release", release)
 
 
 @breaks("lock.live")

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -178,6 +179,16 @@ def test_a_timeout_names_the_owner_and_the_way_out(bus, lock, state, words):
     ):
         plant(lock, 0, pid)
         bus.recover()
+
+
+def test_a_long_wait_for_a_lock_is_no_busy_one(bus, lock, monkeypatch):
+    naps = []
+    monkeypatch.setattr(rules, "TIMEOUT_MS", 10_000)
+    monkeypatch.setattr(locks, "time", SimpleNamespace(monotonic=lambda: sum(naps), sleep=naps.append))
+    plant(lock, 0, os.getpid())
+    assert not claims(bus)
+    assert (naps[0], max(naps)) == (0.002, 0.05)
+    assert len(naps) < 400
 
 
 def test_an_uncontended_command_looks_at_no_process(git_repository):

@@ -83,6 +83,8 @@ def differences(case, root):
 KNOWN = {
     # An agent that is added without a command is stored with none.
     "agents": [("agent-add", 0, 0), ("agent-list", 0, 0), ".agent-bus/config.json"],
+    # A value may start with two dashes.
+    "errors": [("send", 1, 0), ".agent-bus/inbox/antigravity/new/STAMP-X-ID.md"],
     # An unknown flag is refused, and a backslash in a subject is escaped.
     "odd-input": [("send", 0, 1), ".agent-bus/inbox/antigravity/new/STAMP-ANSWER-ID.md"],
 }

@@ -22,6 +22,7 @@ from busspec.agentbus.records import Record
 from busspec.refusal import Refused
 
 RETRY_SECONDS = 0.002
+SLOWEST_RETRY_SECONDS = 0.05
 SET_ASIDE = ".broken-"
 """Starts the name of a lock that was broken, but that only its own user can delete."""
 
@@ -76,9 +77,11 @@ def holding(lock: Lock) -> Iterator[None]:
     started = time.monotonic()
     try:
         while not _take(lock):
-            if lock.gives_up(time.monotonic() - started):
+            waited = time.monotonic() - started
+            if lock.gives_up(waited):
                 raise Refused("lock-timeout", _obstacle(lock))
-            time.sleep(RETRY_SECONDS)
+            # Each try examines the owner, which is too much work to repeat so often behind a stuck one.
+            time.sleep(min(max(RETRY_SECONDS, waited / 50), SLOWEST_RETRY_SECONDS))
         yield
     finally:
         with _uninterrupted():

@@ -23,7 +23,7 @@ from busspec.agentbus.records import Record
 from busspec.agentbus.sources import protocol
 from busspec.harness import Reply
 from busspec.model import ANY, IF_ALL_HELD, Becomes, Clauses, Holds, Span, Stays
-from busspec.rules import implied, must, should
+from busspec.rules import implied, must, shared, should
 
 MOVES = must(
     "queue.claim.moves",
@@ -58,7 +58,7 @@ LEASE_SUFFIX = ".lease.json"
 LEASED = must(
     "queue.claim.lease",
     "A claimed message has a lease beside it, whose `expires_at` is the time of the claim plus the lease.",
-    protocol("Message lifecycle"),
+    shared("each tells by that field whether to recover the other's claims"),
 )
 LEASE_RANGE = should(
     "queue.claim.endless-lease",
