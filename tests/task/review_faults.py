@@ -8,6 +8,7 @@ from busref.agentbus.session import manager
 from busref.agentbus.task import choices, claims, completing, gate, inspection, mail, reviewing
 from busref.agentbus.task.tasks import Tasks
 from busref.harness import CAPABILITIES
+from busspec.agentbus import environment
 from busspec.agentbus.task import completion, letters, release, review, workflow
 from tests.task.tampering import after, around, breaks, excuse, result, start_agent
 
@@ -262,7 +263,8 @@ def shows_no_claims():
 
 @breaks("hook.runtime")
 def asks_the_hooks_repository():
-    repository.without_repository = dict
+    repository._has_own_bus = lambda directory: False
+    environment.without_repository = dict
 
 
 @breaks("hook.agent")
