@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import busspec
 from buscheck.agentbus.workspace import snapshot
-from busref import cli
+from busref import cli, startup
 from busref.agentbus import Bus, Tasks, places
 from busref.agentbus.events import cli as events
 from busref.agentbus.graph import cli as graph
@@ -18,7 +19,6 @@ from busref.agentbus.queue import cli as queue
 from busref.agentbus.session import cli as session
 from busref.agentbus.task import cli as task
 from busref.arguments import REQUIRED
-from busspec import VERSION
 from tests.support import command
 
 FLAGS = {
@@ -81,7 +81,7 @@ def test_help_lists_the_flags_of_any_command(busref):
 
 
 def test_the_version(busref):
-    assert busref("--version") == (0, f"busref {VERSION}\n", "")
+    assert busref("--version") == (0, f"busref {busspec.VERSION}\n", "")
 
 
 # Arguments.
@@ -213,3 +213,50 @@ def test_streams_that_do_not_block_lose_nothing(bus):
                 given.write(spec[at : at + 20].encode())
         printed = b"".join(iter(lambda: output.read(20), b""))
     assert (child.returncode, json.loads(printed)["task"]["spec"]) == (0, spec)
+
+
+# Starting.
+
+# It prints what the named tuples of a command's modules are made of, and whether `typing` itself was imported.
+HURRIED = """
+import sys
+from busref import cli, startup
+if sys.argv.pop(1) == "hurried":
+    startup.hurry()
+for words in sys.argv[1:]:
+    sys.argv[1:] = words.split()
+    cli.main()
+classes = {each for name, module in sys.modules.items() if name.startswith("bus") for each in vars(module).values()
+           if isinstance(each, type) and hasattr(each, "_fields")}
+print(sorted((each.__module__, each.__qualname__, each._fields, repr(each._field_defaults).split(" at ")[0],
+              [name for name in dir(each) if not name.startswith("__")]) for each in classes))
+print(hasattr(sys.modules["typing"], "__file__"))
+from typing import Generic, NamedTuple, get_args
+from busspec import rules
+print(get_args(rules.Level), Generic.__module__)
+"""
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="there `typing` is not deferred")
+def test_a_hurried_command_has_the_same_classes_and_does_not_import_typing(bus):
+    lines = [
+        " ".join([*SEND, "--body b --dedupe-key k"]),
+        "wait --agent antigravity",
+        "complete --message-path none",
+        "state --agent codex --state IDLE",
+        "status",
+    ]
+    assert {line.split()[0] for line in lines} == set(startup.HURRIED)
+
+    def last_lines(how):
+        bus.send("codex", "antigravity", "IMPLEMENT", "s", "b")
+        # Without site packages, one of which may import `typing` as Python starts.
+        path = os.pathsep.join(str(Path(each.__file__).parents[1]) for each in (busspec, cli))
+        words = [sys.executable, "-S", "-c", HURRIED, how, *lines]
+        return subprocess.check_output(words, env=os.environ | {"PYTHONPATH": path}, text=True).splitlines()[
+            -3:
+        ]
+
+    classes, is_imported, afterwards = last_lines("plain")
+    assert ("'Draft'" in classes, is_imported) == (True, "True")
+    assert last_lines("hurried") == [classes, "False", afterwards]

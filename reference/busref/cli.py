@@ -5,7 +5,7 @@ import os
 import sys
 from itertools import takewhile
 
-from busref import streams
+from busref import startup, streams
 from busspec import NOT_ON_WINDOWS, VERSION
 from busspec.refusal import Refused
 
@@ -50,9 +50,8 @@ def script() -> int:
         status = main()
         gc.freeze()
         return status
-    if sys.version_info < (3, 12):
-        # There `datetime` first defines every class in Python, only to replace it with that of `_datetime`.
-        sys.modules.setdefault("datetime", __import__("_datetime"))
+    if sys.argv[1] in startup.HURRIED:
+        startup.hurry()
     os._exit(main())  # these commands start no thread and leave no file open
 
 
