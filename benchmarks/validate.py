@@ -41,6 +41,27 @@ def sound(n):
     )
 
 
+def all_wrong(n):
+    """It misfits, repeats an id and a sequence, holds a credential, and tells of an illegal move of a lost Task."""
+    data = {"from": "CREATED", "to": "APPROVED", "round": 1, "reason": f"retry {n}: token=abc{n}"}
+    return event(n // 2, "TASK_STATUS_CHANGED", data, taskId=f"task-{n}x", other=n) | {"sequence": 1}
+
+
+def subtask(n):
+    """Of the size of a real one."""
+    where = f"/home/user/project/.agent-bus/worktrees/task-{n // 8}/part"
+    data = {"from": "READY", "to": "RUNNING", "round": 1, "reason": "dispatched", "parentState": "RUNNING"}
+    data |= {
+        "baseCommit": f"{n:040x}",
+        "worktreePath": where,
+        "branch": f"coordinate-agents/task-{n // 8}/part",
+    }
+    data |= {"sessionId": f"session_{n:032x}", "evidence": [], "lastError": None}
+    return event(
+        n, "TASK_GRAPH_SUBTASK_STATE_CHANGED", data, taskId=f"task-{n // 8}", subtaskId=f"part-{n % 8}"
+    )
+
+
 def line(value):
     return json.dumps(value, separators=(",", ":"))
 
@@ -48,6 +69,7 @@ def line(value):
 # Each has its line, whether it is validated in a bus, and the exit status that is due.
 JOURNALS = {
     "sound": (lambda n: line(sound(n)), False, 0),
+    "subtasks": (lambda n: line(subtask(n)), False, 0),
     "torn": (lambda n: line(sound(n))[: -1 if n else None], False, 0),
     "misfits": (lambda n: line(sound(n) | {"other": n}), False, 1),
     "unreadable": (lambda n: line(sound(n) | {"timestamp": n}), False, 1),
@@ -61,6 +83,7 @@ JOURNALS = {
         1,
     ),
     "lost-messages": (lambda n: line(event(n, "BUS_MESSAGE_SENT", {}, messageId=f"{n:064x}")), True, 1),
+    "all-wrong": (lambda n: line(all_wrong(n)), True, 1),
 }
 
 

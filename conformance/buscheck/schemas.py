@@ -7,7 +7,7 @@ from typing import Any
 import jsonschema_rs
 
 import busschemas
-from busspec.text import clipped
+from busspec.text import clipped, shown
 
 
 @cache
@@ -40,6 +40,22 @@ def fits(name: str, value: Any) -> bool:
 def problem(name: str, value: Any) -> str | None:
     """Why the value does not fit the schema, if it does not."""
     return misfit(schema(name), scanner(name), value)
+
+
+def first_problem(name: str, value: Any) -> str | None:
+    """As `problem`, for stored files, which may all be wrong. The scanner explains, unless it has to weigh choices."""
+    try:
+        scanner(name).validate(value)
+    except jsonschema_rs.ValidationError as error:
+        if error.schema_path[-1:] not in (["anyOf"], ["oneOf"]):
+            place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in error.instance_path)
+            found = f", not {shown(error.instance)}" if error.schema_path[-1:] == ["const"] else ""
+            return f"at ${clipped(place)}: {clipped(error.message)}{found}"
+    except (ValueError, SystemError):
+        pass
+    else:
+        return None
+    return problem(name, value)
 
 
 def misfit(wanted: Any, quick: jsonschema_rs.Draft202012Validator, value: Any) -> str | None:

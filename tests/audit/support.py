@@ -41,8 +41,8 @@ def watch_strikes(monkeypatch):
 
     def watched(driver, *given, **named):
         def broken():
-            buses = driver.trial.root.glob("*/.agent-bus/config.json")
-            return {(each.rule.id, each.message) for bus in buses for each in musts(bus.parent)}
+            buses = [*driver.trial.root.glob(".agent-bus"), *driver.trial.root.glob("*/.agent-bus")]
+            return {(each.rule.id, each.message) for bus in buses for each in musts(bus)}
 
         before = broken()
         run = strike(driver, *given, **named)

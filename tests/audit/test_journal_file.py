@@ -8,11 +8,13 @@ import pytest
 
 import busvectors
 from buscheck import schemas
+from buscheck.agentbus.events import validate as events_validate
 from buscheck.commands import validate as validate_command
+from busref.agentbus import Bus
 from busspec.agentbus import records
 from busspec.agentbus.audit import stories
-from busspec.agentbus.events import record, sanitizing
-from tests.audit.support import JOURNAL, findings, level
+from busspec.agentbus.events import record
+from tests.audit.support import JOURNAL, findings, level, verdicts
 
 RECORDED = next(
     c["journal"] for c in busvectors.load("events/journal")["cases"] if c["id"] == "recorded-torn"
@@ -22,6 +24,12 @@ FIRST = json.loads(RECORDED.partition("\n")[0])
 
 def numbered(number, **fields):
     return json.dumps({**FIRST, "sequence": number, "eventId": f"evt_{number:036}", **fields}) + "\n"
+
+
+def new_journal(repository):
+    Bus(repository).init()
+    (path := repository / ".agent-bus" / JOURNAL).parent.mkdir(exist_ok=True)
+    return path
 
 
 def validate(capsys, *words):
@@ -106,13 +114,18 @@ def test_the_quick_reader_agrees_with_that_of_records(line):
         "secret=x",
     ],
 )
-def test_each_kind_of_label_is_suspected(text):
-    assert sanitizing.suspicion({"log": text}) is sanitizing.TEXT
+def test_each_kind_of_label_is_suspected(text, tmp_path):
+    line = numbered(1, data={"log": text})
+    escaped = line.replace(text, "".join(f"\\u{ord(char):04x}" for char in text))
+    for each in (line, escaped):
+        (tmp_path / "copy").write_text(each)
+        assert verdicts(tmp_path / "copy") == {"should events.sanitize.text"}
 
 
 def test_findings_past_the_limit_are_counted_and_not_explained(tmp_path, capsys, monkeypatch):
-    explained, misfit = [], schemas.misfit
-    monkeypatch.setattr(schemas, "misfit", lambda *given: explained.append(1) or misfit(*given))
+    explained = []
+    counting = events_validate.SCHEMA._replace(misfit=lambda event: explained.append(event) or "wrong")
+    monkeypatch.setattr(events_validate, "SCHEMA", counting)
     monkeypatch.setattr(validate_command, "MAX_SAVED", 30)
     (tmp_path / "copy").write_text("".join(numbered(n, type="wrong") for n in range(1, 501)))
     code, said = validate(capsys, tmp_path / "copy", "--json", tmp_path / "found.json")
@@ -124,17 +137,45 @@ def test_findings_past_the_limit_are_counted_and_not_explained(tmp_path, capsys,
 
 def test_lost_messages_are_each_found_once_in_bounded_memory(git_repository, capsys, monkeypatch):
     monkeypatch.setattr(stories, "MAX_STRANGERS", 100)
-    path = git_repository / ".agent-bus" / JOURNAL
-    path.parent.mkdir(parents=True)
-    # The last is the only one that was not completed, and the others do not crowd it out.
-    kinds = ["BUS_MESSAGE_PROCESSED"] * 4999 + ["BUS_MESSAGE_SENT"]
+    path = new_journal(git_repository)
+    # The first and the last were not completed, and the others crowd neither out.
+    kinds = ["BUS_MESSAGE_SENT", *["BUS_MESSAGE_PROCESSED"] * 4998, "BUS_MESSAGE_SENT"]
     path.write_text("".join(numbered(n, type=kind, messageId=f"{n:0256}") for n, kind in enumerate(kinds, 1)))
     validate(capsys, git_repository)
-    monkeypatch.setattr(validate_command, "MAX_SAVED", 20)
     tracemalloc.start()
     _, said = validate(capsys, git_repository)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert f":5000: must: the message {5000:0256} reached new/" in said
-    assert "4,999 should" in said
+    assert all(f":{n}: must: the message {n:0256} reached new/" in said for n in (1, 5000))
+    assert "4,998 should" in said
     assert peak < 5000 * 300
+
+
+def test_a_pruned_backlog_is_not_blamed_for_being_too_long_to_remember(git_repository, monkeypatch):
+    monkeypatch.setattr(stories, "MAX_STRANGERS", 20)
+    path = new_journal(git_repository)
+    told = [(f"BUS_MESSAGE_{stage}", f"m{n}") for stage in ("SENT", "PROCESSED") for n in range(100)]
+    path.write_text("".join(numbered(n, type=kind, messageId=of) for n, (kind, of) in enumerate(told, 1)))
+    assert verdicts(git_repository) == {"should queue.message.kept"}
+
+
+def test_torn_lines_do_not_crowd_out_a_dead_lock(git_repository, capsys):
+    path = new_journal(git_repository)
+    path.write_text('{"torn\n' * 30)
+    path.with_name(".append.lock").write_text(f"{2**31 - 1}\n")
+    code, said = validate(capsys, "--strict", git_repository)
+    assert (code, said.count("readers skip"), said.count("this lock is dead")) == (0, 20, 1)
+
+
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [
+        (FIRST, None),
+        (FIRST | {"schemaVersion": 2}, "at $.schemaVersion: 1 was expected, not 2"),
+        (FIRST | {"taskId": None}, 'at $.taskId: null is not of type "string"'),
+        (FIRST | {"role": "\ud800"}, None),
+        (FIRST | {"data": "\ud800"}, "at $.data: '\\ud800' is not of type 'object'"),
+    ],
+)
+def test_a_misfit_is_explained_by_its_place_and_value(value, said):
+    assert schemas.first_problem("events/event", value) == said

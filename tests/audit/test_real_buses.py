@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from buscheck.engine.trial import Trial
 from busref.agentbus import Bus, Tasks
 from busspec.agentbus.queue import locks
 from busspec.agentbus.session import record as session_record
-from tests.audit.support import findings, verdicts, watch_strikes
+from tests.audit.support import JOURNAL, delete, events, findings, verdicts, watch_strikes
 from tests.crash.support import outcome_of, stepped_checks
 from tests.support import ROOT
 
@@ -157,6 +158,53 @@ def test_a_lock_is_noted_if_it_needs_attention(used, pid, age, said):
     os.utime(lock, (time.time() - age,) * 2)
     notes = [each.message for each in findings(Path(used.store.directory))]
     assert [said in each for each in notes] == [True] * bool(said)
+
+
+@pytest.mark.parametrize(("pid", "count"), [(NO_SUCH_PID, 1), (os.getpid(), 0)], ids=["ended", "held"])
+def test_a_fresh_append_lock_is_noted_if_its_writer_has_died(used, pid, count):
+    (Path(used.store.directory) / "events/.append.lock").write_text(f"{pid}\n")
+    assert ["is dead" in each.message for each in findings(Path(used.store.directory))] == [True] * count
+
+
+def test_an_init_that_was_cut_short_breaks_no_must(git_repository, used):
+    (git_repository / ".agent-bus/config.json").unlink()
+    assert verdicts(git_repository) == {"must queue.setup.creates"}
+    shutil.rmtree(git_repository / ".agent-bus")
+    (git_repository / ".agent-bus/inbox").mkdir(parents=True)
+    assert verdicts(git_repository) == {"should queue.setup.creates"}
+
+
+def test_a_keyed_message_that_was_written_by_hand_breaks_no_must(used):
+    top = Path(used.store.directory)
+    (sent,), (key,) = top.glob("inbox/*/new/*.md"), top.glob("dedupe/*")
+    sent.write_text(sent.read_text().replace(key.stem, "19f12c81-6d10-4294-9607-0a212168aa8e"))
+    (top / JOURNAL).unlink()
+    assert "must queue.dedupe.record" in verdicts(top)
+    key.unlink()
+    assert verdicts(top) == {"should queue.dedupe.record"}
+
+
+def test_a_cleared_quarantine_breaks_no_must(used):
+    top = Path(used.store.directory)
+    (sent,) = top.glob("inbox/*/new/*.md")
+    sent.write_text(sent.read_text().replace("from: codex", "from: nobody"))
+    assert used.wait("antigravity", timeout_seconds=0) is None
+    assert verdicts(top) == set()
+    delete("quarantine/*/*")(top)
+    assert verdicts(top) == {"should queue.message.kept"}
+
+
+def test_a_pruned_message_breaks_no_must_whichever_events_are_late_or_lost(used):
+    top = Path(used.store.directory)
+    used.complete(used.wait("antigravity", timeout_seconds=0))
+    delete("inbox/*/processed/*", "dedupe/*")(top)
+    whole = (top / JOURNAL).read_bytes()
+    events(lambda all: [*all[1:], all[0]])(top)
+    assert verdicts(top) == {"should queue.message.kept"}
+    later = Bus(used.store.root, lambda: used.store.now() + 1000)
+    later.send("codex", "antigravity", "IMPLEMENT", "Hello", "Body", dedupe_key="a")
+    (top / JOURNAL).write_bytes(whole)
+    assert verdicts(top) == set()
 
 
 def test_a_session_with_no_host_is_noted_only_at_home(used):

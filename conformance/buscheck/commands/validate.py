@@ -4,6 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from buscheck import files
@@ -36,9 +37,10 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 class _Results:
-    def __init__(self) -> None:
-        self.seen: dict[tuple[str, str], int] = {}
-        """How many findings each rule has at each level, so that doubtful ones never crowd out the rest."""
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.seen: dict[tuple[str, str, str], int] = {}
+        """Findings by rule and level, and notes by their file's extension, so that no kind crowds out another."""
         self.checked: Counter[str] = Counter()
         self.saved: list[dict[str, object]] = []
         self.has_derived = False
@@ -51,9 +53,10 @@ class _Results:
 
     def add(self, finding: Finding) -> None:
         file, number, broken, words, lowered = finding
-        rule, level = kind = (broken.id, lowered or broken.level) if broken else ("note", "note")
+        rule, level = (broken.id, lowered or broken.level) if broken else ("note", "note")
+        kind = rule, level, "" if broken else _extension(file)
         self.seen[kind] = seen = self.seen.get(kind, 0) + 1
-        if seen > MAX_SAVED:
+        if seen > self.limit:
             return
         message = words if isinstance(words, str) else words()
         self.saved.append(
@@ -66,19 +69,24 @@ class _Results:
             )
 
     def at(self, level: str) -> int:
-        return sum(count for (_, each), count in self.seen.items() if each == level)
+        return sum(count for (_, each, _), count in self.seen.items() if each == level)
 
     def by_rule(self, beyond: int = 0) -> Counter[str]:
         counts: Counter[str] = Counter()
-        for (rule, _), count in self.seen.items():
+        for (rule, _, _), count in self.seen.items():
             counts[rule] += max(0, count - beyond)
         return +counts
+
+
+@lru_cache(1)
+def _extension(file: str) -> str:
+    return Path(file).suffix
 
 
 def main(arguments: Namespace) -> int:
     if arguments.json:
         _check_destination(arguments.json, arguments.paths)
-    results = _Results()
+    results = _Results(MAX_SAVED if arguments.json else MAX_PRINTED)
     unreadable: list[str] = []
     gaps: list[str] = []
     for path in arguments.paths:

@@ -81,6 +81,16 @@ def has_credential(text: str) -> bool:
     )
 
 
+def holds_credential(text: str) -> bool:
+    """Whether `redact` would hide anything, at a fraction of its cost."""
+    lowered = text.lower()
+    for hints, pattern in _PATTERNS:
+        for hint in hints:
+            if hint in lowered and re.search(pattern, text, _FLAGS):
+                return True
+    return False
+
+
 def excerpt(text: str, limit: int) -> str:
     """The end of a text, redacted, in at most `limit` characters."""
     return redact(text)[-limit:]

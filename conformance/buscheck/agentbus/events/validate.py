@@ -8,7 +8,6 @@ from pathlib import Path
 from buscheck import schemas
 from buscheck.agentbus import workspace
 from buscheck.agentbus.audit import repository, stored
-from buscheck.agentbus.events.driver import misfit
 from buscheck.engine.profile import Finding, Inspection, Validator
 from busspec.agentbus.audit import lines, stories
 from busspec.agentbus.audit.facts import Remark, Stored
@@ -16,7 +15,7 @@ from busspec.agentbus.events import journal, record
 from busspec.agentbus.queue import layout
 from busspec.text import plural
 
-SCHEMA = lines.Schema(partial(schemas.fits, "events/event"), misfit)
+SCHEMA = lines.Schema(partial(schemas.fits, "events/event"), partial(schemas.first_problem, "events/event"))
 
 
 def recognises(path: Path) -> bool:

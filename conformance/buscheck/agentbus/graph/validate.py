@@ -30,7 +30,7 @@ def observe(path: Path) -> State:
     try:
         data = workspace.read_record(path, record.MAX_BYTES)
         found = records.parse(data, record.MAX_BYTES)
-        if problem := schemas.problem("graph/record", found):
+        if problem := schemas.first_problem("graph/record", found):
             return State(stored=Stored(found, problem))
         found = record.parse(data, path.stem)
     except (ValueError, Refused) as error:

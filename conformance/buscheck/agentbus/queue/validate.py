@@ -1,6 +1,7 @@
 """`buscheck validate` on an `.agent-bus` directory: its registry, messages, leases, records, links and locks."""
 
 import os
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ from buscheck.agentbus.audit.folders import head, names
 from buscheck.engine.profile import Finding, Inspection
 from busspec.agentbus.audit import attention
 from busspec.agentbus.audit.facts import Remark
+from busspec.agentbus.events import locking
 from busspec.agentbus.events.layout import LOCK as APPEND_LOCK
 from busspec.agentbus.queue import claiming, invariants, layout, locks, quarantine, reading, registry
 from busspec.agentbus.queue.state import Bus, Link, Past
@@ -19,10 +21,10 @@ from busspec.agentbus.queue.state import Bus, Link, Past
 
 def _findings(top: Path, inspection: Inspection) -> Iterator[Finding]:
     bus = _observe(top)
-    if flaws := list(invariants.flaws(bus, schemas.problem)):
+    if flaws := list(invariants.flaws(bus, schemas.first_problem)):
         # In a bus that is in use, a message that moves as it is read seems to be in two places, or to lack its lease.
         bus = _observe(top)
-        lasting = set(invariants.flaws(bus, schemas.problem))
+        lasting = set(invariants.flaws(bus, schemas.first_problem))
         flaws = [flaw for flaw in flaws if flaw in lasting]
     inspection.tally("message", len(bus.messages))
     inspection.tally("record", sum(path.endswith(".json") for path in bus.files))
@@ -35,10 +37,17 @@ def _findings(top: Path, inspection: Inspection) -> Iterator[Finding]:
 def _locks(top: Path) -> Iterator[Remark]:
     for path in (*(f"locks/{name}" for name in names(top, "locks")), APPEND_LOCK):
         with suppress(FileNotFoundError, NotADirectoryError):
-            dated, owner = (top / path).lstat().st_mtime_ns, holders.owner(top / path)
+            dated, owner = (top / path).lstat().st_mtime_ns, _owner(top, path)
             if (top / path).lstat().st_mtime_ns == dated:  # else it has changed hands
                 age_ms = (time.time_ns() - dated) // 10**6
                 yield from attention.of_lock(path, locks.Lock(path, owner, age_ms))
+
+
+def _owner(top: Path, lock: str) -> locks.Owner:
+    if lock != APPEND_LOCK:
+        return holders.owner(top / lock)
+    host, dated = socket.gethostname(), (top / lock).lstat().st_mtime_ns // 10**6
+    return locks.owner_of(locking.owner_in(head(f"{top}/{lock}"), host), dated, host, holders.look_for)
 
 
 def _observe(top: Path) -> Bus:

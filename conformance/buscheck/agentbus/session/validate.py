@@ -18,7 +18,7 @@ def _observe(path: Path) -> Stored:
         found = records.parse(workspace.read_record(path))
     except ValueError as error:
         return Stored({}, str(error))
-    return Stored(found, schemas.problem("session/record", found))
+    return Stored(found, schemas.first_problem("session/record", found))
 
 
 def _findings(bus: Path, inspection: Inspection) -> Iterator[Finding]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from buscheck import schemas
 from buscheck.agentbus import workspace
-from buscheck.agentbus.task.driver.looking import read
 from buscheck.engine.profile import Finding, Inspection
+from busspec.agentbus import records
 from busspec.agentbus.records import Record
 from busspec.agentbus.task import record, release, review
 from busspec.agentbus.task.invariants import invariants
@@ -38,9 +39,13 @@ def _findings(bus: Path, inspection: Inspection) -> Iterator[Finding]:
 
 def _read(path: Path, schema: str) -> tuple[Record | None, str]:
     try:
-        return read(workspace.read_record(path), schema, path.stem if schema == "task/record" else None)
+        value = records.parse(workspace.read_record(path))
     except ValueError as error:
         return None, str(error)
+    problem = schemas.first_problem(schema, value)
+    if not problem and schema == "task/record" and value["id"] != path.stem:
+        problem = f"its id is {value['id']}, which is not its name"
+    return (None, problem) if problem else (value, "")
 
 
 VALIDATOR = workspace.validator(_findings)

@@ -69,7 +69,8 @@ def _claim(store: Store, agent: str, lease_ms: int) -> str | None:
                 return path
             error = quarantine.error_record(fault, store.now())
             _advance(store, agent, name, (QUARANTINE,), quarantine.ERROR_SUFFIX, error)
-            journal.append(store, hooks.QUARANTINED, {"name": name, "reason": fault}, agentId=agent)
+            why, given = {"name": name, "reason": fault}, parsed.get("id") if parsed else None
+            journal.append(store, hooks.QUARANTINED, why, agentId=agent, messageId=given)
     return None
 
 

@@ -29,6 +29,7 @@ class Filed(NamedTuple):
 
     path: str
     stage: str
+    created_at: str = ""
     type: str = ""
     task: str | None = None
     """The Task whose order or decision it is, if its key is one that a runtime gives those."""
@@ -68,7 +69,7 @@ class Told(NamedTuple):
     state: str
     round: int | None = None
     detail: str | None = None
-    """A commit, or a Session's exit code."""
+    """A commit, a Session's exit code, or when a message was completed."""
 
     def __str__(self) -> str:
         return f"{self.state}{f' in round {self.round}' if self.round else ''} (journal line {self.line})"

@@ -12,6 +12,8 @@ from busspec.agentbus.audit.facts import Remark, of_event
 from busspec.agentbus.events import journal, record, sanitizing
 from busspec.agentbus.records import Record
 
+_REQUIRED = ("schemaVersion", "eventId", "sequence", "timestamp", "type", "data")
+
 
 class Schema(NamedTuple):
     """`events/event`. To ask is cheap, and to explain is not."""
@@ -40,8 +42,8 @@ class Lines:
         self.objects += 1
         remarks = []
         if not self._schema.fits(event):
-            remarks.append(of_event(number, record.SCHEMA, lambda: self._misfit(data)))
-            if not record.is_sound(event):
+            remarks.append(of_event(number, record.SCHEMA, lambda: str(self._schema.misfit(event))))
+            if not self._is_sound(event):
                 return None, remarks
 
         last, sequence = self._last, event["sequence"]
@@ -57,14 +59,13 @@ class Lines:
             self._ids[bucket] += given
 
         # What is a credential is a matter of judgement, and the files cannot show it.
-        if rule_of_leak := sanitizing.suspicion(event["data"]):
-            remarks.append(
-                of_event(number, rule_of_leak, "its data holds what looks like a credential", True)
-            )
+        if sanitizing.has_a_hint(data.decode()) and (leak := sanitizing.suspicion(event["data"])):
+            remarks.append(of_event(number, leak, "its data holds what looks like a credential", True))
         return event, remarks
 
-    def _misfit(self, data: bytes) -> str:
-        return record.in_words(record.written(data, self._schema.misfit))
+    def _is_sound(self, event: Record) -> bool:
+        """Readers look at these keys alone, and the schema is the quicker judge of them."""
+        return self._schema.fits({key: event.get(key) for key in _REQUIRED}) or record.is_sound(event)
 
 
 def _skipped(data: bytes) -> str:

@@ -75,9 +75,16 @@ class Stories:
             memory[name, subject] = told
         remarks = [remark] if remark else []
         if len(self._strangers) > MAX_STRANGERS:
-            oldest = {key: self._strangers.pop(key) for key in [*islice(self._strangers, MAX_STRANGERS // 5)]}
-            remarks += self._endings(oldest)
+            remarks += self._forget()
         return remarks
+
+    def _forget(self) -> Iterator[Remark]:
+        """Settled messages go first. Any other story may yet go on, so what is said of it now is doubtful."""
+        strangers, enough = self._strangers, MAX_STRANGERS // 2
+        keys = [key for key, told in strangers.items() if key[0] == "message" and messages.is_settled(told)]
+        keys = keys if len(keys) >= enough // 2 else [*islice(strangers, enough)]
+        for path, line, rule, words, _ in self._endings({key: strangers.pop(key) for key in keys}):
+            yield Remark(path, line, rule, words, True)
 
     def end(self) -> Iterator[Remark]:
         """After the last event, or with no journal at all."""

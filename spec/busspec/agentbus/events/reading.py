@@ -61,7 +61,9 @@ def may_break(state: State) -> bool:
 def read(state: State, ask: Query, reply: Reply) -> Clauses:
     given = reply.get("events")
     if not state.is_blocked:
-        expected = ask.select(state.journal.events)
+        # Where sequences do not rise along the file, a reader may go by either order.
+        by_sequence = ask.select(sorted(state.journal.events, key=lambda event: event["sequence"]))
+        expected = by_sequence if given == by_sequence else ask.select(state.journal.events)
         yield Stays(READ_ONLY, ("journal", "data"), "the journal as it was")
         yield Holds(
             READ,

@@ -139,11 +139,9 @@ def bounded(line: Line) -> Holds:
 
 
 def well_formed(line: Line) -> Holds:
-    return Holds(SCHEMA, not line.misfit, "a schema-v1 record", lambda: in_words(line))
-
-
-def in_words(line: Line) -> str:
-    return f"{line.misfit}, in {shown(line.data)}"
+    return Holds(
+        SCHEMA, not line.misfit, "a schema-v1 record", lambda: f"{line.misfit}, in {shown(line.data)}"
+    )
 
 
 def new_id(event: Record, used: Container[str]) -> Holds:

@@ -14,7 +14,7 @@ from busspec.agentbus import records
 from busspec.agentbus.events import record
 from busspec.agentbus.events.state import Journal, Secret
 from busspec.agentbus.records import Record
-from busspec.agentbus.redaction import redact
+from busspec.agentbus.redaction import holds_credential, redact
 from busspec.agentbus.sources import event_journal
 from busspec.model import Clauses, Holds
 from busspec.rules import Rule, implied, must, should
@@ -54,7 +54,12 @@ def hides(secret: Secret | None, added: bytes) -> Clauses:
 _CREDENTIAL_KEY = re.compile(
     "(?:[a-z]*[_-])*(?:authorization|credentials?|cookie|passw(?:or)?d|secret|token|(?:private|api)[_-]?key)"
 )
-_HINT = re.compile("bearer|authorization|credential|token|passw|secret|key|cookie|://")
+_HINTS = "token", "key", "passw", "secret", "bearer", "authorization", "credential", "cookie", "://", "\\u00"
+
+
+def has_a_hint(text: str) -> bool:
+    """Each label has one of these words, or its JSON spells one with an escape. Most events have none."""
+    return any(map(text.lower().__contains__, _HINTS))
 
 
 def suspicion(data: Record) -> Rule | None:
@@ -66,11 +71,16 @@ def suspicion(data: Record) -> Rule | None:
                 if value and HIDDEN not in value:
                     if _names_a_credential(key):
                         return KEYS
-                    if len(value) > 5 and _HINT.search(value.lower()) and redact(value) != value:
+                    if len(value) > 5 and _is_labelled(value):
                         return TEXT
             elif type(value) in (dict, list):
                 pending.append(value)
     return None
+
+
+@lru_cache(256)
+def _is_labelled(text: str) -> bool:
+    return holds_credential(text)
 
 
 @lru_cache(256)

@@ -128,7 +128,10 @@ def strays(bus: Bus, misfit: Misfit) -> Iterator[Flaw]:
 
 def _registry(bus: Bus) -> Iterator[Flaw]:
     if layout.CONFIG not in bus.files:
-        yield Flaw(layout.CONFIG, lifetime.CREATED, "there is no registry")
+        is_used = bus.messages or bus.states  # else an `init` may have been cut short
+        yield Flaw(
+            layout.CONFIG, lifetime.CREATED, "there is no registry", level=None if is_used else "should"
+        )
         return
     yield from _form(bus, layout.CONFIG, registry.READ)
     try:
@@ -189,6 +192,7 @@ def _identities(bus: Bus) -> Iterator[Flaw]:
             yield Flaw(each.path, rule, f"it has the same {what} as {first}", 1)
         draft = message.Draft(parsed.get("from"), parsed.get("to"), "", "", "", key)
         if message.is_token(key) and key not in ("", "null") and parsed.get("id") != sending.key_hash(draft):
-            yield Flaw(
-                each.path, sending.RECORD, "its id is not the hash of its sender, recipient and key", 1
-            )
+            # With no record of its key it may have been written by hand, for which any id will do.
+            was_sent = sending.record_path(sending.key_hash(draft)) in bus.files
+            words = "its id is not the hash of its sender, recipient and key"
+            yield Flaw(each.path, sending.RECORD, words, 1, None if was_sent else "should")
