@@ -1,11 +1,11 @@
 """Crash and race faults in the reference's journal, Tasks, Sessions, graphs and drain."""
 
 import os
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from busref.agentbus.events import journal
-from busref.agentbus.graph import integrating, merging
+from busref.agentbus.graph import integrating, merging, storage
 from busref.agentbus.session import manager
 from busref.agentbus.store import Store, nonce
 from busref.agentbus.task import choices
@@ -44,6 +44,13 @@ def refusing_a_half_made_aggregate(integrate, held, config):
     if (held.graph["integration"] or {}).get("state") == "RUNNING":
         raise Failure("TASK_STATE_CONFLICT", "it is being integrated")
     return integrate(held, config)
+
+
+@contextmanager
+def reading_before_locking(locked, store, graph_id):
+    graph = storage.read(store, graph_id)
+    with locked(store, graph_id):
+        yield storage.Held(store, graph)
 
 
 def unique_merges(merge, root, ours, theirs, message):
@@ -102,6 +109,7 @@ FAULTS = {
     "graph.crash.integrate": {
         "a_half_made_aggregate_refused": wrap(integrating, "integrate", refusing_a_half_made_aggregate)
     },
+    "graph.race.dispatch": {"a_graph_read_before_its_lock": wrap(storage, "locked", reading_before_locking)},
     "graph.race.integrate": {
         "unlocked_integrations": together(without_lock("task-"), wrap(merging, "_merge", unique_merges))
     },

@@ -4,6 +4,7 @@ import shutil
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 from buscheck.agentbus.graph.driver.steps import GRAPH
 from busref.agentbus import git
@@ -90,6 +91,14 @@ def resolves_refs(original, root, tip, commits):
     return original(root, tip, [(name, git.resolve(root, commit)) for name, commit in commits])
 
 
+def trusts_the_branches(operation):
+    def perform(original, *given):
+        with mock.patch.object(integrating, "_require_on_their_branches"):
+            return original(*given)
+
+    return wrap(integrating, operation, perform)
+
+
 def skips_a_conflict(original, *given):
     return original(*given)._replace(conflict=None)
 
@@ -134,7 +143,8 @@ def leaves_a_merge(original, held, sources, worktree):
     try:
         original(held, sources, worktree)
     except Refused:
-        git.attempt(worktree.path, "merge", held.graph["integration"]["conflict"]["commit"])
+        if conflict := (held.graph["integration"] or {}).get("conflict"):
+            git.attempt(worktree.path, "merge", conflict["commit"])
         raise
 
 
@@ -205,6 +215,12 @@ def takes_up_a_healthy_session(resume, graphs, graph_id, *rest, **named):
         ]
         held.save(changes.change(held.graph, 0, {name: {"state": lifecycle.RUNNING} for name in alive}))
     return graphs.plan(graph_id) if alive else resume(graphs, graph_id, *rest, **named)
+
+
+def says_state_for_to(append, store, event_type, data=None, **ids):
+    if event_type == record.SUBTASK_CHANGED:
+        data = {"state": data["to"]}
+    return append(store, event_type, data, **ids)
 
 
 def works_on_no_branch(deliver, bus, *given, **named):
@@ -347,6 +363,8 @@ FAULTS = {
     "graph.integrate.earlier": {"picks_the_last_commit": picks(whole_range=False)},
     "graph.integrate.builds": {"never_integrates": put(integrating, "_build", refuses)},
     "graph.integrate.verified": {"takes_every_branch": integrates_any_branch},
+    "graph.integrate.sources": {"integrates_a_lost_commit": trusts_the_branches("integrate")},
+    "graph.review.sources": {"approves_a_lost_commit": trusts_the_branches("decide")},
     "graph.integrate.separate": {
         "in_a_subtasks_worktree": wrap(integration, "begin", in_a_subtasks_worktree)
     },
@@ -466,4 +484,20 @@ LAWFUL = {
     "graph.state.steady": {"takes_up_a_healthy_session": wrap(Graphs, "resume", takes_up_a_healthy_session)},
 }
 
-__getattr__ = serve({rule: FAULTS[rule] | LAWFUL.get(rule, {}) for rule in FAULTS})
+# It keeps each promise of the documents, and does no more.
+to_the_letter = together(
+    put(dispatch, "inputs", lambda graph, name: []),
+    picks(whole_range=False),
+    wrap(integration, "_sources", lambda old, graph: sorted(old(graph), key=lambda each: each["subtaskId"])),
+    wrap(integrating, "_build", leaves_a_merge),
+    wrap(integration, "sources", never_twice),
+    put(recovery, "rework_of", lambda graph, name: None),
+    put(integrating, "announce", lambda store, notice: None),
+    wrap(worktrees.Worktree, "remove", lambda old, self, force: deletes_the_bus(old, self, True)),
+    wrap(storage.journal, "append", says_state_for_to),
+)
+
+__getattr__ = serve(
+    {rule: FAULTS[rule] | LAWFUL.get(rule, {}) for rule in FAULTS}
+    | {"": {"only_the_promises": to_the_letter}}
+)

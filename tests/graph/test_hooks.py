@@ -39,7 +39,9 @@ def test_an_agent_and_git_get_none_of_them(words, tmp_path):
     project.graphs.create(given)
     Tasks(project.root).create("One", task_id="task-one", spec="Do it.", implementer="teller")
     before = workspace.snapshot(other.root)
-    variables = dict.fromkeys(REPOSITORY_VARIABLES, str(other.root / ".git"))
+    variables = dict.fromkeys(REPOSITORY_VARIABLES, str(other.root / ".git")) | {
+        "GIT_AUTHOR_DATE": "@1 +0000"
+    }
     settings = {
         "GIT_CONFIG_COUNT": "1",
         "GIT_CONFIG_KEY_0": "core.worktree",

@@ -5,7 +5,7 @@ import pytest
 from buscheck.agentbus.graph import validate
 from buscheck.agentbus.graph.driver import watching
 from buscheck.agentbus.graph.driver.steps import defined
-from buscheck.engine import catalog
+from buscheck.engine import catalog, verdict
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Inspection
 from buscheck.engine.runner import run_check
@@ -13,7 +13,7 @@ from busref.agentbus.graph.choices import changes
 from busspec.agentbus.graph import definition, record
 from tests.graph import slowness
 from tests.graph.faults import FAULTS, LAWFUL
-from tests.support import assert_passes, caught, rows, run_suite, sequential_rules
+from tests.support import SEQUENTIAL, assert_passes, caught, rows, run_suite, sequential_rules
 
 MUSTS = {rule.id for rule in sequential_rules("graph") if rule.level == "must"}
 
@@ -54,6 +54,17 @@ def test_what_the_documents_allow_breaks_no_rule(variant, rule, check):
     assert not outcome.trouble
     assert not outcome.failures
     assert outcome.counts[rule]
+
+
+def test_keeping_only_the_promises_passes_every_must_in_the_scripts():
+    plan = Plan(planted("only_the_promises"), profiles=["graph"], kinds=SEQUENTIAL, budget="quick", seed=1)
+    with plan.connect() as connection:
+        scripts = (check for check in plan.checks() if check.kind != "search")
+        outcome = verdict.total([run_check(check, plan, connection) for check in scripts])
+    assert not outcome.trouble
+    assert set(outcome.counts) >= MUSTS
+    lost = ("integrate.earlier", "cleanup.work", "cleanup.completion", "resume.rework", "review.announced")
+    assert set(outcome.failures) == {f"graph.{name}" for name in lost}
 
 
 @pytest.mark.parametrize("name", slowness.SLOW)

@@ -34,4 +34,6 @@ REPOSITORY_VARIABLES = frozenset(
 
 
 def without_repository(inherited: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in inherited.items() if name not in REPOSITORY_VARIABLES}
+    """A commit's hooks, which have its index, also have its date. That would become the date of all an agent's work."""
+    dropped = REPOSITORY_VARIABLES | ({"GIT_AUTHOR_DATE"} if "GIT_INDEX_FILE" in inherited else set())
+    return {name: value for name, value in inherited.items() if name not in dropped}

@@ -1,20 +1,25 @@
-"""Integration under the step controller. The calls of the git processes that it runs are steps too."""
+"""Integration and dispatch under the step controller. The calls of an integration's git processes are steps too."""
 
 import shutil
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from buscheck.agentbus import leftovers, scopes
-from buscheck.agentbus.graph.driver import GraphDriver
+from buscheck.agentbus.graph.driver import GraphDriver, agents
 from buscheck.agentbus.graph.driver.steps import GRAPH, Create, Recover, Run, Work
+from buscheck.agentbus.graph.driver.watching import sessions_in
 from buscheck.engine.explorer import Explorer
 from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.engine.typed_steps import as_json, performed_by, script
 from buscheck.stepping import faults, race
 from buscheck.stepping.actor import Request, Scope
 from buscheck.stepping.calls import Call
-from busspec.agentbus.graph import checkout, integration
-from busspec.agentbus.graph.lifecycle import SUCCEEDED
+from busspec.agentbus.graph import checkout, dispatch, integration, record
+from busspec.agentbus.graph.lifecycle import CREATED, READY, SUCCEEDED
 from busspec.agentbus.graph.state import Commit
+from busspec.agentbus.queue.layout import BUS
+from busspec.agentbus.session.record import LIVE
 from busspec.harness import Reply
 from busspec.model import Clauses
 
@@ -28,6 +33,18 @@ class Kill(NamedTuple):
 class KillAtEveryStep(NamedTuple):
     first: int
     stride: int
+
+
+class DispatchTwice(NamedTuple):
+    """Two dispatches run at once, of these subtasks and in these turns."""
+
+    first: str
+    second: str
+    turns: Sequence[race.Turn] = []
+
+
+def _is_outside_the_worktrees(call: Call) -> bool:
+    return scopes.in_bus(call) and not call.changed.startswith(f"{BUS}/worktrees/")
 
 
 def _is_step(call: Call) -> bool:
@@ -71,6 +88,28 @@ class CrashDriver(GraphDriver, race.Racing):
         self._judge(integration.after_a_race(self.state, answers, self._aggregate(reply)), reply)
         raise Derailed
 
+    def dispatch_twice(self, step: DispatchTwice) -> None:
+        if self.state.graph.state != CREATED:
+            raise NotApplicable
+        asks = [dispatch.Dispatch(self.pick(name, READY)) for name in (step.first, step.second)]
+        repository = self.repository
+        self.open(root=str(repository.root), home=str(repository.home))
+        self.scope = Scope(repository.root, _is_outside_the_worktrees, scopes.is_shared)
+        requests = (
+            Request(f"dispatch {ask.subtask}", "graph.dispatch", {"task": GRAPH, **ask._asdict()}, 10)
+            for ask in asks
+        )
+        self.run_pair(step.turns, *requests)
+        graph = self.graph_in(self._then("status"))
+        places = {repository.root, *map(Path, repository.worktrees())}
+        # An agent that a Host has recorded may not have logged its start yet.
+        hosted = sum(each.get("state") in LIVE for place in places for each in sessions_in(place))
+        repository.agents.wait(lambda: len(repository.agents.runs()) >= hosted)
+        at_work = sum(run.alive for run in repository.agents.runs())
+        orders = {key for place in places for key in agents.orders_in(place)}
+        self.trial.judge(dispatch.after_a_race(graph, asks, at_work, len(orders)))
+        raise Derailed
+
     def _prepare(self) -> None:
         if set(self.state.graph.states.values()) != {SUCCEEDED}:
             raise NotApplicable
@@ -105,7 +144,7 @@ class CrashDriver(GraphDriver, race.Racing):
         self.judge(checkout.leaves_alone(integration.Integrate()), before, reply)
         self.judge(clauses, before, reply)
 
-    steps = GraphDriver.steps | performed_by(kill, kill_at_every_step, integrate_twice)
+    steps = GraphDriver.steps | performed_by(kill, kill_at_every_step, integrate_twice, dispatch_twice)
 
 
 FINISHED = script(Create({"a": [], "b": []}), Run(), Work("a"), Work("b"), Recover())
@@ -116,16 +155,35 @@ def _crash(explorer: Explorer) -> None:
     explorer.play([*FINISHED, *script(KillAtEveryStep(explorer.random.randrange(stride), stride))])
 
 
-def _race(explorer: Explorer) -> None:
-    def records_graph(call: Call) -> bool:
-        return scopes.publishes(call) and call.changed.endswith(f"{GRAPH}.json")
+def _records_graph(call: Call) -> bool:
+    return scopes.publishes(call) and call.changed.endswith(record.path(GRAPH))
 
+
+def _locks_or_records(call: Call) -> bool:
+    """A pause before a lock is taken shows a look that came too early."""
+    return _records_graph(call) or (call.kind == "mkdir" and call.path.startswith(f"{BUS}/locks/"))
+
+
+def _race_dispatches(explorer: Explorer) -> None:
+    """For one slot, and then for one subtask."""
+    for bound, second in ((1, "b"), (2, "a")):
+        race.with_two_pauses(
+            explorer,
+            script(Create({"a": [], "b": []}, bound)),
+            as_json(DispatchTwice("a", second)),
+            first_at=explorer.budget(_locks_or_records, _locks_or_records, scopes.is_shared),
+            both_at=explorer.budget(lambda call: False, lambda call: False, _records_graph),
+            alike=True,
+        )
+
+
+def _race(explorer: Explorer) -> None:
     race.with_two_pauses(
         explorer,
         FINISHED,
         as_json(race.Pair()),
-        first_at=explorer.budget(records_graph, scopes.publishes, scopes.is_shared),
-        both_at=explorer.budget(lambda call: False, records_graph, scopes.publishes),
+        first_at=explorer.budget(_records_graph, scopes.publishes, scopes.is_shared),
+        both_at=explorer.budget(lambda call: False, _records_graph, scopes.publishes),
         alike=True,
     )
 
@@ -133,4 +191,5 @@ def _race(explorer: Explorer) -> None:
 CHECKS = [
     faults.check("graph.crash.integrate", CrashDriver, [integration.AFTER_CRASH], _crash),
     faults.check("graph.race.integrate", CrashDriver, [integration.IN_RACE], _race),
+    faults.check("graph.race.dispatch", CrashDriver, [dispatch.IN_RACE], _race_dispatches),
 ]

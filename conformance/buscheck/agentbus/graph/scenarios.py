@@ -16,6 +16,7 @@ from buscheck.agentbus.graph.driver.steps import (
     Recover,
     Restart,
     Resume,
+    Rewind,
     Run,
     Scribble,
     Stop,
@@ -121,6 +122,8 @@ STOPPING = [
     *(RUN, Work("a"), Work("b", report="none"), Scribble("b"), RECOVER, Cleanup("a")),
     *(Stop(), RUN, Resume(), RUN, Work("b"), RECOVER, Stop("c"), Resume("c")),
 ]
+
+FINISHED = [create(a=""), RUN, Work("a"), RECOVER]
 
 TEN_COMMITS: list[Edit] = ["own"] * 10
 
@@ -265,7 +268,14 @@ CHECKS.play(
 )
 CHECKS.play("overtaken", "dispatch.despite-conflict integrate.again", OVERTAKEN)
 CHECKS.play("hook", "checkout.hook checkout.agent", [create(a=""), FromAHook()])
-CHECKS.play("submodule", "cleanup.submodule", [create(a=""), RUN, Work("a"), RECOVER, Submodule("a")])
+CHECKS.play("submodule", "cleanup.submodule", [*FINISHED, Submodule("a")])
+CHECKS.play(
+    "stale",
+    "integrate.sources review.sources review.untouched",
+    [*FINISHED, Rewind("a")],
+    [*FINISHED, INTEGRATE, Rewind("a")],
+    [*FINISHED, INTEGRATE, Tamper(), APPROVE, Tamper(commit=True), APPROVE],
+)
 CHECKS.play("unfinished", "integrate.verified integrate.finished", SHORT_OF_SUCCESS)
 CHECKS.play("decisions", "review.history", TWO_DECISIONS)
 CHECKS.play(
@@ -276,8 +286,8 @@ CHECKS.play(
 )
 CHECKS.play(
     "git",
-    "integrate.whole integrate.earlier checkout.integrate checkout.review checkout.others cleanup.work"
-    " review.approves",
+    "integrate.whole integrate.earlier integrate.usable checkout.integrate checkout.review checkout.others"
+    " cleanup.work review.approves",
     USERS_OWN,
     CLEAN_CHECKOUT,
     SECOND_THOUGHTS,

@@ -19,13 +19,7 @@ def integrate(held: Held, config: Record) -> bool:
     store, graph = held.store, held.graph
     sources = integration.sources(graph)
     registry.require(config, graph["parentTask"]["planner"], graph["parentTask"]["reviewer"])
-    for source in sources:
-        if not git.is_ancestor(store.root, source["commit"], source["ref"]):
-            raise changes.conflict(
-                graph,
-                f"the verified commit {source['commit']} is no longer on {source['branch']}; put it back",
-                subtaskId=source["subtaskId"],
-            )
+    _require_on_their_branches(held, sources)
     worktree = Worktree(store, graph["id"], record.AGGREGATE)
     if (graph["integration"] or {}).get("state") == lifecycle.RUNNING:
         worktree.set_aside()
@@ -37,6 +31,16 @@ def integrate(held: Held, config: Record) -> bool:
         _build(held, sources, worktree)
     sending.send(store, message.tidy(review.request(held.graph, review.aggregate(held.graph))))
     return unchanged
+
+
+def _require_on_their_branches(held: Held, sources: list[Record]) -> None:
+    for source in sources:
+        if not git.is_ancestor(held.store.root, source["commit"], source["ref"]):
+            raise changes.conflict(
+                held.graph,
+                f"the verified commit {source['commit']} is no longer on {source['branch']}; put it back",
+                subtaskId=source["subtaskId"],
+            )
 
 
 def _build(held: Held, sources: list[Record], worktree: Worktree) -> None:
@@ -75,6 +79,7 @@ def decide(held: Held, config: Record, decision: str, feedback: str, evidence: R
         if not worktree.exists() or worktree.tip() != commit:
             raise changes.conflict(graph, f"{worktree.path} is gone, or not at {commit}; integrate again")
         worktree.require_clean()
+        _require_on_their_branches(held, integration.sources(graph))
         held.save(decided)
         facts = {key: decided["review"][key] for key in ("decision", "feedback", "integrationCommit")}
         actor = {"agentId": notices[0].sender, "role": "reviewer"}

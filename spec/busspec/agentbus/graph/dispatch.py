@@ -181,6 +181,26 @@ def briefed(state: State, name: str, start: Start) -> Clauses:
         )
 
 
+# Two callers at once.
+
+IN_RACE = must(
+    "graph.race.dispatch",
+    "Two dispatches at the same time neither start one subtask twice nor exceed `maxConcurrency`.",
+    sections.EXECUTION,
+    follows=("graph.dispatch.bound", "graph.dispatch.ready"),
+)
+
+
+def after_a_race(graph: Graph, asks: Sequence[Dispatch], agents: int, orders: int) -> Clauses:
+    """Of a new graph's first dispatches. Either may be refused, or both.
+
+    `agents` counts the processes that are alive afterwards, and `orders` each `IMPLEMENT` on any bus.
+    """
+    most = min(graph.bound, len({ask.subtask for ask in asks}))
+    for count, what in ((agents, "at work"), (orders, "ordered"), (len(graph.those(RUNNING)), RUNNING)):
+        yield Holds(IN_RACE, count <= most, f"at most {most} {what}", f"{count} {what}")
+
+
 # An agent that ends.
 
 

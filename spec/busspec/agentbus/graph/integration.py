@@ -34,6 +34,11 @@ ONLY_VERIFIED = must(
     sections.INTEGRATION,
     follows=("graph.integrate.finished",),
 )
+SOURCES = must(
+    "graph.integrate.sources",
+    "Integration is refused once a subtask's verified commit has left that subtask's branch.",
+    sections.INTEGRATION,
+)
 SEPARATE = must(
     "graph.integrate.separate",
     "The aggregate has a worktree of its own: not the user's checkout, and no subtask's.",
@@ -103,6 +108,11 @@ def integrate(state: State, ask: Integrate, reply: Reply) -> Clauses:
             yield from _nothing_more(now)
 
     yield Reads(("graph",), outcome)
+
+
+def with_a_stale_source(name: str, reply: Reply) -> Clauses:
+    """Of a graph's first integration, when the branch of this subtask has been moved back since it succeeded."""
+    yield Holds(SOURCES, not reply.ok, f"a refusal, as {name} has lost its commit", "an aggregate")
 
 
 def is_due(before: Graph, state: State) -> bool:

@@ -27,6 +27,11 @@ CURRENT = must(
     sections.INTEGRATION,
     follows=("graph.review.needs-aggregate",),
 )
+SOURCES = must(
+    "graph.review.sources",
+    "An aggregate is not approved once a subtask's verified commit has left that subtask's branch.",
+    sections.INTEGRATION,
+)
 ONLY_REVIEW = must(
     "graph.review.only",
     "Nothing but the reviewer's `REVIEW_APPROVED` makes a graph APPROVED.",
@@ -91,6 +96,11 @@ def review(state: State, ask: Review, reply: Reply) -> Clauses:
 
 
 _UNAPPROVED = Like("a graph that is not APPROVED", lambda state: state != APPROVED)
+
+
+def with_a_stale_source(name: str) -> Clauses:
+    """Of `REVIEW_APPROVED`, when the branch of this subtask has been moved back since the aggregate was made."""
+    yield Becomes(SOURCES, ("graph", "state"), [_UNAPPROVED], f"no approval, as {name} has lost its commit")
 
 
 def awaits_decision(state: State) -> bool:

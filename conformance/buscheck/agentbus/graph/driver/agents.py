@@ -85,15 +85,20 @@ def _meet(driver: "GraphDriver", name: str) -> None:
 
 def _start_in(driver: "GraphDriver", directory: str) -> dispatch.Start:
     place, repository = Path(directory), driver.repository
-    inbox = workspace.snapshot(place / layout.BUS / "inbox").files
-    mail = (message.parse(file.data) for path, file in inbox.items() if layout.is_message(path))
-    orders = [each for each in mail if each and each.get("type") == "IMPLEMENT"]
     return dispatch.Start(
         directory,
         repository.is_worktree(directory) and bool(ask_git(place, "symbolic-ref", "HEAD")),
         repository.look_up(ask_git(place, "rev-parse", "HEAD")).holds,
-        {(each.get("id"), each.get("created_at")): each.body for each in orders},
+        orders_in(place),
     )
+
+
+def orders_in(directory: Path) -> dict[tuple[str, str], str]:
+    """The body of each `IMPLEMENT` on a directory's bus, by its id and time."""
+    inbox = workspace.snapshot(directory / layout.BUS / "inbox").files
+    mail = (message.parse(file.data) for path, file in inbox.items() if layout.is_message(path))
+    orders = (each for each in mail if each and each.get("type") == "IMPLEMENT")
+    return {(each.get("id"), each.get("created_at")): each.body for each in orders}
 
 
 def _living(driver: "GraphDriver", which: steps.Which) -> str:

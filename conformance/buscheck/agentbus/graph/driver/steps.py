@@ -151,6 +151,12 @@ class Submodule(NamedTuple):
     which: Which = 0
 
 
+class Rewind(NamedTuple):
+    """A subtask's branch is moved back to the base. The graph is integrated, or else approved, which ends the trial."""
+
+    which: Which = 0
+
+
 class MoveOn(NamedTuple):
     """The user commits something else in the checkout."""
 

@@ -1,4 +1,4 @@
-"""Steps in a repository that uses more of git: hooks, and submodules. Each is a trial's last."""
+"""Steps in a repository that uses more of git: hooks, submodules, and resets. Each is a trial's last."""
 
 import os
 from pathlib import Path
@@ -10,8 +10,8 @@ from buscheck.agentbus.graph.driver.repository import ask_git
 from buscheck.agentbus.workspace import git
 from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.engine.typed_steps import performed_by
-from busspec.agentbus.graph import checkout, recovery, review
-from busspec.agentbus.graph.lifecycle import CREATED, READY, SUCCEEDED
+from busspec.agentbus.graph import checkout, integration, recovery, review
+from busspec.agentbus.graph.lifecycle import CREATED, READY, REVIEWING, SUCCEEDED
 from busspec.agentbus.queue import layout
 from busspec.harness import Reply
 
@@ -108,4 +108,21 @@ def _has(directory: Path, commit: str) -> bool:
     return False
 
 
-STEPS = performed_by(from_a_hook, submodule)
+def rewind(driver: "GraphDriver", step: steps.Rewind) -> None:
+    trial, name, state = driver.trial, driver.pick(step.which, SUCCEEDED), driver.observe_agents()
+    place, base = state.agents[name].directory or "", state.graph.base.hash
+    is_first = state.graph.state == REVIEWING and not state.graph.record.get("integration")
+    if state.paths.get(place) != "worktree" or not base or not (is_first or review.awaits_decision(state)):
+        raise NotApplicable
+    trial.say(f"someone resets the branch of {name} to the base; {'integrate' if is_first else 'approve'}")
+    git(Path(place), "reset", "--quiet", "--hard", base)
+    if is_first:
+        trial.judge(integration.with_a_stale_source(name, driver.call("graph.integrate")))
+    else:
+        reply = driver.call("graph.review", decision=review.APPROVE)
+        driver.observe(reply if reply.ok else driver.call("graph.status"))
+        driver.judge(review.with_a_stale_source(name), state, reply)
+    raise Derailed
+
+
+STEPS = performed_by(from_a_hook, submodule, rewind)

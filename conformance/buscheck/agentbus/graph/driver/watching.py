@@ -72,12 +72,15 @@ def _attempt(driver: "GraphDriver", ask: dispatch.Dispatch) -> dispatch.Wait:
     return dispatch.Wait(ask, driver.state.graph.states[ask.subtask], answered_ms, failing.result())
 
 
+def sessions_in(directory: Path) -> list[records.Record]:
+    files = workspace.snapshot(directory / layout.BUS / "sessions").files
+    return [records.read(file.data) or {} for file in files.values()]
+
+
 def _is_known_to_have_ended(run: Run) -> bool:
     """A target may learn of it only from the Session's Host, which can be slow too."""
-    files = workspace.snapshot(Path(run.cwd, layout.BUS, "sessions")).files
-    sessions = [records.read(file.data) or {} for file in files.values()]
     return not run.alive and all(
-        each.get("state") in ENDED for each in sessions if each.get("pid") == run.pid
+        each.get("state") in ENDED for each in sessions_in(Path(run.cwd)) if each.get("pid") == run.pid
     )
 
 
