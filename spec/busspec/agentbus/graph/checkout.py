@@ -63,7 +63,9 @@ RELEASE_REVIEWED = should(
     "graph.release.reviewed", "The release gate cannot be opened for a graph that is not APPROVED."
 )
 RELEASE_OPENS = should(
-    "graph.release.opens", "The user's approval of an APPROVED graph opens its release gate, for good."
+    "graph.release.opens",
+    "The user's approval of an APPROVED graph opens its release gate, for good.",
+    follows=("graph.record.stored",),
 )
 RELEASE_ONE_COMMIT = should(
     "graph.release.one-commit",

@@ -64,6 +64,7 @@ ORDERS = should(
     "graph.dispatch.orders",
     "Every round of a subtask puts a new `IMPLEMENT` on its worktree's bus.",
     "the documents give each subtask a message, and are silent on its bus and on later rounds",
+    follows=("graph.record.unique",),
 )
 WATCHES = should(
     "graph.dispatch.watches",

@@ -40,6 +40,7 @@ FRONTIER = must(
     "A graph's frontier lists the subtasks by state, and as eligible the first READY ones by id that fit"
     " `maxConcurrency`.",
     sections.PREFLIGHT,
+    follows=("graph.record.unique",),
 )
 
 

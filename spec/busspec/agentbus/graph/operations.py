@@ -29,6 +29,7 @@ STEADY = must(
     "A graph operation moves no subtask but those that it acts on, those that have ended, and those derived"
     " from them.",
     implied(sections.EXECUTION, "nothing changes a sibling, falls back or retries unasked"),
+    follows=("graph.record.unique",),
 )
 
 

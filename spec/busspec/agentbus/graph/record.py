@@ -46,6 +46,7 @@ SCHEMA = should(
     "graph.record.schema",
     "A graph's record fits the schema `graph/record` after every operation.",
     "the documents list what a graph's record holds, and name few of its keys",
+    follows=("graph.review.needs-aggregate",),
 )
 UNIQUE = should("graph.record.unique", "Creating a graph with a taken id is refused, and changes nothing.")
 DAMAGED = should("graph.record.damaged", "A graph's damaged record is refused, and left as it is.")
@@ -53,6 +54,7 @@ JOURNALED = must(
     "graph.record.journaled",
     "The journal has an event for each change of a subtask's state.",
     sections.CREATION,
+    follows=("graph.record.unique",),
 )
 
 DIRECTORY = task_record.GRAPH_FOLDER

@@ -59,6 +59,7 @@ COMMIT = should(
     "task.completion.commit",
     "A completion counts only with a commit that exists.",
     "the documents leave it to the reviewer to check the commit",
+    follows=("task.completion.counts",),
 )
 
 
@@ -105,6 +106,7 @@ COUNTS = must(
     "task.completion.counts",
     "The implementer's completion makes its waiting Task REVIEWING, with the commit and the evidence.",
     session_runtime("Task and review semantics"),
+    follows=("task.completion.own-task",),
 )
 ANY_STAGE = should(
     "task.completion.any-stage", "A completion still counts after the planner has claimed or completed it."
@@ -168,7 +170,9 @@ def _asks_for(report: Report) -> Rule:
 # Looking for one.
 
 VISIBLE = should(
-    "task.completion.visible", "`status` lists each completion that it ignores, with the reason."
+    "task.completion.visible",
+    "`status` lists each completion that it ignores, with the reason.",
+    follows=("task.completion.counts",),
 )
 
 

@@ -117,6 +117,7 @@ ANSWERED = must(
     "task.record.answered",
     "An answer gives the Task's status and round as its record has them.",
     shared("another implementation goes by the record"),
+    follows=("task.workflow.steady",),
 )
 
 
@@ -197,7 +198,9 @@ READ = must(
 )
 EXTRA_KEYS = should("task.record.extra-keys", "Keys that the schema does not name survive every operation.")
 DAMAGED = should(
-    "task.record.damaged", "A damaged record is refused and left as it is, and other Tasks go on working."
+    "task.record.damaged",
+    "A damaged record is refused and left as it is, and other Tasks go on working.",
+    follows=("task.record.unknown",),
 )
 
 NULL = type(None)

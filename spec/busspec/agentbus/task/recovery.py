@@ -155,6 +155,7 @@ FACTS = must(
     "task.inspect.facts",
     "`recover inspect` gives the Task's status and its last error.",
     mcp("Workflow boundaries"),
+    follows=("task.inspect.read-only",),
 )
 SESSION = must(
     "task.inspect.session",

@@ -64,6 +64,7 @@ EXACT = must(
     "task.release.exact",
     "Only exactly `RELEASE_APPROVED` opens a Task's release gate.",
     protocol("Git ownership and release gate"),
+    follows=("task.release.shut",),
 )
 REVIEWED = should(
     "task.release.reviewed", "The release gate cannot be opened for a Task that is not APPROVED."
@@ -74,7 +75,7 @@ OPENS = should(
 ONE_COMMIT = should(
     "task.release.one-commit",
     "A Task's open release gate lets only the reviewed commit through.",
-    follows=("task.release.opens",),
+    follows=("task.release.opens", "task.release.shut"),
 )
 
 

@@ -75,7 +75,10 @@ def recover(state: State, force: bool, now: Span) -> Clauses:
 
 
 SURVIVES = must(
-    "task.record.survives", "A Task is the same after a restart as before it.", overview("Architecture")
+    "task.record.survives",
+    "A Task is the same after a restart as before it.",
+    overview("Architecture"),
+    follows=("task.workflow.steady",),
 )
 
 

@@ -84,6 +84,7 @@ APPROVES = must(
     "task.review.approves",
     "`REVIEW_APPROVED` makes a Task under review APPROVED.",
     mcp("Workflow boundaries"),
+    follows=("task.review.returns",),
 )
 RETURNS = must(
     "task.review.returns",
