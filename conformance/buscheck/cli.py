@@ -12,10 +12,10 @@ from busspec.text import printable
 
 COMMANDS = {
     "run": "check an implementation, or the reference if none is named",
-    "replay": "play saved failures again",
+    "replay": "play saved failures again, or steps of your own",
     "report": "put saved reports side by side, or say what changed between two",
     "validate": "check the files that an implementation left behind",
-    "rules": "list the rules, or explain one",
+    "rules": "list or search the rules, or explain one",
     "export": "write the schemas, vectors and kits for use without Python",
 }
 

@@ -8,8 +8,8 @@ from typing import Any
 from buscheck.engine import replays
 from buscheck.engine.plan import Plan
 from buscheck.errors import NoVerdict, UsageError
-from buscheck.explaining import telling
-from buscheck.explaining.watching import Moment, WatchedTrial, Watcher
+from buscheck.explaining import by_hand, telling
+from buscheck.explaining.watching import Moment, WatchedTrial
 from buscheck.reports.steps import Narrator
 from busspec.rules import Rule
 
@@ -55,9 +55,14 @@ def play(plan: Plan, steps: Iterable[Mapping[str, Any]]) -> list[Played]:
     with plan.connect() as connection:
         if hindrance := check.hindrance(connection):
             raise NoVerdict(hindrance)
-        watcher = Watcher(check, connection, plan, note)
+        watcher = by_hand.Vetter(check, connection, plan, note)
         check.explore(watcher)
-    if len(played) < len(listed) or (watcher.outcome.unjudged and not watcher.outcome.failures and listed):
+    is_doubtful = by_hand.withdraw_doubtful(watcher.outcome, check, plan)
+    if (
+        is_doubtful
+        or len(played) < len(listed)
+        or (watcher.outcome.unjudged and not watcher.outcome.failures)
+    ):
         why = watcher.outcome.unjudged or f"the trial could not go on after step {len(played)}"
         raise NoVerdict("\n".join([why, *(str(each) for each in played if each.broken)]))
     return played

@@ -8,7 +8,7 @@ import pytest
 
 import buscheck
 from buscheck.engine import catalog, typed_steps
-from buscheck.errors import UsageError
+from buscheck.errors import NoVerdict, UsageError
 from tests.support import ROOT, command
 
 FAULT = "tests.queue.mail_faults:second_complete_refused"
@@ -92,13 +92,47 @@ def test_a_steps_text_cannot_steer_the_terminal():
             {"model": "device", "steps": [{"op": "append", "text": "hi"}]},
             "step 1 cannot be played: .*hexadecimal",
         ),
+        ({"model": "drain", "steps": [{"op": "message", "kind": 300}]}, "step 1 cannot be played: .*255"),
+        ([{"op": "send"}, {"op": "wait", "lease_seconds": -5}], r"step 2 .*queue.wait .*\$.lease_seconds"),
+        ({"model": "queue", "rul": "queue.claim.moves", "steps": []}, "did you mean rule"),
     ],
-    ids=["no-model", "unknown-model", "unknown-field", "unknown-value"],
+    ids=["no-model", "unknown-model", "unknown-field", "unknown-value", "too-wide", "no-such-request", "rul"],
 )
 def test_a_slip_in_a_file_is_named_with_its_step(replay, content, said):
     done = replay(content)
     assert done.returncode == 2
     assert re.search(said, done.stderr), done.stderr
+
+
+def test_a_whole_number_may_be_written_with_a_point():
+    steps = [{"op": "append", "writer": 1025.0, "kind": 7.0}, {"op": "batch", "writers": [3.0], "count": 1.0}]
+    messages = buscheck.play("device", steps)[-1].state.messages
+    assert [each.record.writer for each in messages.values()] == [1025, 3]
+
+
+NO_SECRET = {"op": "append", "type": "NOTE", "key": "colour"}
+"""The step is for keys that have to be redacted, and this is none."""
+
+
+@pytest.mark.parametrize("flags", [[], ["--harness", "busref harness"]], ids=["reference", "another"])
+def test_steps_that_the_reference_fails_too_blame_nobody(replay, flags):
+    done = replay({"model": "events", "steps": [NO_SECRET]}, *flags)
+    assert done.returncode == 3 and "FAILED" not in done.stdout
+    assert "Not counted: events.sanitize.keys" in done.stdout
+    assert "the reference itself breaks events.sanitize.keys in step 1" in done.stdout
+
+
+def test_a_failure_before_the_doubtful_step_still_counts(replay):
+    steps = [{"op": "send"}, {"op": "claim"}, {"op": "complete"}, NO_SECRET]
+    done = replay(
+        {"model": "events", "steps": steps}, "--python", "tests.events.faults:with_no_completion_hook"
+    )
+    assert done.returncode == 1 and "FAILED events.hook.each" in done.stdout
+
+
+def test_play_gives_no_verdict_where_the_reference_fails():
+    with pytest.raises(NoVerdict, match="the reference itself breaks"):
+        buscheck.play("events", [NO_SECRET])
 
 
 def test_play_refuses_what_is_no_step():

@@ -9,6 +9,7 @@ from buscheck.engine.outcome import Outcome
 from buscheck.engine.plan import Plan, checked_timeout
 from buscheck.engine.replays import Saved
 from buscheck.errors import NoVerdict, UsageError
+from buscheck.explaining import by_hand
 from buscheck.explaining.watching import Watcher
 from buscheck.reports import terminal
 from buscheck.reports.steps import Narrator
@@ -51,12 +52,17 @@ def _play(saved: Saved, plan: Plan, connection: Connection, narrator: Narrator |
     if hindrance := check.hindrance(connection):
         return Outcome(check.name, unjudged=hindrance)
     first, second = (Explorer(check.name, check.driver, connection, plan) for _ in range(2))
-    first = Watcher(check, connection, plan, narrator) if narrator else first
+    if "by_hand" in saved:
+        first = by_hand.Vetter(check, connection, plan, narrator or (lambda trial, _: trial.moments.clear()))
+    elif narrator:
+        first = Watcher(check, connection, plan, narrator)
     check.explore(first)
     if first.outcome.failures and connection.may_be_noisy:
         check.explore(second)
         if second.outcome.failures.keys() != first.outcome.failures.keys():
             raise NoVerdict(f"{saved['place']} gave two results. {verdict.MAYBE_NOISE}")
+    for each in by_hand.withdraw_doubtful(first.outcome, check, plan) if "by_hand" in saved else ():
+        terminal.console().print(f"Not counted: {each.rule}\n{terminal.story_text(each.as_json())}\n")
     return first.outcome
 
 
@@ -78,7 +84,7 @@ def _tell(saved: Saved, outcome: Outcome, plan: Plan, *, named: bool) -> int:
             f"{plural(len(outcome.counts.keys() - outcome.failures), 'rule')} held in {plural(taken, 'step')}"
         )
         result += f", and {len(outcome.failures)} failed" * bool(outcome.failures)
-        result += f"; {idle} more made no sense in their state, and did nothing" * bool(idle)
+        result += f"; {idle} more made no sense at that point, and did nothing" * bool(idle)
     if rule not in outcome.failures:
         terminal.console().print(one_line(f"{saved['place']}: " * named + f"{result}.", 500))
     return FAILED if is_failed else UNJUDGED if why else HELD

@@ -58,7 +58,19 @@ def parse(step: Step, kinds: Collection[type]) -> Record:
         raise BadStep(f"{shown(step)} is wrong {problem}{hint}")
     if any(isinstance(each, float) and not math.isfinite(each) for each in step.values()):
         raise BadStep(f"{shown(step)} has a number that is not finite")
-    return kind(**{field: step[key] for field in kind._fields if (key := field.removesuffix("_")) in step})
+    wanted = schema(kind)["properties"]
+    keys = ((field, key) for field in kind._fields if (key := field.removesuffix("_")) in step)
+    return kind(**{field: _exact(step[key], wanted[key]) for field, key in keys})
+
+
+def _exact(value: Any, wanted: dict[str, Any]) -> Any:
+    """To a schema, `2.0` is an integer. A driver needs it to be one to Python too."""
+    if not isinstance(value, float | list):
+        return value
+    options = {each.get("type"): each for each in wanted.get("anyOf", [wanted])}
+    if isinstance(value, list):
+        return [_exact(each, options["array"]["items"]) for each in value] if "array" in options else value
+    return value if "number" in options or not wanted else int(value)
 
 
 def plainer(step: Step, kinds: Collection[type]) -> Iterator[Step]:

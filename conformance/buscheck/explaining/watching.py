@@ -114,6 +114,8 @@ class WatchedTrial(Trial):
 class Watcher(Explorer):
     """Plays a check with each of its trials watched."""
 
+    trial_type = WatchedTrial
+
     def __init__(
         self,
         check: Check,
@@ -125,7 +127,7 @@ class Watcher(Explorer):
         self._told = told
 
     def new_trial(self) -> Trial:
-        return WatchedTrial(self.connection, self.driver, self._told)
+        return self.trial_type(self.connection, self.driver, self._told)
 
 
 def _lambda_at(maker: Any) -> Line | None:
