@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from hypothesis import HealthCheck, Phase, reject, settings
 
-from buscheck.engine import catalog, typed_steps
+from buscheck.engine import catalog, consequences, typed_steps
 from buscheck.engine.machine import Machine
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import machine_of
@@ -78,7 +78,7 @@ class Checked(Machine[Any]):
             self.folder.drop_drafts()  # Hypothesis plays the shortest example last
             with suppress(UsageError):  # the failure matters more than its file
                 saved = self.folder.save_draft(failure)
-            told = terminal.failure_text(failure.as_json(), saved, self.plan.target)
+            told = terminal.failure_text(consequences.as_json(failure), saved, self.plan.target)
             raise AssertionError(told) from self.trial.connection.last_error
 
     @classmethod

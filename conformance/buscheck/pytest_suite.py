@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from buscheck import files, pytest_plugin
-from buscheck.engine import stored, verdict
+from buscheck.engine import consequences, stored, verdict
 from buscheck.engine.outcome import Failure, Outcome
 from buscheck.engine.plan import Plan
 from buscheck.engine.profile import Check
@@ -66,7 +66,7 @@ class _Runner:
             saved = None
             with suppress(UsageError):
                 saved = self._folder.save(failure)
-            told.append(terminal.failure_text(failure.as_json(), saved, self.plan.target))
+            told.append(terminal.failure_text(consequences.as_json(failure), saved, self.plan.target))
         return told
 
 

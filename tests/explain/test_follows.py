@@ -2,6 +2,8 @@
 
 import copy
 import graphlib
+import json
+import os
 import re
 from xml.etree import ElementTree
 
@@ -10,10 +12,12 @@ import pytest
 from buscheck import schemas
 from buscheck.engine import catalog, consequences, verdict
 from buscheck.engine.outcome import Failure
+from buscheck.explaining import places
 from buscheck.reports import html, junit, terminal
-from tests.support import rows, run_suite
+from tests.support import ROOT, command, rows, run_suite
 
 ROOT_RULE, FOLLOWER = "drain.file.torn-line", "drain.seq.recovered"
+GLUING = "tests.explain.faults:glues_and_reads_only_whole_lines"
 
 
 def test_every_rule_follows_from_rules_that_exist_and_never_from_itself():
@@ -26,8 +30,7 @@ def test_every_rule_follows_from_rules_that_exist_and_never_from_itself():
 @pytest.fixture(scope="module")
 def glued():
     """A drain that glues its line to a torn one, and so cannot read that line's number later."""
-    target = {"python": "tests.explain.faults:glues_and_reads_only_whole_lines"}
-    return run_suite(target, rules=[ROOT_RULE, FOLLOWER], kinds=["scenario", "vectors"])
+    return run_suite({"python": GLUING}, rules=[ROOT_RULE, FOLLOWER], kinds=["scenario", "vectors"])
 
 
 def printed(report, capsys, **options):
@@ -60,12 +63,32 @@ def test_junit_keeps_both_red_and_says_which_follows(glued):
 
 
 def test_the_page_folds_the_one_into_the_other(glued):
-    (article,) = re.findall(
-        r"<article id=.*?</article>", html.render(glued | {"cut_short": "no time"}), re.DOTALL
-    )
+    (article,) = re.findall(r"<article id=.*?</article>", html.render(glued), re.DOTALL)
     assert article.startswith(f'<article id="1-{ROOT_RULE}"')
     assert f'<summary id="1-{FOLLOWER}">This also breaks' in article
-    assert "There is no example here" in article
+    explained = article.split('<details class="why">')[1:]
+    for rule, told in zip((ROOT_RULE, FOLLOWER), explained, strict=True):
+        chapter, line = places.declaration(catalog.rules()[rule])
+        assert f"{chapter.file}:{line}" in told and "<mark>" in told
+        assert re.search("An example, run on the reference</h4>\\s*<ol><li", told)
+
+
+def test_replay_and_pytest_say_which_follows(glued, tmp_path):
+    (tmp_path / "steps").mkdir()
+    saved = tmp_path / f"steps/{FOLLOWER}.json"
+    saved.write_text(json.dumps(rows(glued, "failed")[FOLLOWER]["failure"] | {"rule": FOLLOWER}))
+    suite = f"buscheck.suite(python={GLUING!r}, checks=['replay'], replays='steps')"
+    (tmp_path / "test_mine.py").write_text(f"import buscheck\ntest_bus = {suite}\n")
+    for words in (["buscheck", "replay", saved, "--python", GLUING], ["pytest", "test_mine.py"]):
+        done = command(*words, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)})
+        assert done.returncode == 1 and f"follows:  from {ROOT_RULE}" in done.stdout
+
+
+def test_a_diff_says_which_follows(glued, tmp_path):
+    for name, report in (("old", glued | {"rules": []}), ("new", glued)):
+        (tmp_path / name).write_text(json.dumps(report))
+    done = command("buscheck", "report", "--diff", "old", "new", cwd=tmp_path)
+    assert done.returncode == 1 and f"follows:  from {ROOT_RULE}" in done.stdout
 
 
 def test_a_failure_whose_steps_break_nothing_else_follows_from_nothing():

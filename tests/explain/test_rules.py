@@ -1,6 +1,7 @@
 """`buscheck rules`: every rule has a place in the spec and an example that really runs."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -99,3 +100,18 @@ def test_words_are_searched_for_in_ids_and_sentences():
 def test_a_search_that_finds_nothing_says_so(words, said, tmp_path):
     done = command("buscheck", "rules", *words, cwd=tmp_path)
     assert done.returncode == 2 and said in done.stderr
+
+
+def test_a_signal_while_a_pages_examples_are_made_costs_only_those(tmp_path):
+    (tmp_path / "interrupted.py").write_text(
+        "import signal, sys\n"
+        "from buscheck import cli\n"
+        "from buscheck.explaining import examples\n"
+        "examples.find = lambda *_: signal.raise_signal(signal.SIGTERM)\n"
+        "sys.exit(cli.main())\n"
+    )
+    flags = ["--rule", RULE, "--check=scenario", "--jobs=1", "--html=page.html", *FAULTY]
+    done = command("interrupted", "run", *flags, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    assert done.returncode == 1 and f"FAILED {RULE}" in done.stdout
+    page = (tmp_path / "page.html").read_text()
+    assert "<mark>" in page and "There is no example here: the run was stopped." in page

@@ -76,10 +76,15 @@ def main(arguments: Namespace) -> int:
         _write(run.report("it was killed, or is still going on"), earlier)
         stopped = _until_stopped(run, arguments)
     report = run.report(None if run.is_whole else stopped)
+    page = outputs.pop("html", None)
     _write(report, outputs)
-    terminal.print_report(report, run.save_failures(), verbose=arguments.verbose)
-    if arguments.write_expect is not None:
-        _write_expected(run, arguments.write_expect, is_sound=not (stopped or run.summed.trouble))
+    try:
+        terminal.print_report(report, run.save_failures(), verbose=arguments.verbose)
+        if arguments.write_expect is not None:
+            _write_expected(run, arguments.write_expect, is_sound=not (stopped or run.summed.trouble))
+    finally:
+        if page is not None:
+            files.write_text(page, html.render(report, with_examples=False) if stopped else _page(report))
     return 130 if stopped and not signals.is_out_of_time() else verdict.EXIT_CODES[report["verdict"]]
 
 
@@ -134,6 +139,18 @@ def _until_stopped(run: Run, arguments: Namespace) -> str | None:
             else "it was interrupted"
         )
     return None
+
+
+def _page(report: Report) -> str:
+    """Its examples take a while, so they come last, and a signal or the time limit costs only them."""
+    try:
+        try:
+            signals.release()
+            return html.render(report)
+        finally:
+            signals.hold()
+    except KeyboardInterrupt:
+        return html.render(report, with_examples=False)
 
 
 def _write(report: Report, outputs: dict[str, str]) -> None:

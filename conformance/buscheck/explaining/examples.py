@@ -3,7 +3,6 @@
 None is stored. The checks that are aimed at the rule are played until it comes up, and then steps are left out.
 """
 
-import math
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -56,7 +55,7 @@ def _so_far(rule: str, trial: WatchedTrial) -> Example:
 
 
 def find(
-    rules: Iterable[str], connection: Connection, *, patience: int = PATIENCE, deadline: float = math.inf
+    rules: Iterable[str], connection: Connection, *, patience: int = PATIENCE
 ) -> dict[str, Example | str]:
     """For each rule an example, or why there is none. No check is played twice."""
     reasons = dict.fromkeys(rules, "no check is aimed at it")
@@ -64,9 +63,7 @@ def find(
     for check in sorted(catalog.checks().values(), key=lambda each: PLAINEST_FIRST.index(each.kind)):
         if not (wanted := {rule for rule in aims(check) if rule in reasons and rule not in found}):
             continue
-        hindrance = (
-            check.hindrance(connection) if time.monotonic() < deadline else "there was no time to make one"
-        )
+        hindrance = check.hindrance(connection)
         if not hindrance:
             finder = _Finder(check, connection, wanted, patience)
             with suppress(Stop):

@@ -1,8 +1,7 @@
 """All that is shown of one rule, at a terminal or on a page."""
 
-import math
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from buscheck.engine import catalog
@@ -14,6 +13,7 @@ from buscheck.explaining.places import Chapter, Excerpt
 from busspec.rules import Rule
 
 SHORTENING_SECONDS = 3
+ALL_SHORTENING_SECONDS = 15
 MOST_EXCERPTS = 3
 MOST_EVENTS = 16
 
@@ -57,13 +57,13 @@ def _abridged(timeline: list[list[str]]) -> list[list[str]]:
     return [*timeline[:half], ["", f"... {len(timeline) - MOST_EVENTS} more ..."], *timeline[-half:]]
 
 
-def explain(rules: Iterable[str], seconds: float = math.inf) -> dict[str, Explanation]:
-    """The examples are made on the reference, and no more are begun after so many `seconds`."""
-    rules, deadline = list(rules), time.monotonic() + seconds
-    found: dict[str, Example | str] = dict.fromkeys(rules, "there was no time to make one")
+def explain(rules: Sequence[str]) -> dict[str, Explanation]:
+    """The examples are made on the reference. Each rule gets one, and only their shortening is timed."""
+    found: dict[str, Example | str] = dict.fromkeys(rules, "")
     try:
         with examples.REFERENCE.connect() as connection:
-            found |= examples.find(rules, connection, deadline=deadline) if rules and seconds else {}
+            found |= examples.find(rules, connection)
+            deadline = time.monotonic() + ALL_SHORTENING_SECONDS
             long = [each for each in found.values() if isinstance(each, Example)]
             for done, example in enumerate(long):
                 share = min(SHORTENING_SECONDS, (deadline - time.monotonic()) / (len(long) - done))

@@ -6,17 +6,16 @@ from typing import Any
 
 from buscheck.engine import catalog
 from buscheck.engine.outcome import LEFT_OUT, UNDECLARED
-from buscheck.engine.verdict import FIRST_FAILURE, Report, failures_of, followers
-from buscheck.explaining.explanation import Explanation, explain
+from buscheck.engine.verdict import Report, failures_of, followers
+from buscheck.explaining import explanation
+from buscheck.explaining.explanation import Explanation
 from buscheck.reports.terminal import VERDICTS
 from busspec.text import clipped, printable
 
 STATUSES = ("passed", "failed", "expected", "untested", "skipped")
-EXAMPLE_SECONDS = 20
-"""For all of a page's examples together."""
 
 
-def render(*reports: Report) -> str:
+def render(*reports: Report, with_examples: bool = True) -> str:
     import jinja2  # only a run that asks for HTML pays for it
 
     environment = jinja2.Environment(
@@ -31,15 +30,17 @@ def render(*reports: Report) -> str:
         runs=[_run(number, report, len(reports) > 1) for number, report in enumerate(reports, 1)],
         profiles=_profiles(reports),
         statuses=STATUSES,
-        explanations=_explanations(reports),
+        explanations=_explanations(reports, with_examples),
     )
 
 
-def _explanations(reports: Sequence[Report]) -> dict[str, Explanation]:
-    """Of each broken rule that this version has. A run that was told to stop does not wait for examples."""
+def _explanations(reports: Sequence[Report], with_examples: bool) -> dict[str, Explanation]:
+    """Of each broken rule that this version has."""
     failed = (row["id"] for report in reports for row in report["rules"] if "failure" in row)
-    is_stopped = all(report.get("cut_short", FIRST_FAILURE) != FIRST_FAILURE for report in reports)
-    return explain((each for each in failed if each in catalog.rules()), 0 if is_stopped else EXAMPLE_SECONDS)
+    known = list(dict.fromkeys(each for each in failed if each in catalog.rules()))
+    if with_examples:
+        return explanation.explain(known)
+    return {each: explanation.of(catalog.rules()[each], "the run was stopped") for each in known}
 
 
 def _run(number: int, report: Report, numbered: bool) -> dict[str, Any]:
