@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import google_crc32c
@@ -27,6 +28,13 @@ from busspec.aotx.records import Record, RecordType, pack_block, pack_frame
 
 BOOT = 0xBE7C
 NOW = "2026-03-14T12:00:00+00:00"
+
+
+def on_a_running_clock(number, line):
+    """As a live drain writes them: eight lines a millisecond, each with a lag of its own."""
+    ts = datetime.fromisoformat(NOW) + timedelta(microseconds=125 * number)
+    line = line.replace(b"2026-03-14T12:00:00.000+00:00", ts.isoformat(timespec="milliseconds").encode())
+    return line.replace(b'"lag_ms":1000.000', b'"lag_ms":%.3f' % (1000 + number / 8))
 
 
 def sorted_and_spaced(number, line):
@@ -48,7 +56,11 @@ def junk(number, line):
 
 INPUTS = {
     "lines as the spec renders them": (lambda number, line: line, "journal", 0),
-    "one line spelled otherwise": (lambda number, line: line if number else b" " + line, "journal", 0),
+    "one line in 1,000 wrong": (
+        lambda number, line: line if number % 1000 else misworded(number, line),
+        "journal",
+        1,
+    ),
     "every line spelled otherwise": (sorted_and_spaced, "journal", 0),
     "every text wrong": (misworded, "journal", 1),
     "every line against the schema": (another_run, "journal", 1),
@@ -123,7 +135,7 @@ def main():
         measure("drain, printing", count, drain)
         measure("drain, to a journal", count, [*drain, "--journal", root])
         [day] = (root / "bus").iterdir()
-        rendered = day.rename(root / "rendered")
+        rewrite(day, rendered := root / "rendered", on_a_running_clock)
         for name, (change, subject, due) in INPUTS.items():
             if given.only in name:
                 rewrite(rendered, day, change)

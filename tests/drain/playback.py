@@ -7,14 +7,16 @@ import json
 import os
 from pathlib import Path
 
+import busvectors
 from buscheck.aotx.drain.scenarios.vectors import file_bytes
 from busspec.aotx.records import pack_frame, unpack_block
-from tests.drain.support import RECORDED
 
 
 class Playback:
     def __init__(self):
-        self.case = RECORDED[os.environ["RECORDING"]]
+        self.case = {case["id"]: case for case in busvectors.load("drain/recorded")["cases"]}[
+            os.environ["RECORDING"]
+        ]
         before = file_bytes(self.case["before"])
         self.unwritten = {
             name: [line + b"\n" for line in data[len(before.get(name, b"")) :].split(b"\n")[:-1]]

@@ -1,7 +1,6 @@
 """The line's schema, and the rule that each fault is put down to."""
 
 import json
-from functools import partial
 
 import jsonschema
 import jsonschema_rs
@@ -13,12 +12,16 @@ from buscheck.aotx.drain.driver.line_schema import misfits
 from busspec.aotx.drain.envelope import Instant
 from busspec.aotx.drain.judges import lines
 from busspec.aotx.drain.judges.bus_directory import BusDirectory
-
-check_line = partial(lines.check_line, schema=misfits)
+from busspec.model import Holds
 
 CASES = busvectors.load("drain/line")["cases"]
 SCHEMA = busschemas.load("drain/line")
 QUESTION = json.dumps(next(case["value"] for case in CASES if case["id"] == "question")).encode()
+
+
+def check_line(raw):
+    value, faults = lines.check_line(raw, misfits)
+    return value, [Holds(rule, False, expected, found) for rule, expected, found in faults]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
@@ -67,6 +70,22 @@ def test_nesting_of_64_and_brackets_in_text_are_read():
 )
 def test_faults_that_a_schema_cannot_state(old, new, rule):
     assert [fault.rule.id for fault in check_line(QUESTION.replace(old, new))[1]] == [rule]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected", "found"),
+    [
+        ({"run": "other"}, '`run` to be "aotx"', '"other"'),
+        ({"v": 2}, "`v` to be 1", "2"),
+        ({"seq": 0}, "`seq` to be at least 1", "0"),
+        ({"seq": "1"}, "`seq` to be of type integer", '"1"'),
+        ({"agent": "agent-256"}, "`agent` to name a known writer", '"agent-256"'),
+        ({"more": 1}, "the line to have only the fields of its kind", 'also "more"'),
+    ],
+)
+def test_a_misfit_shows_what_was_wanted_and_what_was_there(change, expected, found):
+    [fault] = check_line(json.dumps(json.loads(QUESTION) | change).encode())[1]
+    assert (fault.expected(), fault.observed()) == (expected, found)
 
 
 def test_a_whole_number_may_be_written_with_a_point():

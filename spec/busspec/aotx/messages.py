@@ -2,6 +2,7 @@
 
 import struct
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 from busspec.refusal import Refused
@@ -77,6 +78,9 @@ class Message(NamedTuple):
     """A rank's score. It travels as a 32-bit float."""
 
 
+_message = partial(tuple.__new__, Message)  # takes half as long as `Message`
+
+
 def pack_message(message: Message) -> bytes:
     kind, text, writer_seq, provenance, re_seq, corrects_seq, score = message
     if len(text) > TEXT_BYTES:
@@ -89,5 +93,5 @@ def unpack_message(body: bytes) -> Message:
     if len(body) < FIXED_BYTES:
         raise Refused("short-body", f"a message's body has at least {FIXED_BYTES} bytes, not {len(body)}")
     kind, provenance, writer_seq, re_seq, corrects_seq, score, length = FIXED.unpack_from(body)
-    text = body[FIXED_BYTES : FIXED_BYTES + min(length, TEXT_BYTES)]
-    return Message(kind, text, writer_seq, provenance, re_seq, corrects_seq, score)
+    text = body[FIXED_BYTES : FIXED_BYTES + (length if length < TEXT_BYTES else TEXT_BYTES)]
+    return _message((kind, text, writer_seq, provenance, re_seq, corrects_seq, score))

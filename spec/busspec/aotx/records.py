@@ -8,6 +8,7 @@ a run of frames. Integers are little-endian and unsigned.
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum, IntFlag
+from functools import partial
 from typing import NamedTuple
 
 from busspec.refusal import Refused
@@ -102,6 +103,9 @@ class Record(NamedTuple):
     source_seq: int = 0
 
 
+_record = partial(tuple.__new__, Record)  # takes half as long as `Record`
+
+
 def pack_record(record: Record, stale: bytes = b"") -> bytes:
     """`stale` fills the room that the body leaves, as an earlier record's bytes may. Zeros fill the rest."""
     if len(record.body) > BODY_BYTES:
@@ -126,7 +130,7 @@ def _unpack_records(data: bytes | memoryview) -> list[Record]:
             raise Refused("bad-record", f"record {len(records)} has the wrong magic, layout or header size")
         if length > BODY_BYTES:
             raise Refused("bad-record", f"record {len(records)} claims a body of {length} bytes")
-        records.append(Record(type, body[:length], writer, seq, tick, boot, cls, flags, timer, source))
+        records.append(_record((type, body[:length], writer, seq, tick, boot, cls, flags, timer, source)))
     return records
 
 

@@ -52,5 +52,6 @@ def _problem(line: bytes, name: str, schema: Schema) -> str:
         return "the drain writes no line"
     value, faults = check_line(line.removesuffix(b"\n"), schema)
     if faults:
-        return f"a line with {spoken(faults[0].observed or '')}, which breaks {faults[0].rule.id}"
+        rule, _, found = faults[0]
+        return f"a line with {spoken(found)}, which breaks {rule.id}"
     return "" if value and value["agent"] == name else shown(line, 400)

@@ -18,9 +18,12 @@ _DETAILS = {
 
 
 def misfits(value: Json) -> list[Misfit]:
-    scanner, found = schemas.scanner("drain/line"), []
+    scanner = schemas.scanner("drain/line")
+    found: list[Misfit] = []
     try:
-        for error in () if scanner.is_valid(value) else scanner.iter_errors(value):
+        if scanner.is_valid(value):
+            return found
+        for error in scanner.iter_errors(value):
             keyword = str(error.schema_path[-1])
             detail = getattr(error.kind, _DETAILS[keyword]) if keyword in _DETAILS else None
             found.append(Misfit(error.instance_path, keyword, error.instance, detail))

@@ -87,9 +87,13 @@ def _findings(remarks: Iterable[Remark]) -> Iterator[Finding]:
         clause = each if isinstance(each, Holds) else each.clause
         if not clause.held:
             assert isinstance(clause.observed, Found)
-            path, line, _ = clause.observed.place
+            place = clause.observed.place
             yield Finding(
-                path, line, clause.rule, partial(_words, each), None if clause is each else "should"
+                place.path,
+                place.line,
+                clause.rule,
+                partial(_words, each),
+                None if clause is each else "should",
             )
 
 

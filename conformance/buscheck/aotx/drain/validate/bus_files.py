@@ -6,13 +6,15 @@ import os
 from array import array
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
-from typing import BinaryIO
+from itertools import chain
+from typing import BinaryIO, cast
 
 from buscheck.aotx.drain.driver.line_schema import misfits
 from buscheck.aotx.drain.validate.mentions import ANY_BOOT
 from busspec.aotx.drain import envelope, journal
 from busspec.aotx.drain.judges import saved_lines
 from busspec.aotx.drain.judges.busfile import BusFile, Line
+from busspec.aotx.drain.judges.line_queue import LineQueue
 from busspec.aotx.drain.judges.verdicts import Found, Place, Remark, Unsure
 from busspec.model import Holds
 
@@ -20,6 +22,7 @@ HOPELESS_LINES = 100
 """A file that starts with this many unreadable lines is something else."""
 
 _LIMIT = envelope.MAX_LINE_BYTES + 8
+_BRACE = ord("{")
 
 
 class SavedFile:
@@ -30,6 +33,8 @@ class SavedFile:
         """The number of each one's first line."""
         self._audited, self._mentions = audited, mentions
         self._offset: float = 0
+        self._source: BinaryIO | None = None
+        self._peeked = b""
         self._torn_in_a_row = 0
         self._noted: set[object] = set()
         self._passed: dict[str, array[int]] = {}
@@ -42,16 +47,29 @@ class SavedFile:
 
     def lines_of(self, boot: str) -> Iterator[Line | Remark]:
         """Also what is wrong with any line up to the boot's last, unless that has been said."""
+        fresh = self._read(boot, self.end_of(boot))
+        return chain(self._read_again(boot), fresh) if boot in self._passed else fresh
+
+    def _read_again(self, boot: str) -> Iterator[Line]:
         if passed := self._passed.pop(boot, None):
             with open(self.file.path, "rb") as source:
                 for offset, number in zip(passed[::2], passed[1::2], strict=True):
                     source.seek(offset)
                     if line := self.file.read(number, saved_lines.tidied(source.readline(_LIMIT)))[0]:
                         yield line
-        yield from self._read(boot, self.end_of(boot))
+
+    def peek(self) -> bytes:
+        """Only while `lines_of` is under way."""
+        if not self._peeked and self._source and not self._source.closed:
+            self._peeked = self._source.readline(_LIMIT)
+        return self._peeked
+
+    def skip(self) -> None:
+        self._offset += len(self._peeked)
+        self._peeked, self._torn_in_a_row = b"", 0
 
     def rest(self) -> Iterator[Remark]:
-        return (each for each in self._read(None, math.inf) if not isinstance(each, Line))
+        return cast("Iterator[Remark]", self._read(None, math.inf))  # no line is of that boot
 
     def _read(self, boot: str | None, end: float) -> Iterator[Line | Remark]:
         if self._offset >= end:
@@ -62,9 +80,10 @@ class SavedFile:
                 yield from faults
                 return
             source.seek(int(self._offset))
-            while (offset := self._offset) < end and (raw := source.readline(_LIMIT)):
-                self._offset += len(raw)
-                if raw[:1] != b"{" or raw[-2:] != b"}\n":
+            self._source, self._peeked = source, b""
+            while (offset := self._offset) < end and (raw := self._peeked or source.readline(_LIMIT)):
+                self._offset, self._peeked = offset + len(raw), b""
+                if raw[0] != _BRACE or not raw.endswith(b"}\n"):
                     self._offset += _rest_of_line(source, raw)
                     yield from self._untidiness(raw)
                     if not (raw := saved_lines.tidied(raw)):
@@ -75,7 +94,8 @@ class SavedFile:
                     yield from self._unreadable(raw, faults)
                     continue
                 self._torn_in_a_row = 0
-                yield from faults
+                if faults:
+                    yield from faults
                 first = self.boots.setdefault(line.boot, line.number)
                 if line.boot == boot:
                     yield line
@@ -116,12 +136,11 @@ def bus_paths(directory: str) -> list[str]:
     return [path for name in names if os.path.isfile(path := os.path.join(directory, name))]
 
 
-def lines_of_boot(files: list[SavedFile], boot: str) -> Iterator[Line | Remark]:
+def lines_of_boot(files: list[SavedFile], boot: str) -> LineQueue:
     """In the order of writing, though the clock may have gone back and forth between days."""
     days = [file.lines_of(boot) for file in files if file.end_of(boot)]
-    if len(days) == 1:
-        return days[0]
-    return heapq.merge(*days, key=lambda each: each.tick if isinstance(each, Line) else -math.inf)
+    merged = heapq.merge(*days, key=lambda each: each.tick if isinstance(each, Line) else -math.inf)
+    return LineQueue(days[0] if len(days) == 1 else iter(merged), {each.file: each for each in files})
 
 
 def _rest_of_line(source: BinaryIO, start: bytes) -> int:

@@ -18,10 +18,16 @@ def last_mentions(path: str) -> dict[str, int]:
         while more := file.read(_CHUNK_BYTES):
             chunk = chunk[-_OVERLAP:] + more
             start = file.tell() - len(chunk)
-            latest = {match[1]: match.end() for match in _BOOT.finditer(chunk)}
+            latest = _last_in(chunk)
             for boot, end in latest.items():
                 name = boot.decode().lower()
                 ends[name] = max(ends.get(name, 0), start + end)
-            if _ESCAPED_LETTER.search(chunk):
+            if b"\\u" in chunk and _ESCAPED_LETTER.search(chunk):
                 ends[ANY_BOOT] = file.tell()
     return ends
+
+
+def _last_in(chunk: bytes) -> dict[bytes, int]:
+    if (first := _BOOT.search(chunk)) and chunk.count(first[0]) == chunk.count(b'"boot"'):
+        return {first[1]: chunk.rfind(first[0]) + len(first[0])}
+    return {match[1]: match.end() for match in _BOOT.finditer(chunk)}

@@ -21,6 +21,7 @@ A journal that is found on disk shows less than a run that was watched, and is a
 
 12. `saved_lines`: a bus file with no records beside it.
 13. `saved_segments`: a boot's segments by themselves.
-14. `saved_boot`: its records against its lines.
+14. `saved_boot`: its records against its lines, which wait in a `line_queue`.
 15. `silences`: the records that have no line, and the selection that would explain them.
+16. `shortcut`: the same, sooner, for as long as the lines are just what the spec renders.
 """

@@ -3,19 +3,19 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import NamedTuple
 
-from busspec.aotx.drain import derived, envelope, kinds, numbering, references, selections
+from busspec.aotx.drain import derived, envelope, journal, kinds, numbering, references, selections
 from busspec.aotx.drain.judges import bodies, spelling
 from busspec.aotx.drain.judges.bodies import Comparison
-from busspec.aotx.drain.judges.busfile import Line
+from busspec.aotx.drain.judges.busfile import BusFile, Line
 from busspec.aotx.drain.judges.expectations import FORBIDDEN, REQUIRED, Expectation, expect
 from busspec.aotx.drain.judges.pairing import pair
 from busspec.aotx.drain.judges.targets import Targets
 from busspec.aotx.drain.judges.timing import Period, lag_range, parse_ts
-from busspec.aotx.drain.judges.verdicts import Judging, Place, Verdicts, broken, held, shown
+from busspec.aotx.drain.judges.verdicts import Json, Judging, Place, Verdicts, broken, held, shown
 from busspec.aotx.drain.renderer import clock_sample
 from busspec.aotx.messages import Kind, Message
 from busspec.aotx.records import Record, RecordType
@@ -24,6 +24,8 @@ from busspec.rules import Rule
 
 _FINDING, _RANK = Kind.FINDING, Kind.RANK
 _HELD = attrgetter("held")
+_AS_RENDERED = object()
+_boot_name = lru_cache(maxsize=1)(journal.boot_name)
 
 
 class Judged(NamedTuple):
@@ -43,7 +45,7 @@ class Audit:
         self.targets = Targets()
         self._thorough = thorough
         self._is_in_order = True
-        self._sample: int | None = None
+        self.sample: int | None = None
         self._may_lack_sample = True
         self._refused_writers: set[str | None] = set()
         self.has_all_records = True
@@ -66,16 +68,15 @@ class Audit:
         ahead: Sequence[Record] = (),
     ) -> Judging[Judged]:
         """`ahead` are the records that come next, to which the last of the lines may belong."""
-        expected = [expect(record, self.selected) for record in records]
+        selected = self.selected
+        expected = [expect(record, selected) for record in records]
         own = list(filter(None, expected))
-        later = list(filter(None, (expect(record, self.selected) for record in ahead)))
+        later = list(filter(None, (expect(record, selected) for record in ahead)))
         pairs, early = pair(own + later, lines, in_haste=not self._thorough, goes_on=bool(later))
-        ends = (
-            [index for index, (expectation, _) in enumerate(pairs) if expectation][len(own) :]
-            if later
-            else []
+        end = (
+            next((index for index, each in enumerate(pairs) if each[0] is later[0])) if later else len(pairs)
         )
-        pairs, rest = (pairs[: ends[0]], pairs[ends[0] :]) if ends else (pairs, [])
+        pairs, rest = pairs[:end], pairs[end:]
         for line in early:
             yield broken(
                 derived.ORDER, line.place, "lines in the order of their records", partial(shown, line.raw)
@@ -90,12 +91,12 @@ class Audit:
                 before(record)
             if has_expectation:
                 expectation, found = next(remaining)
-                if found:
-                    yield from self._judge_line(expectation, found, period and period(record, found))
-                else:
+                if not found:
                     yield from self._judge_absence(expectation, place)
+                elif verdicts := self._judge_line(expectation, found, period and period(record, found)):
+                    yield from verdicts
             elif (sample := clock_sample(record)) is not None:
-                self._sample, self._may_lack_sample = sample, sample == 0
+                self.take_sample(sample)
         strays = [line for expectation, line in pairs if line and not expectation]
         if not strays and self._thorough and any(record.type == RecordType.TOKEN for record in records):
             yield held(derived.NOTHING_ELSE)
@@ -107,14 +108,24 @@ class Audit:
                 derived.NOTHING_ELSE, line.place, "a record for every line", partial(shown, line.raw)
             )
 
-    def _judge_absence(self, expectation: Expectation, place: Place) -> Verdicts:
+    def take_sample(self, sample: int) -> None:
+        self.sample, self._may_lack_sample = sample, sample == 0
+
+    def enter(self, source: Expectation, id: str, type: object, file: BusFile) -> None:
+        self._refused_writers.discard(source.name)
+        self.targets.enter(source, id, type, file)
+
+    def enter_absent(self, expectation: Expectation) -> None:
         if expectation.rule is not selections.EXCLUDED:
             self._refused_writers.add(expectation.name)
+        if expectation.need is not FORBIDDEN:
+            self.targets.enter_absent(expectation)
+
+    def _judge_absence(self, expectation: Expectation, place: Place) -> Verdicts:
+        self.enter_absent(expectation)
         if expectation.need is FORBIDDEN:
             yield held(expectation.rule)
-            return
-        self.targets.enter_absent(expectation)
-        if expectation.need is REQUIRED and not self.excuse_missing:
+        elif expectation.need is REQUIRED and not self.excuse_missing:
             yield missing(expectation, place)
 
     def _judge_line(self, source: Expectation, line: Line, period: Period | None) -> list[Holds]:
@@ -124,43 +135,48 @@ class Audit:
             verdicts = [broken(source.rule, line.place, lambda: f"no line for {source.describe()}", found)]
         else:
             verdicts = self._judge_fields(source, line, period)
-            if self._is_in_order:
+            is_kept = source.message and source.message.writer_seq == line.seq
+            if self._is_in_order and (self._thorough or not is_kept):
                 verdicts += self._judge_number(source, line)
-        self._refused_writers.discard(source.name)
-        self.targets.enter(source, line)
-        if line.faults and not self._thorough:  # what the line breaks by itself has been said
+        self.enter(source, line.id, line.value.get("type"), line.file)
+        if line.faults and verdicts and not self._thorough:  # what the line breaks by itself has been said
             return [each for each in verdicts if all(each.rule is not said.rule for said in line.faults)]
         return verdicts
 
     def _judge_fields(self, source: Expectation, line: Line, period: Period | None) -> list[Holds]:
         message, body = source.message, line.body
         verdicts: list[Holds] = []
-        if message and (
-            message.kind in references.REFERRING
-            or message.corrects_seq
-            or "corrects" in body
-            or "unresolved" in body
+        if (
+            message
+            and _has_references(message, body)
+            and (self._thorough or not self._refers_as_usual(message, line))
         ):
             verdicts += self._judge_references(source, message, line)
-        is_defined = _is_defined(message) if message else source.content is not None
-        comparisons = _compare_envelope(source, line) + (_compare_content(source, line) if is_defined else [])
-        for rule, holds, field in comparisons:
-            if not holds:
-                verdicts.append(
-                    _field(rule, False, source, line, field, partial(spelling.wanted, source, line, field))
-                )
-            elif self._thorough:
-                verdicts.append(held(rule))
+        is_defined = source.is_promised or (_is_defined(message) if message else source.content is not None)
+        is_spelled_right = is_defined and not line.faults and spelling.is_right(source, line, period)
+        if self._thorough or not is_spelled_right:
+            for rule, holds, field in _compare(source, line, is_defined):
+                if not holds:
+                    verdicts.append(_field(rule, False, source, line, field, _AS_RENDERED))
+                elif self._thorough:
+                    verdicts.append(held(rule))
         if period and (written := parse_ts(line.value.get("ts"))):
             want = " to ".join(map(envelope.timestamp, period.ends))
             verdicts.append(_field(envelope.TIME, period.holds(written), source, line, "ts", want))
-        verdicts += self._judge_lag(source, line, period)
-        if is_defined and all(map(_HELD, verdicts)):
-            if misspelled := spelling.fault(source, line, period):
-                verdicts.append(misspelled)
-            elif self._thorough:
+        if self.has_all_records:
+            verdicts += self._judge_lag(source, line, period)
+        if is_spelled_right:
+            if self._thorough:
                 verdicts.append(held(envelope.BYTES))
+        elif is_defined and not line.faults and all(map(_HELD, verdicts)):
+            verdicts.append(spelling.fault(source, line, period))
         return verdicts
+
+    def _refers_as_usual(self, message: Message, line: Line) -> bool:
+        if message.corrects_seq or "corrects" in line.body or "unresolved" in line.body:
+            return False
+        about = self.targets.id_of(message.re_seq, line.file, message.kind == _RANK)
+        return about is not None and about == line.body.get("re") and line.value.get("type") != "note"
 
     def _judge_references(self, source: Expectation, message: Message, line: Line) -> Verdicts:
         body, owed = line.body, []
@@ -186,9 +202,7 @@ class Audit:
             )
 
     def _judge_lag(self, source: Expectation, line: Line, period: Period | None) -> list[Holds]:
-        lag, sample = line.body.get("lag_ms"), self._sample
-        if not self.has_all_records:
-            return []
+        lag, sample = line.body.get("lag_ms"), self.sample
         if lag is None or sample is None:
             holds = lag is None and (self._may_lack_sample or "lag_ms" not in line.body)
             want = None if sample is None else "a number"
@@ -202,7 +216,7 @@ class Audit:
         )
 
     def _judge_number(self, source: Expectation, line: Line) -> list[Holds]:
-        seq, wanted = line.value["seq"], source.message.writer_seq if source.message else 0
+        seq, wanted = line.seq, source.message.writer_seq if source.message else 0
         if seq == wanted:
             rule, holds = numbering.KEPT, True
         else:
@@ -225,9 +239,17 @@ def missing(expectation: Expectation, place: Place) -> Holds:
     return broken(expectation.rule, place, lambda: f"a line for {expectation.describe()}", "none")
 
 
+def _has_references(message: Message, body: Json) -> bool:
+    return (
+        message.kind in references.REFERRING
+        or message.corrects_seq > 0
+        or "corrects" in body
+        or "unresolved" in body
+    )
+
+
 def _was_taken(seq: int, line: Line) -> bool:
-    entry = line.file.find(line.value["agent"], seq)
-    return entry is not None and entry.number < line.number
+    return line.file.was_taken(line.agent, seq, line.number)
 
 
 def _is_defined(message: Message) -> bool:
@@ -237,14 +259,15 @@ def _is_defined(message: Message) -> bool:
     return message.kind != _RANK or 0 <= message.score <= 1
 
 
-def _compare_envelope(source: Expectation, line: Line) -> list[Comparison]:
+def _compare(source: Expectation, line: Line, is_defined: bool) -> list[Comparison]:
     """A field that the line lacks is left to its schema."""
     record, body = source.record, line.body
-    return [
-        (envelope.WRITER, line.value["agent"] == source.name, "agent"),
+    of_envelope = [
+        (envelope.WRITER, line.agent == source.name, "agent"),
         (envelope.ORIGIN, body.get("tick", record.tick) == record.tick, "tick"),
-        (envelope.ORIGIN, line.boot == f"{record.boot:016x}" or "boot" not in body, "boot"),
+        (envelope.ORIGIN, line.boot == _boot_name(record.boot) or "boot" not in body, "boot"),
     ]
+    return of_envelope + _compare_content(source, line) if is_defined else of_envelope
 
 
 def _compare_content(source: Expectation, line: Line) -> list[Comparison]:
@@ -271,12 +294,17 @@ def _compare_content(source: Expectation, line: Line) -> list[Comparison]:
 
 
 def _field(rule: Rule, holds: bool, source: Expectation, line: Line, field: str, want: object) -> Holds:
-    """`want` is a value, or a function that gives it."""
+    """`want` is a value, or `_AS_RENDERED`."""
     if holds:
         return held(rule)
-    return broken(
-        rule,
-        line.place,
-        lambda: f"`{field}` {shown(want() if callable(want) else want)} for {source.describe()}",
-        lambda: f"`{field}` {shown(line.body.get(field, line.value.get(field)))}",
-    )
+    expected, found = partial(_wanted, source, line, field, want), partial(_found, line, field)
+    return broken(rule, line.place, expected, found)
+
+
+def _wanted(source: Expectation, line: Line, field: str, want: object) -> str:
+    value = spelling.wanted(source, line, field) if want is _AS_RENDERED else want
+    return f"`{field}` {shown(value)} for {source.describe()}"
+
+
+def _found(line: Line, field: str) -> str:
+    return f"`{field}` {shown(line.body.get(field, line.value.get(field)))}"

@@ -26,11 +26,11 @@ _STRAY_BYTES = re.compile("[\udc80-\udcff]+")
 
 def says(found: object, text: str, *, within: bool = False) -> bool:
     """Whether a string is this text, with anything at all for bytes that were not UTF-8."""
-    if not isinstance(found, str):
-        return False
     if found == text:
         return True
-    pieces = _STRAY_BYTES.split(text)
+    if not isinstance(found, str):
+        return False
+    pieces = [text] if text.isascii() else _STRAY_BYTES.split(text)
     if within:
         pieces = ["", *pieces, ""]
     if len(pieces) == 1:

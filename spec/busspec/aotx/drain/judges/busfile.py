@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from busspec.aotx.drain import envelope, journal, numbering
 from busspec.aotx.drain.judges.lines import Schema, check_line
-from busspec.aotx.drain.judges.verdicts import Json, Place, Verdicts, broken, shown
+from busspec.aotx.drain.judges.verdicts import Json, Place, broken, shown
 from busspec.model import Holds
 from busspec.rules import Rule
 
 LINE_START = b'{"v":1,'
 _SEQ = re.compile(rb'"seq"\s*:\s*"?([0-9]{1,20})')
+_RANKABLE = ("finding", "handoff")
 _PAGE = 32
 
 
@@ -30,6 +31,8 @@ class Line:
     raw: bytes
     value: Json
     body: Json
+    agent: str
+    seq: int
     tick: int
     """-1 if it has none."""
     boot: str
@@ -42,7 +45,7 @@ class Line:
 
     @property
     def id(self) -> str:
-        return f"{self.value['agent']}-{self.value['seq']}"
+        return f"{self.agent}-{self.seq}"
 
 
 class Entry(NamedTuple):
@@ -63,12 +66,15 @@ class BusFile:
         self._overwritten: list[int] = []
         named = journal.BUS_NAME.fullmatch(path.rpartition("/")[2])
         self.day = named[1] if named else None
+        self._sound_ts = ""
         self._slack = timedelta(seconds=clock_slack_s)
         # Pages of line numbers take a twentieth of the memory of a dictionary of ids.
         self._pages: dict[tuple[str, int], array[int]] = {}
 
     def place(self, number: int) -> Place:
-        return Place(self.path, number - bisect_left(self._overwritten, number))
+        return Place(
+            self.path, number - bisect_left(self._overwritten, number) if self._overwritten else number
+        )
 
     def reuse_last_line(self) -> None:
         """The next line stands where the last one did, which was torn and has been dropped or written on."""
@@ -78,6 +84,11 @@ class BusFile:
         page = self._pages.get((agent, seq // _PAGE))
         packed = page[seq % _PAGE] if page else 0
         return Entry(packed >> 1, bool(packed & 1)) if packed else None
+
+    def was_taken(self, agent: str, seq: int, before: int) -> bool:
+        """Whether a line before the one with that number has this id."""
+        page = self._pages.get((agent, seq // _PAGE))
+        return page is not None and 0 < page[seq % _PAGE] >> 1 < before
 
     def add(self, raw: bytes) -> tuple[Line | None, list[Holds]]:
         """The file's next line, if it can be read, and all that is wrong with it."""
@@ -90,12 +101,19 @@ class BusFile:
         if line.raw is not raw:
             self.doubt(raw[: -len(line.raw)])
         if faults and faults[-1].rule is not envelope.TORN_LINE:
-            self.doubtful.add(line.value["seq"])
-        if repeated := self._enter(line):
-            faults.append(repeated)
-        if self.day and not str(line.value.get("ts")).startswith(self.day):
-            faults += self._judge_day(line)
+            self.doubtful.add(line.seq)
+        if earlier := self._enter(line.number, line.agent, line.seq, line.value.get("type")):
+            faults.append(self._repeated(line, earlier))
+        if (ts := line.value.get("ts")) != self._sound_ts:
+            faults += self._judge_day(line, ts)
         return line, faults
+
+    def add_sound(self, agent: str, seq: int, type: str) -> bool:
+        """As `add`, for a line that is known to be right by itself. It is not added if another has its id."""
+        if self._enter(self.lines + 1, agent, seq, type):
+            return False
+        self.lines += 1
+        return True
 
     def read(self, number: int, raw: bytes) -> tuple[Line | None, list[Holds]]:
         """A line by itself. Of one that was glued to a torn line, the part that is whole."""
@@ -104,43 +122,49 @@ class BusFile:
             observed = f"a line that starts at byte {start + 1} of a torn one"
             raw = raw[start:]
             value, faults = check_line(raw, self._schema)
-            faults.insert(0, Holds(envelope.TORN_LINE, False, "a line of its own", observed))
-        if faults:
-            place = self.place(number)
-            faults = [broken(rule, place, wanted, found or "") for rule, _, wanted, found in faults]
+            faults.insert(0, (envelope.TORN_LINE, "a line of its own", observed))
+        clauses = []
+        for rule, wanted, found in faults:
+            clauses.append(broken(rule, self.place(number), wanted, found))
         if value is None:
-            return None, faults
-        body = value.get("body")
-        if type(value.get("agent")) is not str or type(value.get("seq")) is not int or type(body) is not dict:
-            return None, faults
-        tick, boot = body.get("tick"), str(body.get("boot")).lower()
+            return None, clauses
+        agent, seq, body = value.get("agent"), value.get("seq"), value.get("body")
+        if type(agent) is not str or type(seq) is not int or type(body) is not dict:
+            return None, clauses
+        if type(tick := body.get("tick")) is not int:
+            tick = -1
         return Line(
-            self, number, raw, value, body, tick if isinstance(tick, int) else -1, boot, faults
-        ), faults
+            self, number, raw, value, body, agent, seq, tick, str(body.get("boot")).lower(), clauses
+        ), clauses
 
     def doubt(self, raw: bytes) -> None:
         self.doubtful.update(map(int, _SEQ.findall(raw)[:8]))
 
-    def _enter(self, line: Line) -> Holds | None:
-        page_number, slot = divmod(line.value["seq"], _PAGE)
-        key = line.value["agent"][:16], page_number
+    def _enter(self, number: int, agent: str, seq: int, type: object) -> int:
+        """Returns the number of the earlier line with this id, or 0."""
+        key = agent[:16], seq // _PAGE
         if (page := self._pages.get(key)) is None:
             page = self._pages[key] = array("Q", bytes(8 * _PAGE))
-        if earlier := page[slot] >> 1:
-            rule = numbering.RECOVERED if earlier <= self.inherited else numbering.UNIQUE
-            return broken(
-                rule,
-                line.place,
-                "an id of its own",
-                lambda: f"{shown(line.id)}, as on line {self.place(earlier).line}",
-            )
-        page[slot] = line.number << 1 | (line.value.get("type") in ("finding", "handoff"))
-        return None
+        if not (earlier := page[seq % _PAGE] >> 1):
+            page[seq % _PAGE] = number << 1 | (type in _RANKABLE)
+        return earlier
 
-    def _judge_day(self, line: Line) -> Verdicts:
-        ts = line.value.get("ts")
-        if isinstance(ts, str) and (rule := _rule_of_day(self.day, ts, self._slack)):
-            yield broken(rule, line.place, f"a line of {self.day}", lambda: shown(ts))
+    def _repeated(self, line: Line, earlier: int) -> Holds:
+        rule = numbering.RECOVERED if earlier <= self.inherited else numbering.UNIQUE
+        return broken(
+            rule,
+            line.place,
+            "an id of its own",
+            lambda: f"{shown(line.id)}, as on line {self.place(earlier).line}",
+        )
+
+    def _judge_day(self, line: Line, ts: object) -> list[Holds]:
+        if not isinstance(ts, str):
+            return []
+        if self.day and not ts.startswith(self.day) and (rule := _rule_of_day(self.day, ts, self._slack)):
+            return [broken(rule, line.place, f"a line of {self.day}", lambda: shown(ts))]
+        self._sound_ts = ts
+        return []
 
     def _glued_at(self, raw: bytes) -> int:
         """Where a whole line starts inside a damaged one, or 0."""

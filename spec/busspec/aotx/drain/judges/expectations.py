@@ -1,17 +1,19 @@
 """What the documents let a record give: a line for certain, no line, or either."""
 
 import math
+import struct
 from dataclasses import dataclass
 from enum import IntEnum
 
 from busspec.aotx.drain import derived, kinds, selections
 from busspec.aotx.drain.envelope import Content
 from busspec.aotx.drain.text import decode
-from busspec.aotx.messages import FIXED, FIXED_BYTES, WRITER_NAMES, Kind, Message, unpack_message
+from busspec.aotx.messages import FIXED_BYTES, WRITER_NAMES, Kind, Message, unpack_message
 from busspec.aotx.records import Record, RecordType
 from busspec.refusal import Refused
 from busspec.rules import Rule
 
+_TEXT_LENGTH = struct.Struct(f"<{FIXED_BYTES - 4}xI")
 ASCII_SPACE = b" \t\n\r\v\f"
 _TYPES = {kind.value: frozenset({kind.name.lower()}) for kind in Kind} | {
     Kind.RANK: frozenset({"rank", "note"}),
@@ -78,15 +80,15 @@ def _of_message(record: Record) -> Expectation:
         need, rule = _of_refusal(refusal, message.text if message else b"")
         types, said = (_TYPES.get(message.kind, _NOTE), decode(message.text)) if message else (_NOTE, None)
         return Expectation(record, need, rule, WRITER_NAMES.get(record.writer), types, said, message)
-    kind, rule, first = message.kind, kinds.WRITTEN, text.partition("\n")[0]
+    kind = message.kind
+    starts_well = _is_visible(text.partition("\n")[0])
     is_open = (
-        FIXED.unpack_from(record.body)[-1] != len(message.text)
+        _TEXT_LENGTH.unpack_from(record.body)[0] != len(message.text)
         or (message.provenance != 0 and kind != _FINDING)
         or (kind == _RANK and math.copysign(1, message.score) < 0)
-        or not _is_visible(first if kind in kinds.TWO_FIELDS else text)
+        or not (starts_well or (kind not in kinds.TWO_FIELDS and _is_visible(text)))
     )
-    if "\n" in text and not _is_visible(first):
-        rule = kinds.WHOLE_TEXT
+    rule = kinds.WRITTEN if starts_well or "\n" not in text else kinds.WHOLE_TEXT
     return Expectation(record, OPTIONAL if is_open else REQUIRED, rule, name, _TYPES[kind], text, message)
 
 
@@ -98,7 +100,7 @@ def _of_refusal(refusal: Refused, text: bytes) -> tuple[Need, Rule]:
 
 def _is_visible(text: str) -> bool:
     """Whether every reader would agree that this is more than white space."""
-    return any(map(str.isprintable, text.replace(" ", "")))
+    return "!" <= text < "\x7f" or any(map(str.isprintable, text.replace(" ", "")))
 
 
 def _of_event(record: Record) -> Expectation:

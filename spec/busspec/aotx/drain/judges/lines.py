@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from busspec.aotx.drain import envelope, kinds, references
-from busspec.aotx.drain.judges.timing import parse_ts
+from busspec.aotx.drain.judges.timing import instant_of
 from busspec.aotx.drain.judges.verdicts import Json, shown
-from busspec.model import Holds
+from busspec.model import Words
+from busspec.rules import Rule
 
 
-class Misfit(NamedTuple):
+@dataclass(slots=True)
+class Misfit:
     """One way in which a line does not fit the JSON Schema `drain/line`."""
 
     path: Sequence[str | int]
@@ -25,7 +28,11 @@ class Misfit(NamedTuple):
 Schema = Callable[[Json], Sequence[Misfit]]
 
 
-def check_line(raw: bytes, schema: Schema) -> tuple[Json | None, list[Holds]]:
+Fault = tuple[Rule, Words, Words]
+"""A broken rule, what it expected and what was found."""
+
+
+def check_line(raw: bytes, schema: Schema) -> tuple[Json | None, list[Fault]]:
     """The line's value, if it is a JSON object, and all that is wrong with it."""
     try:
         value = _plain(raw) or parse(raw)
@@ -33,28 +40,30 @@ def check_line(raw: bytes, schema: Schema) -> tuple[Json | None, list[Holds]]:
             return value, _explain(misfits)
     except ValueError as error:
         cause = str(error)
-        return None, [Holds(envelope.JSON, False, "one JSON object", lambda: f"{cause}: {shown(raw, 120)}")]
-    faults = []
-    if parse_ts(value["ts"]) is None:
-        faults.append(Holds(envelope.TIME, False, "a date that exists", shown(value["ts"])))
+        return None, [(envelope.JSON, "one JSON object", lambda: f"{cause}: {shown(raw, 120)}")]
+    faults: list[Fault] = []
+    if instant_of(value["ts"]) is None:
+        faults.append((envelope.TIME, "a date that exists", shown(value["ts"])))
     if value["type"] == "finding" and value["body"]["id"] != (own := f"{value['agent']}-{value['seq']}"):
-        faults.append(Holds(kinds.FINDING, False, f"the id {own}", shown(value["body"]["id"])))
+        faults.append((kinds.FINDING, f"the id {own}", shown(value["body"]["id"])))
     return value, faults
 
 
 def _plain(raw: bytes) -> Json | None:
     """What `parse` gives for the usual line, sooner. The counts rule out deep nesting and a field given twice."""
-    if len(raw) > 4096 or not raw.endswith(b"}\n"):
+    if len(raw) > 4096:
         return None
     try:
         text = raw.decode()
         value: Json
         value, end = _PLAIN_DECODER.raw_decode(text)
         body = value["body"]
-        is_plain = end + 1 == len(text) and type(value["seq"]) is int and type(body["tick"]) is int
+        is_plain = text[end:] == "\n" and type(value["seq"]) is int and type(body["tick"]) is int
     except (ValueError, RecursionError, LookupError, TypeError):
         return None
-    return value if is_plain and text.count('":') == len(value) + len(body) and text.count("[") < 32 else None
+    if not is_plain or text.count('":') != len(value) + len(body):
+        return None
+    return value if "[" not in text or text.count("[") < 32 else None
 
 
 def parse(raw: bytes) -> Json:
@@ -138,23 +147,23 @@ _RULE_OF_FIELD = {
 }
 
 
-def _explain(misfits: Sequence[Misfit]) -> list[Holds]:
-    faults: dict[tuple[str, str], Holds] = {}
-    for misfit in misfits:
-        field, keyword = _field(misfit), misfit.keyword
-        if keyword == "additionalProperties":
-            rule = envelope.NO_EXTRAS
-        elif field in _RULE_OF_FIELD:
-            rule = _RULE_OF_FIELD[field]
-        elif keyword in ("type", "required"):
-            rule = envelope.SHAPE
-        elif misfit.value == "" and _RULE_OF_VALUE.get(field) is kinds.BLANK_TEXT:
-            rule = kinds.EMPTY_TEXT
-        else:
-            rule = _RULE_OF_VALUE.get(field, envelope.SHAPE)
-        if (rule.id, field) not in faults:
-            faults[rule.id, field] = Holds(rule, False, partial(_wanted, misfit), partial(_found, misfit))
-    return list(faults.values())
+def _explain(misfits: Sequence[Misfit]) -> list[Fault]:
+    """One fault for each field and rule."""
+    if len(misfits) > 1:
+        misfits = [*{(_rule(each).id, _field(each)): each for each in reversed(misfits)}.values()][::-1]
+    return [(_rule(each), partial(_wanted, each), partial(_found, each)) for each in misfits]
+
+
+def _rule(misfit: Misfit) -> Rule:
+    field, keyword = _field(misfit), misfit.keyword
+    if keyword == "additionalProperties":
+        return envelope.NO_EXTRAS
+    if field in _RULE_OF_FIELD:
+        return _RULE_OF_FIELD[field]
+    if keyword in ("type", "required"):
+        return envelope.SHAPE
+    rule = _RULE_OF_VALUE.get(field, envelope.SHAPE)
+    return kinds.EMPTY_TEXT if rule is kinds.BLANK_TEXT and misfit.value == "" else rule
 
 
 _MISSING = ("required", "dependentRequired")
@@ -170,7 +179,7 @@ def _field(misfit: Misfit) -> str:
 
 
 def _wanted(misfit: Misfit) -> str:
-    path, keyword, _, detail = misfit
+    path, keyword, detail = misfit.path, misfit.keyword, misfit.detail
     subject = f"`{'.'.join(part for part in path if isinstance(part, str))}`" if path else "the line"
     if keyword in _MISSING:
         return f"{subject} to have `{detail}`"

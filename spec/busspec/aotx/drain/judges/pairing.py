@@ -44,6 +44,8 @@ def pair(
     """
     if not lines or not expectations:
         return [*((each, None) for each in expectations), *((None, line) for line in lines)], []
+    if in_haste and (pairs := _by_count(expectations, lines, goes_on)):
+        return pairs, []
     wanted, found = list(map(_of_record, expectations)), list(map(_of_line, lines))
     needs = [each.need for each in expectations]
     early = []
@@ -56,6 +58,41 @@ def pair(
     return [(None if i < 0 else expectations[i], None if j < 0 else lines[j]) for i, j in steps], early
 
 
+def _by_count(expectations: Sequence[Expectation], lines: Sequence[Line], goes_on: bool) -> list[Pair] | None:
+    """Each line in turn has the writer, tick and count of a message that is promised one.
+
+    Where lines are missing, the rest may have been renumbered and only seem to fit, so their texts have to agree too.
+    """
+    pairs: list[Pair] = []
+    rest, are_missing = iter(lines), False
+    line = next(rest, None)
+    for each in expectations:
+        if each.need is FORBIDDEN:
+            pairs.append((each, None))
+        elif not (each.is_promised and (message := each.message)):
+            return None
+        elif (
+            line
+            and line.seq == message.writer_seq
+            and line.agent == each.name
+            and line.tick == each.record.tick
+        ):
+            pairs.append((each, line))
+            line = next(rest, None)
+        else:
+            pairs.append((each, None))
+            are_missing = True
+    if line:
+        return (
+            None if are_missing or not goes_on else [*pairs, (None, line), *((None, line) for line in rest)]
+        )
+    if are_missing and any(
+        _of_record(each)[1] != _leading_text(line.body) for each, line in pairs if each and line
+    ):
+        return None
+    return pairs
+
+
 def _of_record(expectation: Expectation) -> _Traits:
     record, text = expectation.record, expectation.text
     if text is not None:
@@ -66,11 +103,11 @@ def _of_record(expectation: Expectation) -> _Traits:
 
 
 def _of_line(line: Line) -> _Traits:
-    return line.value["agent"], _leading_text(line.body), (line.tick, line.boot)
+    return line.agent, _leading_text(line.body), (line.tick, line.boot)
 
 
 def _keeps_its_count(expectation: Expectation, line: Line) -> bool:
-    return bool(line.value["seq"] == (expectation.message.writer_seq if expectation.message else 0))
+    return line.seq == (expectation.message.writer_seq if expectation.message else 0)
 
 
 def _leading_text(body: dict[str, object]) -> str:

@@ -7,16 +7,18 @@ lines, in either order.
 
 import math
 from bisect import bisect_right
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from itertools import chain, groupby, islice, pairwise, takewhile
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from busspec.aotx.drain import selections
 from busspec.aotx.drain.judges.audit import Audit, Judged, missing
 from busspec.aotx.drain.judges.busfile import Line
 from busspec.aotx.drain.judges.expectations import REQUIRED
+from busspec.aotx.drain.judges.line_queue import LineQueue
 from busspec.aotx.drain.judges.saved_segments import SavedSegments
+from busspec.aotx.drain.judges.segments import Block
+from busspec.aotx.drain.judges.shortcut import pass_over
 from busspec.aotx.drain.judges.silences import Silences
 from busspec.aotx.drain.judges.verdicts import Place, Remark, Unsure
 from busspec.aotx.drain.renderer import clock_sample
@@ -25,22 +27,17 @@ from busspec.aotx.records import Record
 _PART, _AHEAD = 256, 64
 """Records are judged so many at a time, with a sight of so many more of their last tick, to keep memory small."""
 
-_Part = list[tuple[Record, Place]]
+_Part = list[Block]
+_TICK, _SEQ, _FILE = attrgetter("tick"), attrgetter("seq"), attrgetter("file")
 
 
 class SavedBoot:
-    """The segments have been checked. The boot's lines are `found` in the order of writing, among what is wrong
-    with its files."""
+    """The segments have been checked. The boot's lines come in the order of writing."""
 
     def __init__(
-        self,
-        boot: str,
-        segments: SavedSegments,
-        found: Iterator[Line | Remark],
-        selected: frozenset[str] | None,
+        self, boot: str, segments: SavedSegments, lines: LineQueue, selected: frozenset[str] | None
     ) -> None:
-        self._boot, self._segments, self._selected = int(boot, 16), segments, selected
-        self._lines = _Lines(found, look_ahead=segments.ticks_rise)
+        self._boot, self._segments, self._lines, self._selected = int(boot, 16), segments, lines, selected
         self._audit = Audit(selected, thorough=False)
         self._audit.has_all_records = self._audit.targets.complete = segments.are_whole
         self._audit.excuse_missing = True
@@ -50,9 +47,12 @@ class SavedBoot:
         """Lines whose records may yet come, by tick."""
 
     def audit(self) -> Iterator[Remark]:
-        carried: list[Line] = []
         for part, following in pairwise(chain(self._parts(), [[]])):
-            carried = yield from self._judge(part, following, carried)
+            records = list(_records_of(part))
+            if self._segments.ticks_rise and self._segments.restarts.keys().isdisjoint(map(_SEQ, records)):
+                del records[: pass_over(records, self._lines, self._audit, self._silences)]
+            if records:
+                yield from self._judge(records, part, following)
         for strays in self._spare.values():
             yield from self._audit.blame_strays(strays)
         for each in self._lines.rest():
@@ -66,42 +66,53 @@ class SavedBoot:
 
     def _parts(self) -> Iterator[_Part]:
         """Where ticks are out of order, each has parts of its own."""
-        for path in self._segments.paths:
-            records = (
-                (record, block.place)
-                for block in self._segments.blocks(path)
-                for record in block.records
-                # A record of another boot has its line among that boot's.
-                if (record.type in selections.SELECTED_BY and record.boot == self._boot)
-                or clock_sample(record) is not None
-            )
-            ticks = (tick for _, tick in groupby(records, lambda each: each[0].tick))
-            for run in [records] if self._segments.ticks_rise else ticks:
-                while part := list(islice(run, _PART)):
-                    yield part
+        part: _Part = []
+        size = 0
+        for piece in self._pieces():
+            changes_tick = part and part[-1].records[0].tick != piece.records[0].tick
+            if size + len(piece.records) > _PART or (changes_tick and not self._segments.ticks_rise):
+                yield part
+                part, size = [], 0
+            part.append(piece)
+            size += len(piece.records)
+        if part:
+            yield part
 
-    def _judge(self, part: _Part, following: _Part, lines: list[Line]) -> Generator[Remark, None, list[Line]]:
-        """`lines` were left over from the part before. Returns those that are left for the next."""
+    def _pieces(self) -> Iterator[Block]:
+        """Blocks, cut to the size of a part, and without the records that have no bearing on a line."""
+        boot, selectable = self._boot, selections.SELECTED_BY
+        for place, header, records in self._segments.blocks():
+            # A record of another boot has its line among that boot's.
+            kept = [
+                each
+                for each in records
+                if (each.type in selectable and each.boot == boot) or clock_sample(each) is not None
+            ]
+            ticks = [kept] if self._segments.ticks_rise else [[*tick] for _, tick in groupby(kept, _TICK)]
+            for tick in ticks:
+                for start in range(0, len(tick), _PART):
+                    yield Block(place, header, tick[start : start + _PART])
+
+    def _judge(self, records: list[Record], part: _Part, following: _Part) -> Iterator[Remark]:
         audit, segments = self._audit, self._segments
-        records = [record for record, _ in part]
         first, last = records[0].tick, records[-1].tick
-        ahead = [record for record, _ in takewhile(lambda each: each[0].tick == last, following[:_AHEAD])]
+        ahead = list(takewhile(lambda each: each.tick == last, islice(_records_of(following), _AHEAD)))
         if segments.ticks_rise:
-            while early := (yield from self._lines.up_to(first - 1, _PART)):
+            while early := (yield from self._lines.up_to(first - 1, _PART, look_ahead=True)):
                 yield from self._set_aside(early)
             room = len(records) + len(ahead) + _AHEAD if ahead else _PART * 64
-            lines += yield from self._lines.up_to(last, room - len(lines))
+            lines = yield from self._lines.up_to(last, room, look_ahead=True)
         else:
-            yield from self._set_aside((yield from self._lines.up_to(last)))
-            lines += self._spare.pop(last, [])
-        audit.targets.complete &= not any(map(attrgetter("file.unreadable"), lines))
+            yield from self._set_aside((yield from self._lines.up_to(last, math.inf, look_ahead=False)))
+            lines = self._spare.pop(last, [])
+        audit.targets.complete &= not any(file.unreadable for file in set(map(_FILE, lines)))
         before = self._notice_restart if segments.restarts else None
-        judged = yield from audit.judge(records, lines, part[0][1], before=before, ahead=ahead)
+        judged = yield from audit.judge(records, lines, part[0].place, before=before, ahead=ahead)
+        self._lines.put_back(judged.later)
         self._silences.add(judged.outcomes)
         yield from self._set_aside(judged.strays)
         if self._selected is not None and not segments.repeat:
             yield from self._missing(part, judged)
-        return judged.later
 
     def _notice_restart(self, record: Record) -> None:
         if record.seq in self._segments.restarts:
@@ -116,8 +127,10 @@ class SavedBoot:
 
     def _missing(self, part: _Part, judged: Judged) -> Iterator[Remark]:
         """A run that wrote no later line may have been killed before it could write this one."""
-        places = {id(record): place for record, place in part}
-        following = judged.later[0].tick if judged.later else self._lines.next_tick
+        if all(map(itemgetter(1), judged.outcomes)):
+            return iter(())
+        places = {id(record): block.place for block in part for record in block.records}
+        following = self._lines.next_tick
         blamed: list[Remark] = []
         for expectation, line in reversed(judged.outcomes):
             if line:
@@ -129,32 +142,5 @@ class SavedBoot:
         return reversed(blamed)
 
 
-class _Lines:
-    """Hands out lines by their tick, and passes on whatever comes between them."""
-
-    def __init__(self, found: Iterator[Line | Remark], look_ahead: bool) -> None:
-        self._found, self._look_ahead = found, look_ahead
-        self._waiting: deque[Line] = deque()
-
-    @property
-    def next_tick(self) -> float:
-        return self._waiting[0].tick if self._waiting else math.inf
-
-    def up_to(self, tick: int, most: float = math.inf) -> Generator[Remark, None, list[Line]]:
-        """Looking ahead keeps one line with a wrong tick from holding up all those behind it."""
-        taken: list[Line] = []
-        waiting = self._waiting
-        while True:
-            while len(waiting) < 2 and (each := next(self._found, None)):
-                if isinstance(each, Line):
-                    waiting.append(each)
-                else:
-                    yield each
-            if not waiting or len(taken) >= most:
-                return taken
-            if waiting[0].tick > tick and not (self._look_ahead and waiting[-1].tick <= tick):
-                return taken
-            taken.append(waiting.popleft())
-
-    def rest(self) -> Iterator[Line | Remark]:
-        return chain(self._waiting, self._found)
+def _records_of(part: _Part) -> Iterator[Record]:
+    return chain.from_iterable(block.records for block in part)

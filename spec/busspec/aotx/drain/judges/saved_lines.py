@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from busspec.aotx.drain import envelope, references
 from busspec.aotx.drain.judges.busfile import Line
@@ -79,4 +80,8 @@ def targets(line: Line, boot_starts: int, may_span_days: Callable[[], bool]) -> 
         if may_span_days():
             rule, fault = references.SAME_FILE, f"{fault}; it may mean a line of another day"
         expected = f"the id of an earlier {'finding or handoff' if to_rank else 'line'}"
-        yield broken(rule, line.place, expected, f"{shown(id)}, {fault}")
+        yield broken(rule, line.place, expected, partial(_naming, id, fault))
+
+
+def _naming(id: object, fault: str) -> str:
+    return f"{shown(id)}, {fault}"

@@ -1,6 +1,7 @@
 """A boot's segments found on disk. Nobody saw which runs of a drain there were, or whether one was cut short."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 
 from busspec.aotx.drain import journal
 from busspec.aotx.drain.judges.segments import Block, Frame, read_block
@@ -83,15 +84,15 @@ class SavedSegments:
             self.are_whole &= size == self._sizes[path]
             earlier_size = self._sizes[path]
 
-    def blocks(self, path: str) -> Iterator[Block]:
-        for frame in self._frames(path):
+    def blocks(self) -> Iterator[Block]:
+        for frame in chain.from_iterable(map(self._frames, self.paths)):
             if isinstance(frame, Frame) and isinstance(block := read_block(frame), Block):
                 yield block
 
     def _is_torn(self, damage: Holds) -> bool:
         assert isinstance(damage.observed, Found)
-        path, _, offset = damage.observed.place
-        return is_torn(self._tail(path, offset or 0))
+        place = damage.observed.place
+        return is_torn(self._tail(place.path, place.offset or 0))
 
 
 def _would_fit(block_bytes: int, segment_bytes: int) -> bool:

@@ -19,37 +19,43 @@ _REFUSALS = {rule.id: reason for reason, rule in kinds.REFUSALS.items()}
 
 class Silences:
     def __init__(self) -> None:
-        self._written: set[str] = set()
-        self._unwritten: Counter[str] = Counter()
+        self.written: set[int] = set()
+        """The types of record that have given a line."""
+        self._unwritten: Counter[int] = Counter()
         self._refused: Counter[str] = Counter()
 
     def add(self, outcomes: Iterable[tuple[Expectation, Line | None]]) -> None:
         for expectation, line in outcomes:
             if line:
-                self._written.add(_NAME[expectation.record.type])
+                self.written.add(expectation.record.type)
             elif expectation.is_promised:
-                self._unwritten[_NAME[expectation.record.type]] += 1
+                self._unwritten[expectation.record.type] += 1
             elif reason := _REFUSALS.get(expectation.rule.id):
                 self._refused[reason] += 1
+
+    def seems_unselected(self, expectation: Expectation) -> bool:
+        type = expectation.record.type
+        return type in self._unwritten and type not in self.written
 
     def notes(self, place: Place, selected: frozenset[str] | None) -> Iterator[Found]:
         """`selected` is what the drain is said to have run with."""
         if self._refused:
             counted = _counted(self._refused)
             yield Found(place, f"a drain refuses {counted}; `busref drain --list` shows which")
-        silent = Counter(
-            {name: count for name, count in self._unwritten.items() if name not in self._written}
-        )
-        explanation = ",".join(name for name in selections.NAMES if name in self._written) or "none"
+        written, unwritten = {_NAME[type] for type in self.written}, Counter[str]()
+        for type, count in self._unwritten.items():
+            unwritten[_NAME[type]] += count
+        silent = Counter({name: count for name, count in unwritten.items() if name not in written})
+        explanation = ",".join(name for name in selections.NAMES if name in written) or "none"
         if selected is None:
             if silent:
                 yield Found(
                     place, f"no line for {_counted(silent)}; `--derive {explanation}` would explain that"
                 )
-            if patchy := self._unwritten - silent:
+            if patchy := unwritten - silent:
                 advice = f"others like them have one, so no `--derive` explains it; `--derive {explanation}` lists them"
                 yield Found(place, f"no line for {_counted(patchy)}, though {advice}")
-        elif silent.keys() & selected or self._written - _with_sequences(selected):
+        elif silent.keys() & selected or written - _with_sequences(selected):
             yield Found(place, f"its lines are those of a drain that ran with `--derive {explanation}`")
 
 

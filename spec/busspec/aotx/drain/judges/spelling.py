@@ -13,15 +13,18 @@ from busspec.aotx.messages import Message
 from busspec.model import Holds
 
 _START = b'{"v":1,"run":"aotx","agent":"'
-_LAG = re.compile(rb'"lag_ms":(null|-?[0-9]+\.[0-9]{3})\}\}\n?')
+_LAG = re.compile(rb"(null|-?[0-9]+\.[0-9]{3})\}\}\n?")
 
 
-def fault(source: Expectation, line: Line, period: Period | None) -> Holds | None:
-    """For a line that says the right things. A score of -0 may lose its sign."""
-    if line.raw.startswith(_START):
-        right = _spelled(source, line, period)
-        if line.raw == right or line.raw == right.replace(b'"score":-0.', b'"score":0.'):
-            return None
+def is_right(source: Expectation, line: Line, period: Period | None) -> bool:
+    """If it is, the line says the right things too. A score of -0 may lose its sign."""
+    if not line.raw.startswith(_START):
+        return False
+    right = _spelled(source, line, period)
+    return line.raw == right or line.raw == right.replace(b'"score":-0.', b'"score":0.')
+
+
+def fault(source: Expectation, line: Line, period: Period | None) -> Holds:
     return broken(
         envelope.BYTES,
         line.place,
@@ -50,11 +53,15 @@ def named(message: Message, line: Line) -> tuple[str | None, str | None]:
 
 
 def _spelled(source: Expectation, line: Line, period: Period | None) -> bytes:
-    stated = _LAG.fullmatch(line.raw, line.raw.rfind(b'"lag_ms"'))
-    lag = stated[1].decode() if stated else "0.000"
+    lag = _lag(line.raw.rpartition(b'"lag_ms":')[2])
     ts = envelope.timestamp(period[0]) if period and period[0] == period[1] else str(line.value.get("ts"))
-    text = envelope.line(source.name or "", line.value["seq"], ts, _content(source, line), source.record, lag)
+    text = envelope.line(source.name or "", line.seq, ts, _content(source, line), source.record, lag)
     return text.encode("utf-8", "replace")
+
+
+def _lag(ending: bytes) -> str:
+    stated = _LAG.fullmatch(ending)
+    return stated[1].decode() if stated else "0.000"
 
 
 def _content(source: Expectation, line: Line) -> Content:
@@ -62,7 +69,7 @@ def _content(source: Expectation, line: Line) -> Content:
     if message is None:
         assert source.content
         return source.content
-    own_id = f"{source.name}-{line.value['seq']}"
+    own_id = f"{source.name}-{line.seq}"
     if message.kind not in references.REFERRING and not message.corrects_seq:
         return kinds.content(message, text, own_id, None)
     about, corrected = named(message, line)

@@ -46,20 +46,35 @@ class Targets:
             self._file = file
             self.may_forget()
 
-    def enter(self, expectation: Expectation, line: Line) -> None:
+    def enter(self, expectation: Expectation, id: str, type: object, file: BusFile) -> None:
+        """Its line has this id and type."""
+        if file is not self._file:
+            self.turn_to(file)
         seq, message = expectation.record.seq, expectation.message
-        rankable = message.kind in references.RANKABLE if message else line.value.get("type") == "handoff"
+        rankable = message.kind in references.RANKABLE if message else type == "handoff"
         era = self._era if message and expectation.need is not FORBIDDEN else None
         if seq:
-            slots = self._messages if message else self._others
-            if seq % WINDOW in slots:
-                self._displaced[seq % WINDOW] = slots[seq % WINDOW]
-            slots[seq % WINDOW] = _Target(seq, line.id, rankable, line.file, era)
+            slots, slot = self._messages if message else self._others, seq % WINDOW
+            if slot in slots:
+                self._displaced[slot] = slots[slot]
+            slots[slot] = _Target(seq, id, rankable, file, era)
 
     def enter_absent(self, expectation: Expectation) -> None:
         """A record that may have had a line, in a file that is not at hand."""
         if seq := expectation.record.seq:
             self._others[seq % WINDOW] = _Target(seq, f"record {seq}", True, None, None)
+
+    def id_of(self, wanted: int, file: BusFile, to_rank: bool) -> str | None:
+        """What the spec's own drain would name for that record. `judge` allows this, among others."""
+        target = self._messages.get(wanted % WINDOW)
+        if (
+            target
+            and target.record_seq == wanted
+            and target.file is file
+            and (target.rankable or not to_rank)
+        ):
+            return target.id
+        return None
 
     def judge(
         self, rule: Rule, source: Expectation, line: Line, wanted: int, named: str | None, to_rank: bool

@@ -29,11 +29,11 @@ class Period(NamedTuple):
 
 
 def parse_ts(ts: object) -> Instant | None:
-    return _parsed(ts) if isinstance(ts, str) else None
+    return instant_of(ts) if isinstance(ts, str) else None
 
 
 @lru_cache(maxsize=1024)  # neighbours mostly share one time, and each is asked for more than once
-def _parsed(ts: str) -> Instant | None:
+def instant_of(ts: str) -> Instant | None:
     try:
         moment = datetime.fromisoformat(ts)
         offset = moment.utcoffset() or timedelta()
@@ -46,10 +46,17 @@ def lag_range(sample_ns: int, ts: object, period: Period | None) -> tuple[float,
     """With no period, a second either side of `ts` allows for a drain that reads its clock twice."""
     if period:
         first, last = period.ends[0].wall_ns, period.ends[-1].wall_ns
-    elif written := parse_ts(ts):
-        first, last = written.wall_ns - 10**9, written.wall_ns + 10**9
-    else:
-        return None
+        return _lags(sample_ns, first, last)
+    return _lags_around(sample_ns, ts) if type(ts) is str else None
+
+
+@lru_cache(maxsize=1)
+def _lags_around(sample_ns: int, ts: str) -> tuple[float, float] | None:
+    written = instant_of(ts)
+    return written and _lags(sample_ns, written.wall_ns - 10**9, written.wall_ns + 10**9)
+
+
+def _lags(sample_ns: int, first: int, last: int) -> tuple[float, float]:
     # Doubles of today's nanoseconds are 256 apart, and the lag has three decimals.
     slack = 0.002 + abs(first - sample_ns) / 1e18
     return (first - sample_ns) / 1e6 - slack, (last - sample_ns) / 1e6 + slack

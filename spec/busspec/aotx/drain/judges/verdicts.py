@@ -3,7 +3,7 @@
 import json
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 from busspec.model import Holds, Words
@@ -17,7 +17,8 @@ Judging = Generator[Holds, None, T]
 """Verdicts, and then something that was learnt on the way."""
 
 
-class Place(NamedTuple):
+@dataclass(slots=True)
+class Place:
     path: str
     line: int | None = None
     offset: int | None = None
@@ -31,7 +32,7 @@ class Found:
     words: Words
 
     def __call__(self) -> str:
-        path, line, offset = self.place
+        path, line, offset = self.place.path, self.place.line, self.place.offset
         where = f", line {line}" if line else f", offset {offset}" if offset else ""
         return f"{spoken(self.words)} ({path}{where})"
 
@@ -56,9 +57,12 @@ def held(rule: Rule) -> Holds:
     return Holds(rule, True, "")
 
 
+_holds = partial(tuple.__new__, Holds)  # takes half as long as `Holds`
+
+
 def broken(rule: Rule, place: Place, expected: Words, observed: Words) -> Holds:
     """One fault may be on a million lines, of which few are shown. So words that cost anything are functions."""
-    return Holds(rule, False, expected, Found(place, observed))
+    return _holds((rule, False, expected, Found(place, observed)))
 
 
 def verdict(rule: Rule, holds: bool, place: Place, expected: Words, observed: object) -> Holds:
