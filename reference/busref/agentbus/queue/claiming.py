@@ -8,7 +8,7 @@ from busref.agentbus import locks
 from busref.agentbus.events import journal
 from busref.agentbus.queue import choices, setup, states
 from busref.agentbus.store import Store, host_name, new_uuid, nonce
-from busspec.agentbus.events import hooks
+from busspec.agentbus.events import record as event
 from busspec.agentbus.queue import claiming, completing, layout, message, names, quarantine, registry
 from busspec.agentbus.queue.layout import NEW, PROCESSED, PROCESSING, QUARANTINE, folder
 from busspec.agentbus.queue.locks import queue_lock
@@ -65,12 +65,12 @@ def _claim(store: Store, agent: str, lease_ms: int) -> str | None:
             if fault is None:
                 lease = claiming.lease(store.now(), lease_ms, os.getpid(), host_name(), new_uuid())
                 path = _advance(store, agent, name, (PROCESSING, PROCESSED), claiming.LEASE_SUFFIX, lease)
-                journal.message_moved(store, hooks.PROCESSING, agent, parsed)
+                journal.message_moved(store, event.PROCESSING, agent, parsed)
                 return path
             error = quarantine.error_record(fault, store.now())
             _advance(store, agent, name, (QUARANTINE,), quarantine.ERROR_SUFFIX, error)
             why, given = {"name": name, "reason": fault}, parsed.get("id") if parsed else None
-            journal.append(store, hooks.QUARANTINED, why, agentId=agent, messageId=given)
+            journal.append(store, event.QUARANTINED, why, agentId=agent, messageId=given)
     return None
 
 
@@ -106,7 +106,7 @@ def complete(store: Store, config: Record, path: str) -> str:
         if store.exists(done) and store.exists(inside):
             done = f"{folder(agent, PROCESSED)}/{choices.renamed(name, nonce())}"
         store.move(inside, done)
-        journal.message_at(store, hooks.PROCESSED, agent, done)
+        journal.message_at(store, event.PROCESSED, agent, done)
     except FileNotFoundError:
         if not store.exists(done):
             raise Refused("not-a-claim", f"there is no claim at {path}; it may have been recovered") from None

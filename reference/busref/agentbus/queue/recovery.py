@@ -8,7 +8,7 @@ from busref.agentbus import locks
 from busref.agentbus.events import journal
 from busref.agentbus.queue import choices
 from busref.agentbus.store import Store, nonce
-from busspec.agentbus.events import hooks
+from busspec.agentbus.events import record as event
 from busspec.agentbus.queue import claiming, recovery
 from busspec.agentbus.queue.layout import NEW, PROCESSING, folder
 from busspec.agentbus.queue.locks import queue_lock
@@ -52,7 +52,7 @@ def _recover_inbox(
             if choices.is_stale(read_claim(store, path), store.now(), stale_after_ms) and not is_held(path):
                 returned = choices.renamed(name, nonce())
                 store.move(path, f"{folder(agent, NEW)}/{returned}")
-                journal.message_at(store, hooks.RECOVERED, agent, f"{folder(agent, NEW)}/{returned}")
+                journal.message_at(store, event.RECOVERED, agent, f"{folder(agent, NEW)}/{returned}")
                 yield recovery.recovered_message(agent, returned, name)
         except FileNotFoundError:  # completed since the listing
             continue

@@ -6,7 +6,7 @@ from busref.agentbus import locks
 from busref.agentbus.events import journal
 from busref.agentbus.store import Store, new_uuid
 from busspec.agentbus import instants
-from busspec.agentbus.events import hooks
+from busspec.agentbus.events import record as event
 from busspec.agentbus.queue import layout, message, names, sending
 from busspec.agentbus.queue.locks import dedupe_lock, queue_lock
 from busspec.agentbus.queue.message import Draft
@@ -32,7 +32,7 @@ def _publish(store: Store, draft: Draft, message_id: str) -> str:
     path = f"{inbox}/{sending.name(instants.next_stamp(now, unfinished), draft.type, message_id)}"
     data = message.render(draft, message_id, now)
     store.publish(path, data)
-    journal.message_moved(store, hooks.SENT, draft.sender, message.parse(data[: message.MAX_HEADER_BYTES]))
+    journal.message_moved(store, event.SENT, draft.sender, message.parse(data[: message.MAX_HEADER_BYTES]))
     return path
 
 

@@ -4,11 +4,17 @@ The file is created exclusively, and holds its writer's pid in decimal and a lin
 whether that writer is gone. A writer that cannot have the lock drops its event, and may say so.
 """
 
-from busspec.agentbus.events.state import Journal, State
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from busspec.agentbus.records import Record
 from busspec.agentbus.sources import event_journal
 from busspec.model import Clauses, Holds, Reads
 from busspec.rules import should
+
+if TYPE_CHECKING:  # every `send` imports this chapter, and needs no state
+    from busspec.agentbus.events.state import Journal, State
 
 # The documents promise a lock with bounded waiting, but give it no name, form or age.
 _A_LOCK = event_journal("Contract and storage")
