@@ -51,13 +51,12 @@ def stale_stays_stale(expires_at: int | None, since: int, now: int, later: int, 
     return choices.is_stale(claim, later, stale_after) or not choices.is_stale(claim, now, stale_after)
 
 
-def breaking_a_lock_is_allowed(alive: bool | None, age_ms: int, recovering: bool, stale_after: int) -> bool:
-    """The reference breaks every lock that it has to, and none that it has to respect.
+def breaking_a_lock_is_allowed(owner: locks.Owner, age_ms: int, recovering: bool, stale_after: int) -> bool:
+    """The reference breaks every lock that it has to, and none that it has to respect, even one dated ahead.
 
-    pre: age_ms >= 0 and stale_after >= 0
+    pre: stale_after >= 0
     post: _
     """
-    owner = locks.Owner.UNKNOWN if alive is None else locks.Owner.ALIVE if alive else locks.Owner.DEAD
     patience = choices.stale_ms_for_recovery(stale_after) if recovering else 30_000
     respected = locks.is_respected(locks.Lock("queue-codex", owner, age_ms), recovering=recovering)
     return respected is None or respected != choices.abandoned(owner, age_ms, patience)
