@@ -19,6 +19,7 @@ from busref.agentbus.queue import cli as queue
 from busref.agentbus.session import cli as session
 from busref.agentbus.task import cli as task
 from busref.arguments import REQUIRED
+from tests import transcript
 from tests.support import command
 
 FLAGS = {
@@ -60,6 +61,10 @@ def each_flag(wanted):
                 if each.default is REQUIRED or (name, each.field) == ("launch", "agent")
             ]
             yield [*name.split(), *(f"{word}=1" for word in needed if word != flag.word)], flag.word
+
+
+def test_the_page_is_true(tmp_path):
+    transcript.run_page("commands.md", tmp_path)
 
 
 # Help.
@@ -109,6 +114,25 @@ def test_a_text_comes_from_its_flag_or_from_its_file_and_not_both(busref):
         words += ["--id=task-a1"] if words[0] == "task" and "--id=1" not in words else []
         words = [word.replace("--id=1", "--id=task-a1") for word in words]
         assert "not both" in busref(*words, flag, __file__, flag.removesuffix("-file"), "text")[2], words
+
+
+def test_an_empty_file_does_not_pass_for_an_absent_text(busref, tmp_path):
+    (empty := tmp_path / "empty").write_text("\n")
+    for words in (
+        "task create --title t --spec-file",
+        "session open --agent codex --prompt-file",
+        "launch --agent codex --prompt-file",
+    ):
+        assert f"{empty} is empty" in busref(*words.split(), str(empty))[2]
+
+
+@pytest.mark.parametrize("words", ["status", "init", "events", "task list", "session list"])
+def test_a_place_with_no_repository_is_named(busref, tmp_path, monkeypatch, words):
+    assert "/ is not in a git work tree" in busref(*words.split(), "--root", "/")[2]
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    assert "the current directory has been deleted" in busref(*words.split())[2]
 
 
 def test_a_number_that_makes_no_sense_is_refused(busref):

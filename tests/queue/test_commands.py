@@ -76,6 +76,14 @@ def test_the_body_may_come_from_standard_input(bus):
     assert "standard input is empty" in command("busref", *words, input="").stderr
 
 
+@pytest.mark.parametrize(("body", "said"), [("", "is empty"), ("h\0i\0", "holds NUL bytes"), ("hi", None)])
+def test_a_doubtful_body_is_sent_with_a_warning(busref, tmp_path, body, said):
+    (file := tmp_path / "body").write_text(body)
+    status, path, errors = busref(*SEND, "--subject", "s", "--body-file", file)
+    assert (status, Path(path.strip()).read_text().endswith(f"---\n{body}\n")) == (0, True)
+    assert f"{file} {said}" in errors if said else not errors
+
+
 def test_a_peers_file_name_cannot_steer_the_terminal(bus):
     path = send(bus)
     path.rename(path.with_name("\x1b[2J.md"))

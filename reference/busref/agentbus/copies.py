@@ -27,7 +27,7 @@ class Copy(Store):
         return super().read(relative, limit)
 
     def _is_there(self, relative: str) -> bool:
-        path = os.path.normpath(self.path(relative))
+        path = os.path.normpath(os.path.join(self.directory, relative))
         if os.path.realpath(path) != path:
             raise Refused("unsafe-path", f"{path} is reached through a symbolic link")
         return os.path.lexists(path)

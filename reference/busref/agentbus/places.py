@@ -13,9 +13,18 @@ ROOT = Flag("root", "a directory in the repository, or a copy of a bus (default:
 def copy_at(root: str) -> Store | None:
     if os.path.lexists(os.path.join(root, ".git")):
         return None
+    if not os.path.isabs(root):
+        _require_working_directory()
     from busref.agentbus import copies
 
     return copies.find(root)
+
+
+def _require_working_directory() -> None:
+    try:
+        os.getcwd()
+    except FileNotFoundError:  # as in a subtask's worktree, after its cleanup
+        raise Refused("no-repository", "the current directory has been deleted") from None
 
 
 def to_read(root: str) -> Store:

@@ -50,11 +50,15 @@ def _body(given: Given) -> str:
         raise Refused("usage", "send needs --body or --body-file")
     data = streams.read(given.body_file, message.MAX_BODY_BYTES + 1)
     message.check_body_size(len(data))
-    if (
-        not data and given.body_file == streams.STANDARD_INPUT
-    ):  # most likely, what should have filled it failed
-        raise Refused("bad-value", "standard input is empty")
-    return arguments.decoded(data, "the body")
+    if not data and given.body_file == streams.STANDARD_INPUT:
+        raise Refused(
+            "bad-value", "standard input is empty"
+        )  # most likely, what should have filled it failed
+    body = arguments.decoded(data, "the body")
+    if not body or "\0" in body:  # the protocol allows either body, but it is seldom what was meant
+        oddity = "holds NUL bytes, as UTF-16 does" if body else "is empty"
+        streams.remark(f"{streams.name_of(given.body_file)} {oddity}; it is taken as it is")
+    return body
 
 
 def _wait(bus: Bus, given: Given) -> bytes:

@@ -27,6 +27,13 @@ def _text(given: Given, name: str) -> str:
     return _read_text(path) if path else str(getattr(given, name))
 
 
+def _prompt(given: Given) -> str:
+    prompt = _text(given, "prompt")
+    if given.prompt_file and not prompt.strip():
+        raise Refused("bad-value", f"{streams.name_of(given.prompt_file)} is empty")
+    return prompt
+
+
 def _read_text(path: str) -> str:
     def too_large(file: str) -> Refused:
         return Refused("too-large", f"{file} is over {keyboard.MAX_CHARACTERS} characters")
@@ -36,7 +43,7 @@ def _read_text(path: str) -> str:
 
 
 def _open(bus: Bus, given: Given) -> Record:
-    prompt = _text(given, "prompt")
+    prompt = _prompt(given)
     executable = executables.resolve(bus.store.root, bus.init(), given.agent)
     return manager.open_session(bus.store, executable, prompt, language=given.language)._asdict()
 
@@ -53,7 +60,7 @@ def _close(bus: Bus, given: Given) -> Record:
 def _launch(bus: Bus, given: Given) -> Record:
     if given.timeout_ms is not None and not 0 < given.timeout_ms < 2**40:
         raise Refused("usage", "--timeout-ms is a number of milliseconds above zero")
-    prompt, config = _text(given, "prompt"), bus.init()
+    prompt, config = _prompt(given), bus.init()
 
     def run(executable: Executable, text: str) -> Record:
         stdout = sys.stderr if given.json else sys.stdout  # the envelope has standard output to itself
