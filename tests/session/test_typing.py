@@ -1,11 +1,13 @@
 """An order reaches the agent whole and once, or is said to be lost: with real programs, and with awkward ones."""
 
+import json
 import shutil
 import sys
 
 import pytest
 
 from buscheck.agentbus.fake_agent import eventually
+from buscheck.agentbus.workspace import git
 from busref.agentbus import Tasks
 from busref.agentbus.session import emulator, manager, sockets
 from busspec.agentbus.envelope import Failure
@@ -174,6 +176,17 @@ def test_answers_that_are_never_read_are_bounded():
     assert emulator.MAX_ANSWER_BYTES <= len(terminal.answers) < emulator.MAX_ANSWER_BYTES + 20
 
 
+def test_status_reports_a_queued_order_that_was_lost_later(project, monkeypatch):
+    host_with(monkeypatch, "typist.BUSY = 0.1")
+    agent(project, "input(); print('at work'); time.sleep(600)")
+    session = project.open("tool", "Work.")
+    assert project.shows(session, "at work")
+    tasks, task_id, run = dispatch(project)
+    assert run()["delivery"] == "queued"
+    manager.close(project.store, session)
+    assert "closed before the agent had read it" in tasks.status(task_id)["task"]["lastError"]["message"]
+
+
 def test_an_order_is_not_called_delivered_because_its_host_has_stopped_answering(project, monkeypatch):
     def unanswered(*_):
         raise Failure("SESSION_NOT_ATTACHED", "the Session's Host does not answer")
@@ -187,3 +200,21 @@ def test_an_order_is_not_called_delivered_because_its_host_has_stopped_answering
     with monkeypatch.context() as patch:
         patch.setattr(manager, "await_text", falling_silent)
         assert dispatch(project)[2]()["delivery"] == "waiting"
+
+
+def test_a_subtasks_dispatch_says_that_its_order_was_lost(project):
+    agent(project, "os.read(0, 5); tty.setraw(0); time.sleep(600)")
+    author = ("-c", "user.name=a", "-c", "user.email=a@example.invalid")
+    git(project.root, *author, "commit", "--allow-empty", "-mx")
+    parent = {"id": "task-g1", "title": "Graph", "planner": "codex", "reviewer": "codex"}
+    subtask = {"id": "a", "implementer": "tool", "spec": "Work.", "dependsOn": []}
+    graph = {"schemaVersion": 1, "maxConcurrency": 1, "parentTask": parent, "subtasks": [subtask]}
+    (file := project.root.with_name("graph.json")).write_text(json.dumps(graph))
+    assert project.envelope("task", "graph-create", "--input", file)["ok"]
+    try:
+        answer = project.envelope(
+            "task", "graph-dispatch", "--id", "task-g1", "--subtask", "a", "--session-wait-ms", 0
+        )
+    finally:
+        project.busref("task", "graph-stop", "--id", "task-g1")
+    assert "the order did not reach tool" in answer["error"]["message"]
