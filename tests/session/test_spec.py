@@ -49,7 +49,7 @@ PARTS = ["token", "--", "Bearer", "authorization", "basic", "://", "\x1b[1m", "\
 def test_a_stream_is_redacted_as_its_whole_text_is(text):
     assert streamed(text) == redaction.redact(text)
     if redaction.MARK not in text:
-        assert redaction.has_credential(text) == (redaction.redact(text) != text)
+        assert redaction.holds_credential(text) == (redaction.redact(text) != text)
 
 
 @pytest.mark.parametrize("label", ["token=", 'token="', "Bearer ", "--token ", "://me:"])

@@ -32,7 +32,6 @@ _PATTERNS = (
     (_HINTS, rf"--[a-z-]{{0,32}}{_NAME}{_GAP}{{1,40}}+(?![-:=]){_VALUE}"),
     (("://",), r"://[\w.%-]{1,128}:[0-9]{0,5}(?P<value>[a-z%][^\s/@]*+)"),  # digits alone are a port
 )
-_ANY_HINT = "|".join(dict.fromkeys(hint for hints, _ in _PATTERNS for hint in hints))
 _FLAGS = re.IGNORECASE | re.ASCII
 
 
@@ -72,21 +71,12 @@ def redact(text: str) -> str:
     return Stream().feed(text)
 
 
-def has_credential(text: str) -> bool:
-    """Whether `redact` would hide anything. It is quick on the many texts that hold no label."""
-    lowered = text.lower()
-    return bool(re.search(_ANY_HINT, lowered)) and any(
-        any(hint in lowered for hint in hints) and re.search(pattern, text, _FLAGS)
-        for hints, pattern in _PATTERNS
-    )
-
-
 def holds_credential(text: str) -> bool:
     """Whether `redact` would hide anything, at a fraction of its cost."""
-    lowered = text.lower()
+    folded = text.lower()
     for hints, pattern in _PATTERNS:
         for hint in hints:
-            if hint in lowered and re.search(pattern, text, _FLAGS):
+            if hint in folded and re.search(pattern, text, _FLAGS):
                 return True
     return False
 

@@ -53,7 +53,7 @@ def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int
             choices.require_registered(config, task, "planner", "implementer")
             executable = executables.resolve(store.root, config, task["implementer"], home)
             if not choices.is_unfinished(task):
-                stored = task = _begin(store, config, stored, task, executable)
+                stored = task = begin(store, config, stored, task, executable)
             order = choices.order(task)
             delivered = deliver(store, executable, order, task_id, task["sessionId"])
         except Failure as failure:
@@ -81,11 +81,11 @@ def dispatch(store: Store, config: Record, task_id: str, spec: str, wait_ms: int
     }
 
 
-def _begin(store: Store, config: Record, stored: Record, task: Record, executable: Executable) -> Record:
+def begin(store: Store, config: Record, stored: Record, task: Record, executable: Executable) -> Record:
     earlier = [each.id for each in choices.concerning(task, completing.completions(store, config, task))]
     begun = choices.begun(task, executable.facts(), git.resolve(store.root, "HEAD"), earlier, store.now())
     # The state goes first: an ERROR left from the last round would end the planner's `wait`.
-    _set_state(store, begun, "IMPLEMENTING")
+    set_state(store, begun, "IMPLEMENTING")
     task = storage.save(store, stored, begun)
     facts = {key: task["dispatch"][key] for key in ("round", "adapter", "commandSource")}
     storage.note(store, task, "TASK_DISPATCHED", facts, "implementer")
@@ -129,7 +129,7 @@ def _conclude(
     with storage.locked(store, dispatched["id"]) as task:
         verdict = completing.settle(store, config, task)
         if verdict.accepted:
-            _set_state(store, verdict.task, "REVIEWING")
+            set_state(store, verdict.task, "REVIEWING")
         elif _still_waits(verdict.task, dispatched):
             has_failed = session["state"] == FAILED
             if (
@@ -140,7 +140,7 @@ def _conclude(
                 _report(store, config, verdict.task, failure)
                 raise failure
             if session["state"] == EXITED:
-                _set_state(store, verdict.task, "WAITING")
+                set_state(store, verdict.task, "WAITING")
     return verdict
 
 
@@ -188,5 +188,5 @@ def _report(store: Store, config: Record, task: Record, failure: Failure) -> Rec
     return task
 
 
-def _set_state(store: Store, task: Record, state: str) -> None:
+def set_state(store: Store, task: Record, state: str) -> None:
     states.append(store, task["implementer"], state, f"{task['id']} round {task['round']}", "")

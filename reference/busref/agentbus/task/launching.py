@@ -40,7 +40,7 @@ def _hand_over(store: Store, config: Record, task_id: str, agent: str | None) ->
             raise record.conflict(f"the implementer of {task_id} is {task['implementer']}, and not {agent}")
         choices.require_registered(config, task, "planner", "implementer")
         executable = executables.resolve(store.root, config, task["implementer"])
-        task = dispatching._begin(store, config, stored, task, executable)
+        task = dispatching.begin(store, config, stored, task, executable)
         sending.send(store, message.tidy(choices.order(task)))
         facts = {key: value for key, value in task["dispatch"].items() if key != "handingOver"}
         handed_over = workflow.move(task, "hand-over", sessionId=None, dispatch=facts)
@@ -55,7 +55,7 @@ def _conclude(
         task = completing.settle(store, config, stored).task
         waits = task["status"] in workflow.RUNNING and task["round"] == launched["round"]
         if task["status"] == "REVIEWING":
-            dispatching._set_state(store, task, "REVIEWING")
+            dispatching.set_state(store, task, "REVIEWING")
         return otherwise(task) if waits else task
 
 
