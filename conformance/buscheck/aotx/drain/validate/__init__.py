@@ -1,5 +1,6 @@
 """`buscheck validate` for bus files, segments and journal directories."""
 
+import gc
 import os
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
@@ -31,6 +32,15 @@ def recognises(path: Path) -> bool:
 
 
 def findings(inspection: Inspection) -> Iterator[Finding]:
+    usual = gc.get_threshold()
+    gc.set_threshold(500_000)  # judging makes no cycles, and looking for them would be a fifth of its time
+    try:
+        yield from _inspect(inspection)
+    finally:
+        gc.set_threshold(*usual)
+
+
+def _inspect(inspection: Inspection) -> Iterator[Finding]:
     try:
         selected = None if inspection.derive is None else selections.parse(inspection.derive)
     except Refused as refusal:

@@ -22,7 +22,7 @@ def last_mentions(path: str) -> dict[str, int]:
             for boot, end in latest.items():
                 name = boot.decode().lower()
                 ends[name] = max(ends.get(name, 0), start + end)
-            if b"\\u" in chunk and _ESCAPED_LETTER.search(chunk):
+            if _ESCAPED_LETTER.search(chunk):
                 ends[ANY_BOOT] = file.tell()
     return ends
 

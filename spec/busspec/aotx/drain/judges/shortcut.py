@@ -21,39 +21,43 @@ from busspec.aotx.drain.renderer import clock_sample
 from busspec.aotx.messages import Kind, Message
 from busspec.aotx.records import Record
 
-_START = re.compile(rb'\{"v":1,"run":"aotx","agent":"[^"]*","seq":([1-9][0-9]{0,18}),"ts":"([^"]{29})"')
+_STATED = re.compile(
+    rb'\{"v":1,"run":"aotx","agent":"[^"]*","seq":([1-9][0-9]{0,18}),"ts":"(.{29})"'
+    rb'(?s:.*)"lag_ms":(?:null|(-?(?:0|[1-9][0-9]{0,18})\.[0-9]{3}))'
+)
 _TS = re.compile(
     rb"[0-9]{4}-[0-9]{2}-[0-9]{2}T([01][0-9]|2[0-3])(:[0-5][0-9]){2}\.[0-9]{3}[+-][0-9]{2}:[0-5][0-9]"
 )
-_LAG = re.compile(rb"(null|-?(?:0|[1-9][0-9]{0,18})\.[0-9]{3})\}\}\n")
 _RANK = Kind.RANK
 
 
 def pass_over(records: Sequence[Record], lines: LineQueue, audit: Audit, silences: Silences) -> int:
     """Take the lines of as many of the first records as have them exactly. Returns how many records that is."""
-    done, sample, targets = 0, audit.sample, audit.targets
+    done, sample, selected, targets = 0, audit.sample, audit.selected, audit.targets
     without_line: list[Expectation] = []
     for count, record in enumerate(records, start=1):
-        source = expect(record, audit.selected)
+        source = expect(record, selected)
         if source is None:
             sample = sample if (newer := clock_sample(record)) is None else newer
             continue
-        if source.need is FORBIDDEN or (audit.selected is None and silences.seems_unselected(source)):
+        if source.need is FORBIDDEN or (selected is None and silences.seems_unselected(source)):
             without_line.append(source)
             continue
         file, raw = lines.peek()
-        if not (source.is_promised and file and (start := _START.match(raw))):
+        if not (source.is_promised and file and (stated := _STATED.match(raw))):
             break
-        name, message, seq = source.name or "", source.message, int(start[1])
+        digits, stated_ts, lag = stated.groups()
+        name, message, seq = source.name or "", source.message, int(digits)
         wanted = message.writer_seq if message else 0
         if seq != wanted and not (seq > wanted and (seq == 1 or file.was_taken(name, seq - 1, lines.number))):
             break
-        if not (times := _times(start[2], raw.rpartition(b'"lag_ms":')[2], file.day, sample)):
+        ts, lags = _times(stated_ts, file.day, sample)
+        if not ts or not (lags[0] <= float(lag) <= lags[1] if lag and lags else not (lag or lags)):
             break
         id = f"{name}-{seq}"
         content = _content(message, source.text or "", id, targets, file) if message else source.content
         assert content
-        if raw != envelope.line(name, seq, times[0], content, record, times[1]).encode():
+        if raw != envelope.line(name, seq, ts, content, record, lag.decode() if lag else "null").encode():
             break
         if not lines.accept(name, seq, content.type):
             break
@@ -71,23 +75,13 @@ def pass_over(records: Sequence[Record], lines: LineQueue, audit: Audit, silence
 
 
 @lru_cache(maxsize=1)
-def _times(ts: bytes, ending: bytes, day: str | None, sample: int | None) -> tuple[str, str] | None:
-    """The line's `ts` and `lag_ms`, if they are right."""
-    written, stated = _sound_ts(ts, day), _LAG.fullmatch(ending)
-    if not (written and stated):
-        return None
-    if (lag := stated[1].decode()) == "null":
-        return None if sample else (written, lag)
-    allowed = lag_range(sample, written, None) if sample else None
-    return (written, lag) if allowed and allowed[0] <= float(lag) <= allowed[1] else None
-
-
-@lru_cache(maxsize=1)
-def _sound_ts(ts: bytes, day: str | None) -> str | None:
-    if not _TS.fullmatch(ts):
-        return None
-    written = ts.decode()
-    return written if instant_of(written) and envelope.day(written) == day else None
+def _times(
+    stated: bytes, day: str | None, sample: int | None
+) -> tuple[str | None, tuple[float, float] | None]:
+    """A line's `ts` if it is sound, and the lags that go with it. Without a sample there are none."""
+    if not _TS.fullmatch(stated) or not instant_of(ts := stated.decode()) or envelope.day(ts) != day:
+        return None, None
+    return ts, lag_range(sample, ts, None) if sample else None
 
 
 def _content(message: Message, text: str, id: str, targets: Targets, file: BusFile) -> Content:

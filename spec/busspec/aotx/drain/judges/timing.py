@@ -36,8 +36,10 @@ def parse_ts(ts: object) -> Instant | None:
 def instant_of(ts: str) -> Instant | None:
     try:
         moment = datetime.fromisoformat(ts)
-        offset = moment.utcoffset() or timedelta()
-        return Instant((moment - _EPOCH) // _MILLISECOND * 10**6, int(offset.total_seconds()))
+        offset = moment.utcoffset()
+        return Instant(
+            (moment - _EPOCH) // _MILLISECOND * 10**6, int(offset.total_seconds()) if offset else 0
+        )
     except (TypeError, ValueError):
         return None
 
