@@ -87,6 +87,7 @@ def test_recorded_journals(name, tmp_path):
     ("old", "new", "expected"),
     [
         (b"a question", b"another", (2, "message.text")),
+        (b"a question", b"a question\\u0000", (2, "message.text")),
         (b"0.000000", b"0.500000", (3, "message.score")),
         (b'"re":"agent-0-1"', b'"re":"agent-0-2"', (3, "ref.resolved")),
         (b'"seq":6', b'"seq":60', (5, "seq.kept")),
@@ -141,6 +142,13 @@ def test_lines_out_of_order_break_only_that_rule(journal, bus):
     assert faults(journal, "bus") == [(1, "line.order")]
 
 
+def test_a_line_spelled_otherwise_is_shown_as_it_should_be(journal, bus):
+    first, rest = bus.read_bytes().split(b"\n", 1)
+    bus.write_bytes(json.dumps(json.loads(first), sort_keys=True).encode() + b"\n" + rest)
+    [finding] = [each for each in findings(journal) if each.rule]
+    assert finding.message.startswith(f"expected '{first.decode()}\\n'; found")
+
+
 def test_a_bad_selection_is_bad_usage(journal):
     done = command("buscheck", "validate", journal, "--derive", "all")
     assert (done.returncode, "no selection 'all'" in done.stderr) == (2, True)
@@ -188,6 +196,10 @@ def test_a_last_line_without_its_line_feed(bus):
         ("deep.jsonl", lambda: b"[" * 100_000 + b"\n", "nesting over 64"),
         ("random.jsonl", lambda: random.Random(1).randbytes(4 << 20), "not UTF-8"),
         ("wide.jsonl", lambda: "{}\n".encode("utf-16"), "UTF-16"),
+        ("array.jsonl", lambda: json.dumps([{"v": 1}] * 200, indent=2).encode(), "a JSON array"),
+        ("indented.jsonl", lambda: json.dumps({"v": 1}, indent=2).encode(), "indented JSON"),
+        ("cr.jsonl", lambda: b'{"v":1,"body":{}}\r' * 3, "lone CR"),
+        ("comma.jsonl", lambda: b'{"v":1,"body":{},}\n', "not JSON at column 18"),
         ("huge.seg", lambda: struct.pack("<II", 2**32 - 1, 0) + bytes(99), "claims 4294967295 bytes"),
         ("random.seg", lambda: random.Random(1).randbytes(1 << 20), "offset 0"),
         ("renamed", lambda: segment(*TICKS)[:-1] + b"!", "CRC-32C"),

@@ -15,6 +15,7 @@ from busspec.aotx.drain import envelope, journal
 from busspec.aotx.drain.judges import saved_lines
 from busspec.aotx.drain.judges.busfile import BusFile, Line
 from busspec.aotx.drain.judges.line_queue import LineQueue
+from busspec.aotx.drain.judges.lines import is_torn
 from busspec.aotx.drain.judges.verdicts import Found, Place, Remark, Unsure
 from busspec.model import Holds
 
@@ -75,7 +76,7 @@ class SavedFile:
         if self._offset >= end:
             return
         with open(self.file.path, "rb") as source:
-            if not self._offset and (faults := list(saved_lines.encoding(source.peek(2), self.file.path))):
+            if not self._offset and (faults := list(saved_lines.other_format(source.peek(), self.file.path))):
                 self._offset = math.inf
                 yield from faults
                 return
@@ -114,8 +115,8 @@ class SavedFile:
 
     def _unreadable(self, raw: bytes, faults: list[Holds]) -> Iterator[Remark]:
         self._torn_in_a_row += 1
-        is_torn = self._torn_in_a_row <= saved_lines.TORN_IN_A_ROW and saved_lines.is_torn(raw)
-        yield from map(Unsure, faults) if is_torn else faults
+        is_excused = self._torn_in_a_row <= saved_lines.TORN_IN_A_ROW and is_torn(raw)
+        yield from map(Unsure, faults) if is_excused else faults
         if self.file.unreadable == HOPELESS_LINES and not self.boots:
             self._offset = math.inf
             yield Found(Place(self.file.path, self.file.lines), "this is no bus file; the rest is unread")

@@ -284,9 +284,7 @@ def _compare_content(source: Expectation, line: Line) -> list[Comparison]:
         about, corrected = spelling.named(message, line)
         gaps = references.gaps(message, about, corrected)
     type = bodies.type_of(message, about)
-    comparisons = (
-        bodies.compare_message(message, source.text or "", type, gaps, line.body) if found == type else []
-    )
+    comparisons = bodies.compare_message(source, message, type, gaps, line.body) if found == type else []
     comparisons.append((kinds.KIND, found == type, "type"))
     if source.need is REQUIRED:
         comparisons.append((kinds.WRITTEN, True, "type"))

@@ -34,8 +34,7 @@ def says(found: object, text: str, *, within: bool = False) -> bool:
     if within:
         pieces = ["", *pieces, ""]
     if len(pieces) == 1:
-        # A length that runs past the body may be made up with zeros.
-        return found.startswith(text) and not found[len(text) :].strip("\0")
+        return False
     first, *middle, last = pieces
     position = len(first)
     for piece in middle:
@@ -45,34 +44,43 @@ def says(found: object, text: str, *, within: bool = False) -> bool:
     return found.startswith(first) and found[position:].endswith(last)
 
 
+def _says_with_padding(found: object, text: str, *, within: bool = False) -> bool:
+    """A text length that runs past the body may be made up with zeros."""
+    is_padded = isinstance(found, str) and found.startswith(text) and not found[len(text) :].strip("\0")
+    return is_padded or says(found, text, within=within)
+
+
 def type_of(message: Message, about: str | None) -> str:
     """`about` is the id that the line gives for a rank's or an answer's target."""
     return "note" if about is None and message.kind in references.REFERRING else _TYPES[message.kind]
 
 
-def compare_message(message: Message, text: str, type: str, gaps: list[int], body: Json) -> list[Comparison]:
-    """`type` and `gaps` follow from the references that the line resolved. A missing field is left to its schema."""
+def compare_message(
+    source: Expectation, message: Message, type: str, gaps: list[int], body: Json
+) -> list[Comparison]:
+    """`type` and `gaps` follow from the references that the line resolved."""
+    text, has = source.text or "", says if source.is_promised else _says_with_padding
     first, line_feed, second = text.partition("\n")
     stands_in = type == "note" and message.kind in references.REFERRING
     if type == "handoff":
         found = [
-            (kinds.SPLIT if line_feed else TEXT_RULE, says(body.get("path"), first), "path"),
+            (kinds.SPLIT if line_feed else TEXT_RULE, has(body.get("path"), first), "path"),
             (kinds.STATUS, body.get("status") == kinds.handoff_fields(text)[1], "status"),
         ]
     elif type == "cost":
         produced = body.get("produced")
         # A second field that is there but blank may count as none.
         is_right = (produced == "not stated" and not second.strip()) or (
-            bool(line_feed) and says(produced, second)
+            bool(line_feed) and has(produced, second)
         )
         found = [
-            (kinds.SPLIT if line_feed else TEXT_RULE, says(body.get("consumed"), first), "consumed"),
+            (kinds.SPLIT if line_feed else TEXT_RULE, has(body.get("consumed"), first), "consumed"),
             (kinds.SPLIT if line_feed else kinds.NOT_STATED, is_right, "produced"),
         ]
     else:
         field = _TEXT_FIELD.get(type, "text")
-        whole = says(body.get(field), text, within=stands_in)
-        cut = bool(line_feed) and not whole and says(body.get(field), first, within=stands_in)
+        whole = has(body.get(field), text, within=stands_in)
+        cut = bool(line_feed) and not whole and has(body.get(field), first, within=stands_in)
         found = [(kinds.WHOLE_TEXT if cut else TEXT_RULE, whole, field)]
         if line_feed and whole:
             found.append((kinds.WHOLE_TEXT, True, field))
@@ -103,7 +111,8 @@ def compare_event(expectation: Expectation, content: Content, body: Json) -> lis
     if content.type == "handoff":
         found = [(rule, body.get(field) == wanted[field], field) for field in ("path", "status")]
         result = decode(record.body[derived.TASK.size :][: derived.TASK.unpack_from(record.body)[5]])
-        return [*found, (rule, says(body.get("note"), result), "note")] if result.strip() else found
+        has = says if expectation.is_promised else _says_with_padding
+        return [*found, (rule, has(body.get("note"), result), "note")] if result.strip() else found
     is_same = body.get("text") == wanted["text"]
     if record.type in (RecordType.AGENT, RecordType.SEQUENCE) and _EXAMPLES.match(wanted["text"]):
         return [(rule, is_same, "text")]

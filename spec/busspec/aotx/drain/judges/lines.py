@@ -1,6 +1,7 @@
 """One line of a bus file, judged by itself."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -76,7 +77,7 @@ def parse(raw: bytes) -> Json:
     except UnicodeDecodeError as error:
         raise ValueError(f"byte {error.start + 1} is not UTF-8") from None
     except json.JSONDecodeError as error:
-        cut = raw.startswith(b'{"v":1') and not raw.rstrip().endswith(b"}}")
+        cut = raw.startswith(b'{"v":1') and not raw.rstrip().endswith(b"}}") and is_torn(raw)
         cause = "a line cut short" if cut else f"not JSON at column {error.pos + 1}"
         raise ValueError("lines ended by a lone CR" if b"}\r{" in raw else cause) from None
     except RecursionError:
@@ -94,6 +95,21 @@ def parse(raw: bytes) -> Json:
         ):
             holder[field] = int(number)
     return value
+
+
+_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)')
+_OUTSIDE_STRINGS = re.compile(rb"\{[-+.0-9Eelnu,:\[\]{} ]*")
+
+
+def is_torn(raw: bytes) -> bool:
+    """Whether this is the beginning of a line and no more. After a power cut, zeros may stand for the rest."""
+    written = raw.removesuffix(b"\n").rstrip(b"\0")
+    if not written:
+        return True
+    if len(raw) > envelope.MAX_LINE_BYTES or not b'{"'.startswith(written[:2]):
+        return False
+    rest = _STRINGS.sub(b"", written)
+    return bool(_OUTSIDE_STRINGS.fullmatch(rest)) and rest.count(b"}") < rest.count(b"{") <= 2
 
 
 def _object(members: list[tuple[str, Any]]) -> Json:

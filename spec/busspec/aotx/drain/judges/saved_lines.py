@@ -10,11 +10,18 @@ from busspec.aotx.drain.judges.busfile import Line
 from busspec.aotx.drain.judges.verdicts import Found, Place, Verdicts, broken, shown
 from busspec.model import Holds
 
+_INDENTED = re.compile(rb'(\[\s*\{\s*|\{\r?\n\s+)"(v|agent|body)"')
 
-def encoding(start: bytes, path: str) -> Verdicts:
-    """Given the file's first bytes."""
+
+def other_format(start: bytes, path: str) -> Verdicts:
+    """Given the file's first bytes. If it was saved in another format, nothing is learnt by judging each line."""
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         yield broken(envelope.JSON, Place(path, 1), "UTF-8", "a file saved as UTF-16")
+    elif _INDENTED.match(start):
+        found = "a JSON array" if start.startswith(b"[") else "indented JSON"
+        yield broken(envelope.JSON, Place(path, 1), "one JSON object on each line", found)
+    elif b'}\r{"' in start.partition(b"\n")[0]:
+        yield broken(envelope.JSON, Place(path, 1), "lines ended by a line feed", "lines ended by a lone CR")
 
 
 def tidied(raw: bytes) -> bytes:
@@ -40,20 +47,6 @@ def untidiness(raw: bytes, place: Place) -> Iterator[Holds | Found]:
 
 TORN_IN_A_ROW = 3
 """Each torn line takes a kill of its own. More than these together are a drain's way of writing."""
-
-_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)')
-_OUTSIDE_STRINGS = re.compile(rb"\{[-+.0-9Eelnu,:\[\]{} ]*")
-
-
-def is_torn(raw: bytes) -> bool:
-    """Whether this is the beginning of a line and no more. After a power cut, zeros may stand for the rest."""
-    written = raw.removesuffix(b"\n").rstrip(b"\0")
-    if not written:
-        return True
-    if len(raw) > envelope.MAX_LINE_BYTES or not b'{"'.startswith(written[:2]):
-        return False
-    rest = _STRINGS.sub(b"", written)
-    return bool(_OUTSIDE_STRINGS.fullmatch(rest)) and rest.count(b"}") < rest.count(b"{") <= 2
 
 
 def targets(line: Line, boot_starts: int, may_span_days: Callable[[], bool]) -> Verdicts:

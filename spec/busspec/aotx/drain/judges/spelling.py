@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import Decimal
 
 from busspec.aotx.drain import envelope, kinds, references
 from busspec.aotx.drain.envelope import Content
@@ -53,15 +54,17 @@ def named(message: Message, line: Line) -> tuple[str | None, str | None]:
 
 
 def _spelled(source: Expectation, line: Line, period: Period | None) -> bytes:
-    lag = _lag(line.raw.rpartition(b'"lag_ms":')[2])
+    lag = _lag(line)
     ts = envelope.timestamp(period[0]) if period and period[0] == period[1] else str(line.value.get("ts"))
     text = envelope.line(source.name or "", line.seq, ts, _content(source, line), source.record, lag)
     return text.encode("utf-8", "replace")
 
 
-def _lag(ending: bytes) -> str:
-    stated = _LAG.fullmatch(ending)
-    return stated[1].decode() if stated else "0.000"
+def _lag(line: Line) -> str:
+    if stated := _LAG.fullmatch(line.raw.rpartition(b'"lag_ms":')[2]):
+        return stated[1].decode()
+    lag = line.body.get("lag_ms")
+    return f"{Decimal(lag):.3f}" if isinstance(lag, int | float) else "null"
 
 
 def _content(source: Expectation, line: Line) -> Content:
