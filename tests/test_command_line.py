@@ -99,14 +99,21 @@ def test_no_text_is_taken_that_is_not_utf8(busref):
     assert not os.path.exists(".agent-bus")
 
 
-def test_no_flag_takes_two_values_or_another_flag_for_its_value(busref):
+def test_no_flag_drops_a_value_in_silence_or_takes_another_flag_for_one(busref):
     drain = [(["drain"], flag) for flag in ("--journal", "--derive", "--now", "--ring-fd")]
     for words, flag in [*each_flag(lambda flag: flag.kind not in (bool, list)), *drain]:
-        assert f"{flag} is given twice" in busref(*words, flag, "1", f"{flag}=2")[2], words
+        assert f"{flag} is given twice" in busref(*words, flag, "1", f"{flag}=2", "--help")[2], words
         assert f"write {flag}=VALUE" in busref(*words, flag, "--help")[2], words
-    assert "--limit or --all" in busref("events", "--all", "--limit", "1")[2]
     assert "--all takes no value" in busref("events", "--all=no")[2]
     assert not os.path.exists(".agent-bus")
+
+
+def test_of_two_values_the_last_is_taken(bus, busref):
+    for _ in range(2):
+        status, path, _ = busref(*SEND, "--body", "first", "--body", "last")
+    assert (status, Path(path.strip()).read_text().endswith("---\nlast\n")) == (0, True)
+    for words, shown in [("--all --limit 1", 1), ("--limit 1 --all", 2)]:
+        assert len(busref("events", *words.split())[1].splitlines()) == shown
 
 
 def test_a_text_comes_from_its_flag_or_from_its_file_and_not_both(busref):
@@ -118,10 +125,11 @@ def test_a_text_comes_from_its_flag_or_from_its_file_and_not_both(busref):
 
 def test_an_empty_file_does_not_pass_for_an_absent_text(busref, tmp_path):
     (empty := tmp_path / "empty").write_text("\n")
+    Bus().add_agent("absent", "generic-cli", command=str(tmp_path / "no-program"))
     for words in (
         "task create --title t --spec-file",
-        "session open --agent codex --prompt-file",
-        "launch --agent codex --prompt-file",
+        "session open --agent absent --prompt-file",
+        "launch --agent absent --prompt-file",
     ):
         assert f"{empty} is empty" in busref(*words.split(), str(empty))[2]
 

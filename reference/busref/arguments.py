@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+from busref import streams
 from busspec.refusal import Refused
 
 Given = SimpleNamespace
@@ -97,7 +98,8 @@ def paired(
             if not equals and is_flag(value):
                 raise ValueError(f"{flag} needs a value; if that is the word after it, write {flag}=VALUE")
             if flag not in repeatable and first_values.setdefault(flag, value) != value:
-                raise ValueError(f"{flag} is given twice, with different values")
+                # A wrapper may give a default for its caller to override, so this is no error.
+                streams.remark(f"{flag} is given twice, with different values; the last is taken")
             yield flag, value
 
 

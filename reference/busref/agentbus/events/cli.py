@@ -36,7 +36,8 @@ def main(words: list[str]) -> int:
     given = arguments.parse("events", COMMANDS["events"][1], FLAGS, words[1:])
     arguments.require_utf8(FLAGS, given)
     if given.all and given.limit is not None:
-        raise arguments.misuse("events", "give --limit or --all, not both")
+        last = next(word for word in reversed(words) if word.partition("=")[0] in ("--all", "--limit"))
+        given.limit = None if last == "--all" else given.limit
     ids = {key: getattr(given, name) for name, key in FILTERS.items() if getattr(given, name) is not None}
     limit = DEFAULT_LIMIT if given.limit is None and not given.all else given.limit
     query, store = Query(ids, given.type, given.after, limit), places.to_read(given.root)

@@ -30,7 +30,7 @@ def _text(given: Given, name: str) -> str:
 def _prompt(given: Given) -> str:
     prompt = _text(given, "prompt")
     if given.prompt_file and not prompt.strip():
-        raise Refused("bad-value", f"{streams.name_of(given.prompt_file)} is empty")
+        streams.remark(f"{streams.name_of(given.prompt_file)} is empty, so it gives no prompt")
     return prompt
 
 
