@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from buscheck.engine import catalog
+from buscheck.engine.profile import rules_in
 from buscheck.explaining import examples, explanation, places, telling
 from buscheck.reports import rule as rule_report
 from tests.support import ROOT, command
@@ -34,6 +35,11 @@ def test_every_rule_has_an_example_and_a_place(profile):
         assert "   1. " in rule_report.text(told).plain
     if missing:
         pytest.skip(f"no example of {len(missing)} rules: {next(iter(missing.values()))}")
+
+
+def test_every_rule_of_the_spec_is_in_a_profile():
+    declared = rules_in(*(each.module for each in places.chapters().values()))
+    assert sorted(declared) == sorted(catalog.rules().values())
 
 
 def test_an_excerpt_is_the_specs_own_text_at_its_own_lines():

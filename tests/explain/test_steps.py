@@ -70,6 +70,12 @@ def test_steps_that_all_do_nothing_are_no_pass(replay):
     assert "makes no sense in this state" in done.stdout and "no step could be taken" in done.stdout
 
 
+def test_a_step_that_ends_the_trial_is_counted(replay):
+    plant = {"op": "plant", "task": "task-a1", "status": "WAITING_IMPLEMENTER"}
+    done = replay({"model": "task", "steps": [plant, {"op": "send-unnamed", "task": "task-a1"}]})
+    assert done.returncode == 0 and done.stdout.endswith("held in 2 steps.\n")
+
+
 def test_a_steps_text_cannot_steer_the_terminal():
     text = "\x1b[2J[bold]\u202e"
     for each in buscheck.play(

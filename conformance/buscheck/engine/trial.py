@@ -336,4 +336,6 @@ class Trial:
         except Unanswered:
             if not self.driver.resynchronises:
                 raise
+        except Derailed:  # some steps always end the trial
+            self.over = True
         self.tally("steps")
