@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from tests.planted import faults
 
 HERE = Path(__file__).parent
 RESULTS = json.loads((HERE / "results.json").read_bytes())
+RULES = set(json.loads((HERE / "catalog.json").read_bytes())["rules"])
 ACQUITTED = {f"tests.graph.faults:with_{name}" for named in LAWFUL.values() for name in named}
 """The release blamed some of these choices, which the documents allow."""
 
@@ -28,8 +30,15 @@ def sockets(monkeypatch):
         yield
 
 
+@pytest.fixture(scope="module")
+def reference():
+    """Shared, as it is by the trials of a run."""
+    with Plan().connect() as connection:
+        yield connection
+
+
 @pytest.mark.parametrize(("file", "target"), [(file, target) for file in RESULTS for target in RESULTS[file]])
-def test_a_saved_replay_gives_the_same_result(file, target, tmp_path):
+def test_a_saved_replay_gives_the_same_result(file, target, tmp_path, reference):
     saved, fault = stored.load(HERE / "replays" / file), faults().get(target)
     if reason := _obstacle(saved["model"], target):
         pytest.skip(reason)
@@ -37,13 +46,13 @@ def test_a_saved_replay_gives_the_same_result(file, target, tmp_path):
     expected = RESULTS[file][target]
     if target in ACQUITTED:
         plan, expected = Plan({"python": target}), {**expected, "broken": []}
-    with plan.connect() as connection:
+    with plan.connect() if plan.target else nullcontext(reference) as connection:
         connection.has_worked = saved.get("died", False)
         trial = Trial(connection, catalog.drivers()[saved["model"]]).play(saved["steps"])
-    assert {"steps": len(trial.steps), "broken": sorted(trial.outcome.failures)} == expected
-    if (
-        b'"story"' not in (HERE / "replays" / file).read_bytes()
-    ):  # saved from a run of the reference, with a rule that held
+    # A fault may also break a rule that is newer than the release.
+    broken = sorted(each for each in trial.outcome.failures if each in RULES or not expected["broken"])
+    assert {"steps": len(trial.steps), "broken": broken} == expected
+    if "by_hand" in saved:  # with no story: saved from a run of the reference, with a rule that held
         assert saved["rule"] in trial.outcome.counts
 
 
