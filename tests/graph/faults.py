@@ -4,9 +4,7 @@ import shutil
 import time
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
-from buscheck.agentbus.graph.driver.steps import GRAPH
 from busref.agentbus import git
 from busref.agentbus.graph import (
     cleaning,
@@ -93,8 +91,14 @@ def resolves_refs(original, root, tip, commits):
 
 def trusts_the_branches(operation):
     def perform(original, *given):
-        with mock.patch.object(integrating, "_require_on_their_branches"):
+        require, integrating._require_on_their_branches = (
+            integrating._require_on_their_branches,
+            lambda *_: None,
+        )
+        try:
             return original(*given)
+        finally:
+            integrating._require_on_their_branches = require
 
     return wrap(integrating, operation, perform)
 
@@ -258,6 +262,8 @@ def sleeps(watch, store, graph_id, names, wait_ms, progress):
 
 
 def merges_the_tips(root, tip, commits):
+    from buscheck.agentbus.graph.driver.steps import GRAPH  # it would double every fault's start
+
     return merging.merge_all(
         root, tip, [(name, git.resolve(root, record.ref(GRAPH, name))) for name, _ in commits]
     )

@@ -81,10 +81,7 @@ class Project:
 
     def __init__(self, directory: Path, patience: float) -> None:
         self.base, history = _first_history()
-        for folder in sorted(history.directories):
-            os.mkdir(f"{directory}/{folder}")
-        for path, file in history.files.items():
-            (directory / path).write_bytes(file.data)
+        workspace.restore(history, directory)
         self.root = directory / "project"
         self.home = directory / "home"
         self.bus = self.root / layout.BUS

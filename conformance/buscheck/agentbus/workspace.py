@@ -76,6 +76,14 @@ def snapshot(directory: Path, leaving_out: tuple[str, ...] = ()) -> Snapshot:
     return taken
 
 
+def restore(taken: Snapshot, directory: Path) -> None:
+    """Write a snapshot of plain files over whatever is there."""
+    for folder in sorted(taken.directories):
+        (directory / folder).mkdir(exist_ok=True)
+    for path, file in taken.files.items():
+        (directory / path).write_bytes(file.data)
+
+
 def outline(directory: Path) -> tuple[bytes, ...]:
     """A tree less its stamps, ids and pids, so that what two trials have left can be compared."""
     files, directories = snapshot(directory)

@@ -85,10 +85,13 @@ def _meet(driver: "GraphDriver", name: str) -> None:
 
 def _start_in(driver: "GraphDriver", directory: str) -> dispatch.Start:
     place, repository = Path(directory), driver.repository
+    commit, _, branch = (ask_git(place, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD") or "").partition(
+        "\n"
+    )
     return dispatch.Start(
         directory,
-        repository.is_worktree(directory) and bool(ask_git(place, "symbolic-ref", "HEAD")),
-        repository.look_up(ask_git(place, "rev-parse", "HEAD")).holds,
+        repository.is_worktree(directory) and branch.startswith("refs/"),
+        repository.look_up(commit).holds,
         orders_in(place),
     )
 

@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from buscheck.agentbus import workspace
@@ -62,23 +64,33 @@ def commit_file(directory: Path, name: str, text: str | None) -> None:
     git(directory, "commit", "--quiet", "--allow-empty", "--only", *message, "--", *filter(None, [name]))
 
 
+@cache
+def _unfinished_work() -> workspace.Snapshot:
+    """The files of a project's checkout, and git's. Copying them costs less than running git."""
+    with tempfile.TemporaryDirectory(prefix="buscheck-") as scratch:
+        root = Project(Path(scratch), 0).root
+        for name in (SHARED_FILE, "edited.txt", "staged.txt"):
+            (root / name).write_text("base\n")
+        (root / DOOMED).write_text("old\n")
+        (root / ".gitignore").write_text("ignored.txt\n")
+        git(root, "add", ".")
+        git(root, "commit", "--quiet", "--message", "Base")
+        (root / "edited.txt").write_text("stashed\n")
+        git(root, "stash", "--quiet")
+        (root / "staged.txt").write_text("staged\n")
+        git(root, "add", "staged.txt")
+        for name in ("edited.txt", "staged.txt", "untracked.txt", "ignored.txt"):
+            (root / name).write_text("uncommitted\n")
+        return workspace.snapshot(root, (layout.BUS,))
+
+
 class Repository(Project):
     def __init__(self, directory: Path, patience: float) -> None:
         super().__init__(directory, patience)
         self._known: dict[str, Commit] = {}
         self._answers: dict[object, dict[str, object]] = {}
-        for name in (SHARED_FILE, "edited.txt", "staged.txt"):
-            (self.root / name).write_text("base\n")
-        (self.root / DOOMED).write_text("old\n")
-        (self.root / ".gitignore").write_text("ignored.txt\n")
-        git(self.root, "add", ".")
-        git(self.root, "commit", "--quiet", "--message", "Base")
-        (self.root / "edited.txt").write_text("stashed\n")
-        git(self.root, "stash", "--quiet")
-        (self.root / "staged.txt").write_text("staged\n")
-        git(self.root, "add", "staged.txt")
-        for name in ("edited.txt", "staged.txt", "untracked.txt", "ignored.txt"):
-            (self.root / name).write_text("uncommitted\n")
+        workspace.restore(_unfinished_work(), self.root)
+        git(self.root, "update-index", "-q", "--refresh")  # or every copied file would look edited
 
     def move_on(self, mark: str) -> None:
         """The user commits something of their own, and leaves the rest as it is."""
