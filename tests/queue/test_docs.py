@@ -30,3 +30,12 @@ def test_the_guides_first_harness_is_incomplete_and_not_blamed(tmp_path):
     )
     assert done.returncode == 3
     assert "Incomplete" in done.stdout
+
+
+def test_a_step_with_an_unknown_form_is_refused_with_the_known_ones(tmp_path):
+    (steps := tmp_path / "steps.json").write_text(
+        '{"model": "queue", "steps": [{"op": "save", "form": "blah"}]}'
+    )
+    done = command("buscheck", "replay", steps)
+    assert done.returncode == 2
+    assert 'no form "blah"' in done.stderr and "a message in UTF-16" in done.stderr

@@ -8,6 +8,7 @@ from buscheck.agentbus import dialects, leftovers, texts
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.engine.trial import NotApplicable
 from buscheck.engine.typed_steps import performed_by
+from buscheck.errors import BadStep
 from busspec.agentbus import instants, records
 from busspec.agentbus.queue import claiming, layout, message, names, registry, sending, states
 from busspec.agentbus.queue.message import Draft
@@ -89,13 +90,16 @@ def plant_message(driver: BusDriver, step: Save, stage: str = layout.NEW, body: 
 
 def save(driver: BusDriver, step: Save) -> None:
     bus, age = driver.state, step.age_seconds
+    if step.form not in FORMS | LINKS:
+        raise BadStep(f"there is no form {shown(step.form)}; the forms are: {'; '.join(FORMS | LINKS)}")
     if (driver.registered(step.from_), driver.registered(step.to), step.dedupe_key) in bus.keys:
         raise NotApplicable
     words = step.form if step.text is None else f"the file {shown(step.text, 300)}"
     words += f" with the key {shown(step.dedupe_key)} and its record" if step.dedupe_key else ""
     words += f", stamped {abs(age):g} s {'ago' if age > 0 else 'ahead'}," if age else ""
     words += f" as {step.name}" if step.name else ""
-    words += ", by copying it," * step.copied
+    if step.copied:
+        words = f"{words.removesuffix(',')}, by copying it,"
     if step.namesake:
         later = [n for n, each in bus.messages.items() if each.agent == step.to and each.stage != layout.NEW]
         if not later:
