@@ -228,7 +228,7 @@ CHECKS.play(
     "read.shown write.delivered id.known state.killed state.failed redact.output resize.applied",
     [
         *(OPEN, *(do.Print(split=bytes) for bytes in (1, 3, 4, 9))),
-        *(do.Write(text=text) for text in ("  a\tb  ", "a\\nb\\", "0", "-n")),
+        *(do.Write(text=text) for text in ("  a\tb  ", "a\\nb\\", "0", "-n", "")),
         *(do.Resize(cols=300, rows=100), do.Resize(cols=300, rows=99), do.Resize()),
         *(do.Interrupt(), do.Interrupt(), do.End(code=130, secret=True)),
         *(

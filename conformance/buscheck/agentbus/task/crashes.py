@@ -17,6 +17,7 @@ from busspec.agentbus.task import dispatch, record, review, stopping, workflow
 from busspec.harness import Reply
 
 TASK = "task-crash"
+REPEAT_SECONDS = 0.3
 DISPATCH = dispatch.Dispatch(TASK)
 REVIEWS = {decision: review.Review(TASK, decision, "Mend the fault.") for decision in review.EVENTS}
 
@@ -123,7 +124,14 @@ class SteppedTaskDriver(TaskDriver, race.Racing):
         agents.wait(lambda: len(agents.runs()) >= len(pids), PATIENCE_SECONDS)
         self.project.catch_up()
         agents.wait(lambda: self.project.heard(spec), seconds)
-        return sum(self.project.heard(spec).values())
+
+        def count() -> int:
+            return sum(self.project.heard(spec).values())
+
+        # A Host may hold a text back until the agent has read the one before.
+        if (times := count()) and agents.wait(lambda: count() > times, REPEAT_SECONDS):
+            self.project.catch_up()
+        return count()
 
     steps = performed_by(plant, interrupt, run_race) | {steps.Send: TaskDriver.steps[steps.Send]}
 

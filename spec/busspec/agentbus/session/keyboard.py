@@ -84,6 +84,8 @@ def write(ask: Write, reply: Reply, heard: Heard) -> Clauses:
         yield Holds(WHOLE, got == (ask.text if reply.ok else ""), expected, observed)
         return
     yield Holds(DELIVERED, got == ask.text, f"the process reads {shown(ask.text)}", f"it reads {shown(got)}")
+    if not (ask.text or reply.ok):  # an empty text may be refused
+        return
     yield IF_ALL_HELD
     line = ask.text + "\n" * ask.submit
     yield Holds(
