@@ -15,7 +15,6 @@ one of the profile's reasons for refusing, or one of the three below.
 """
 
 import re
-import zlib
 from typing import Any
 
 from busspec.model import Holds
@@ -53,6 +52,8 @@ DAMAGED = "damaged"
 
 def sealed(line: bytes) -> bytes:
     """A JSON object with a last field `sum`: the CRC-32 of the bytes before that field's comma."""
+    import zlib  # every command imports this module, and few seal a line
+
     body = line.removesuffix(b"}")
     return b'%s,"sum":"%08x"}' % (body, zlib.crc32(body))
 
