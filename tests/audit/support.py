@@ -1,6 +1,8 @@
 """Validating in this process, and editing a bus as a person might."""
 
 import json
+import shutil
+from itertools import product
 from pathlib import Path
 from weakref import WeakSet
 
@@ -54,6 +56,17 @@ def watch_strikes(monkeypatch):
 
     monkeypatch.setattr(faults.Stepped, "strike", watched)
     return struck
+
+
+def with_each_field_odd(bus, pattern):
+    """The rules that are found as each field of a record, in turn, holds a value of each kind."""
+    shutil.rmtree(bus.parent / ".git")
+    path = next(bus.glob(pattern))
+    whole, found = json.loads(path.read_bytes()), set()
+    for key, odd in product(whole, ("\ud800", [1], {"a": []})):
+        path.write_text(json.dumps(whole | {key: odd}))
+        found |= verdicts(bus)
+    return found
 
 
 # Edits. Each is a function of the bus's directory.

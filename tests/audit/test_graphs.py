@@ -7,7 +7,18 @@ import pytest
 from busref.agentbus import Tasks
 from busspec.agentbus.graph import completion, operations, review
 from busspec.agentbus.graph.record import SCHEMA, SUBTASK_CHANGED, SURVIVES
-from tests.audit.support import JOURNAL, both, delete, events, findings, record, retold, told, verdicts
+from tests.audit.support import (
+    JOURNAL,
+    both,
+    delete,
+    events,
+    findings,
+    record,
+    retold,
+    told,
+    verdicts,
+    with_each_field_odd,
+)
 from tests.graph.test_reference import ID, Project
 
 GRAPH, CHANGED, NOWHERE = f"task-graphs/{ID}.json", "TASK_GRAPH_STATUS_CHANGED", "f" * 40
@@ -126,6 +137,10 @@ def test_an_edit_is_found(bus, name):
 
 def test_the_graph_leaves_nothing_to_say(bus):
     assert findings(bus) == findings(bus / JOURNAL) == []
+
+
+def test_a_field_of_any_kind_is_survived(bus):
+    assert broken(SCHEMA) in with_each_field_odd(bus, GRAPH)
 
 
 def test_no_loss_of_events_breaks_a_rule(bus):

@@ -8,7 +8,18 @@ import pytest
 
 from buscheck.agentbus.workspace import git, snapshot
 from busref.agentbus import Bus
-from tests.audit.support import JOURNAL, both, delete, events, findings, record, retold, told, verdicts
+from tests.audit.support import (
+    JOURNAL,
+    both,
+    delete,
+    events,
+    findings,
+    record,
+    retold,
+    told,
+    verdicts,
+    with_each_field_odd,
+)
 from tests.support import command
 from tests.transcript import run_page
 
@@ -111,6 +122,10 @@ EDITS = {
     ),
     "the record is back under review": (
         both(NO_RELEASE, record(TASK, status="REVIEWING")),
+        {"should events.hook.truthful"},
+    ),
+    "the approved Task is stopped and resumed by a writer with no journal": (
+        both(NO_RELEASE, record(TASK, status="SPEC_READY")),
         {"should events.hook.truthful"},
     ),
     "the record is a round behind": (record(TASK, round=1), {"should events.hook.truthful"}),
@@ -228,6 +243,17 @@ def test_data_of_any_kind_is_survived(bus, odd):
     record(TASK, reviewHistory=[dict.fromkeys(inner, odd)], dispatch=dict.fromkeys(inner, odd))(bus)
     record(TASK, implementationMessage={"id": odd})(bus)
     assert "should task.review.history" in verdicts(bus)
+
+
+def test_a_field_of_any_kind_is_survived(bus):
+    assert "must task.record.shape" in with_each_field_odd(bus, TASK)
+
+
+def test_events_that_are_a_loop_of_links_hide_nothing_else(bus):
+    shutil.rmtree(bus / "events")
+    (bus / "events").symlink_to("events")
+    UNREVIEWED(bus)
+    assert verdicts(bus) == {"note", "should task.review.history"}
 
 
 def test_the_command_gives_the_line_and_fails(bus, tmp_path):

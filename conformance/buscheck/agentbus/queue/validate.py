@@ -35,7 +35,8 @@ def _findings(top: Path, inspection: Inspection) -> Iterator[Finding]:
 
 
 def _locks(top: Path) -> Iterator[Remark]:
-    for path in (*(f"locks/{name}" for name in names(top, "locks")), APPEND_LOCK):
+    paths = [f"{folder}/{name}" for folder in ("locks", "events") for name in names(top, folder)]
+    for path in (each for each in paths if each.startswith("locks/") or each == APPEND_LOCK):
         with suppress(FileNotFoundError, NotADirectoryError):
             dated, owner = (top / path).lstat().st_mtime_ns, _owner(top, path)
             if (top / path).lstat().st_mtime_ns == dated:  # else it has changed hands

@@ -87,13 +87,18 @@ def lagging(path: str, state: str, told: Told) -> Remark:
     return Remark(path, None, None, f"events are missing: it is {state}, and was last told of as {told}")
 
 
-# An event's data may hold anything. What is not of the usual kind says nothing.
+# An event's data may hold anything, and so may a field that no schema describes.
+# What is not of the usual kind says nothing.
 
 _HASH = re.compile("[0-9a-fA-F]{7,64}")
 
 
 def one_of(known: Container[str], value: object) -> str | None:
     return value if isinstance(value, str) and value in known else None
+
+
+def object_in(value: object) -> Record:
+    return value if isinstance(value, dict) else {}
 
 
 def count_in(value: object) -> int | None:

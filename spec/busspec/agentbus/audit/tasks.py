@@ -126,8 +126,8 @@ def _status(task: Record, told: Told | None, notices: Sequence[Filed]) -> Iterat
     told_approved = told is not None and told.state == "APPROVED"
     stands = f"it is {status} in round {task['round']}"
     if told and _is_behind(task, told):
-        # Two writers that take no lock can undo each other's move, but not a whole life.
-        is_undone = told_approved and status in record.UNSTARTED
+        # Two writers that take no lock can undo each other's move, but nothing leads back to the start.
+        is_undone = told_approved and status == "CREATED"
         yield _of(task, hooks.TRUTHFUL, f"{stands}, and was already {told}", is_doubtful=not is_undone)
     if status == "APPROVED" and not is_reviewed:
         if notices or told_approved or task.get("reviewDecision") == review.APPROVED:
@@ -170,7 +170,7 @@ def _within_a_round(start: str) -> frozenset[str]:
 
 def _commit(bus: Stored, task: Record, told: Told | None, notices: Sequence[Filed]) -> Iterator[Remark]:
     commit, is_approved = task["implementationCommit"], task["status"] == "APPROVED"
-    taken = (task.get("implementationMessage") or {}).get("id")
+    taken = facts.object_in(task.get("implementationMessage")).get("id")
     named = [each for each in task["evidence"] if taken and each.get("id") == taken]
     completed = (named or task["evidence"] or [{}])[-1].get("relatedCommit")
     said = f"its commit is {commit}, but"
@@ -189,7 +189,7 @@ def _commit(bus: Stored, task: Record, told: Told | None, notices: Sequence[File
 
 
 def commits_of(task: Record) -> list[object]:
-    return [task["implementationCommit"], (task.get("dispatch") or {}).get("headCommit")]
+    return [task["implementationCommit"], facts.object_in(task.get("dispatch")).get("headCommit")]
 
 
 def unrecorded(bus: Stored, task_id: str, mail: Sequence[Filed]) -> Remark | None:
