@@ -1,5 +1,6 @@
 """`buscheck validate`: check stored files against the rules. It only ever reads them."""
 
+import gc
 import json
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -86,6 +87,7 @@ def _extension(file: str) -> str:
 def main(arguments: Namespace) -> int:
     if arguments.json:
         _check_destination(arguments.json, arguments.paths)
+    gc.set_threshold(50_000)  # what is read has no cycles, and looking for them takes a tenth of the time
     results = _Results(MAX_SAVED if arguments.json else MAX_PRINTED)
     unreadable: list[str] = []
     gaps: list[str] = []

@@ -75,6 +75,12 @@ def ending(bus: Stored, graph_id: str, told: Told) -> Remark | None:
     return of_event(told.line, record.SURVIVES, lambda: f"{graph_id} was {told.state}, and now has no record")
 
 
+def subtasks_of(bus: Stored) -> set[str]:
+    return {
+        f"{name}/{each['id']}" for name, graph in bus.graphs.items() if graph for each in graph["subtasks"]
+    }
+
+
 def subtask_ending(bus: Stored, name: str, told: Told) -> Remark | None:
     graph_id, _, subtask_id = name.partition("/")
     graph = bus.graphs.get(graph_id)

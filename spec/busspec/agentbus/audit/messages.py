@@ -44,7 +44,9 @@ def follow(past: Told | None, event: Record, line: int) -> Step:
     if past and past.state == PROCESSED and stage != PROCESSED and event["type"] != hooks.SENT:
         words = f"the message {event['messageId']} moves to {stage}/, though line {past.line} completed it"
         return past, of_event(line, bystanders.KEPT, words, is_doubtful=True)
-    return Told(line, stage, None, event["timestamp"] if stage == PROCESSED else past and past.detail), None
+    return Told(
+        line, stage, None, event["timestamp"][:64] if stage == PROCESSED else past and past.detail
+    ), None
 
 
 def ending(bus: Stored, message_id: str, told: Told) -> Remark | None:

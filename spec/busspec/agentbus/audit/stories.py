@@ -1,8 +1,9 @@
 """Every subject's story, from one pass over the journal. Only the last word on each is remembered."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from busspec.agentbus.audit import facts, graphs, messages, sessions, tasks
@@ -20,19 +21,19 @@ MAX_ID = 300
 
 class Kind(NamedTuple):
     id_key: str
-    files: str
-    """The field of `Stored` that has a file for each."""
+    filed: Callable[[Stored], Container[str]]
+    """The subjects that the bus has a file for."""
     follow: Callable[[Told | None, Record, int], Step]
     ending: Callable[[Stored, str, Told], Remark | None]
 
 
 KINDS = {
-    "message": Kind("messageId", "messages", messages.follow, messages.ending),
-    "task": Kind("taskId", "tasks", tasks.follow, tasks.ending),
-    "release": Kind("taskId", "approvals", tasks.follow_release, tasks.release_ending),
-    "graph": Kind("taskId", "graphs", graphs.follow, graphs.ending),
-    "subtask": Kind("taskId", "graphs", graphs.follow_subtask, graphs.subtask_ending),
-    "session": Kind("sessionId", "sessions", sessions.follow, sessions.ending),
+    "message": Kind("messageId", attrgetter("messages"), messages.follow, messages.ending),
+    "task": Kind("taskId", attrgetter("tasks"), tasks.follow, tasks.ending),
+    "release": Kind("taskId", attrgetter("approvals"), tasks.follow_release, tasks.release_ending),
+    "graph": Kind("taskId", attrgetter("graphs"), graphs.follow, graphs.ending),
+    "subtask": Kind("taskId", graphs.subtasks_of, graphs.follow_subtask, graphs.subtask_ending),
+    "session": Kind("sessionId", attrgetter("sessions"), sessions.follow, sessions.ending),
 }
 KIND_OF = {
     **dict.fromkeys(messages.STAGE_AFTER, "message"),
@@ -49,6 +50,7 @@ class Stories:
     def __init__(self, bus: Stored | None) -> None:
         """With no bus, the journal is only held against the models."""
         self._bus, self._stored = bus, bus or Stored()
+        self._filed = {name: kind.filed(self._stored) for name, kind in KINDS.items()}
         self._known: dict[tuple[str, str], Told] = {}
         self._strangers: dict[tuple[str, str], Told] = {}
         self._cited = dict(messages.cited(self._stored))
@@ -69,7 +71,7 @@ class Stories:
             subject = owner and "subtaskId" in event and f"{owner}/{event['subtaskId']}"
         if type(owner) is not str or not subject or len(subject) > MAX_ID or HIDDEN in subject:
             return []
-        memory = self._known if owner in getattr(self._stored, kind.files) else self._strangers
+        memory = self._known if subject in self._filed[name] else self._strangers
         told, remark = kind.follow(memory.get((name, subject)), event, line)
         if told:
             memory[name, subject] = told
