@@ -5,7 +5,7 @@ import os
 from busref.agentbus import locks
 from busref.agentbus.events import choices
 from busref.agentbus.store import Store, host_name, system_clock
-from busspec.agentbus.events import journal, locking
+from busspec.agentbus.events import layout, locking
 from busspec.agentbus.queue.locks import Owner
 from busspec.agentbus.records import Record
 
@@ -13,10 +13,10 @@ GIVE_UP_SECONDS = 5
 
 
 class AppendLock(locks.Lock):
-    mode = journal.MODE
+    mode = layout.MODE
 
     def __init__(self, store: Store) -> None:
-        super().__init__(store, journal.LOCK, locking.STALE_MS)
+        super().__init__(store, layout.LOCK, locking.STALE_MS)
 
     @property
     def owner_file(self) -> str:

@@ -32,7 +32,8 @@ def about_message(message: Parsed | None) -> tuple[Record, dict[str, str | None]
     """The data and the ids of a message's event. A body is never copied into the journal."""
     if message is None:
         return {}, {}
-    key = re.match("task:(task-[A-Za-z0-9_-]+):(subtask:([a-z0-9_-]+):)?", message.get("dedupe_key"))
+    given = message.get("dedupe_key")
+    key = re.match("task:(task-[A-Za-z0-9_-]+):(subtask:([a-z0-9_-]+):)?", given) if given else None
     data = {field: message.get(field) for field in ("from", "to", "type")}
     ids = {"taskId": key[1], "subtaskId": key[3]} if key else {}
     return data, {**ids, "messageId": message.get("id")}
@@ -57,7 +58,10 @@ def sanitize(data: object) -> Record:
 
 def text(given: str, max_units: int = MAX_TEXT_UNITS) -> str:
     """Redact, then keep the last so many UTF-16 units. A character that the cut splits is dropped."""
-    units = redact(given)[-max_units:].encode("utf-16-le", errors="replace")
+    kept = redact(given)[-max_units:]
+    if kept.isascii():  # the usual case, which spares a `send` the loading of a codec
+        return kept
+    units = kept.encode("utf-16-le", errors="replace")
     return units[-2 * max_units :].decode("utf-16-le", errors="ignore")
 
 
