@@ -104,6 +104,18 @@ def test_a_read_may_be_refused_only_behind_a_link():
     assert broken(reading.read(linked, query, REFUSED), linked, b"", linked=line(1)) == []
 
 
+def test_a_read_may_go_by_the_file_or_by_sequence_and_by_nothing_else():
+    state = State(Journal(data := line(2) + line(3) + line(1)))
+    two, three, one = state.journal.events
+    for events, rules in (
+        ([two, three, one], []),
+        ([one, two, three], []),
+        ([three, two, one], [reading.READ]),
+    ):
+        clauses = reading.read(state, reading.Query(), Reply({"ok": True, "events": events}))
+        assert broken(clauses, state, data) == rules
+
+
 def test_a_slow_race_is_not_judged():
     for took, rules in (1, [crashing.IN_TURN]), (locking.PATIENCE_MS + 1, []):
         assert broken(crashing.sends_at_once(State(), took), State(), line(1) + line(1)) == rules
