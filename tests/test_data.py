@@ -25,6 +25,16 @@ def test_each_rule_has_an_id_of_its_own_and_a_sentence():
             assert rule.statement.endswith(".") and rule.source
 
 
+def test_each_must_cites_a_section_or_says_why_it_follows():
+    section = r"(coordinate-agents|aotx), [^:]+: \S.*"
+    traced = (
+        rf"{section}|follows from {section}, since .+"
+        r"|needed for two implementations to share files, since .+|the harness protocol"
+    )
+    musts = [rule for rule in catalog.rules().values() if rule.level == "must"]
+    assert [rule.id for rule in musts if not re.fullmatch(traced, rule.source)] == []
+
+
 def test_each_rule_has_a_check_and_each_check_a_kind():
     assert {rule for check in catalog.checks().values() for rule in aims(check)} == set(catalog.rules())
     assert {check.kind for check in catalog.checks().values()} <= set(KINDS)

@@ -3,11 +3,6 @@
 `task_graph` and `event_journal` are as of commit 0dd998a, and the other files as of f15fd3d.
 """
 
-OVERVIEW = "coordinate-agents, Protocol and recovery"
-PROTOCOL = "coordinate-agents, references/protocol.md"
-SESSION_RUNTIME = "coordinate-agents, references/session-runtime.md"
-MCP = "coordinate-agents, docs/mcp.md"
-
 
 def overview(section: str) -> str:
     return f"coordinate-agents, Protocol and recovery: {section}"
