@@ -2,9 +2,10 @@
 
 import pytest
 
+from buscheck.aotx.drain.crashes import TakeoverDriver
 from buscheck.stepping import gate
 from tests.crash.support import outcome_of, replayed
-from tests.drain.support import needs_memfd
+from tests.drain.support import findings, needs_memfd
 from tests.drain.test_profile import on_a_ring
 from tests.support import run_suite
 
@@ -47,3 +48,20 @@ def test_a_frame_has_to_be_synced_in_one_way_or_another(plant, blamed):
 def test_a_drain_that_does_not_sync_does_not_conform():
     report = run_suite(on_a_ring("never_syncs"), rules=["drain.crash.synced"], kinds=[], shrink=False)
     assert report["verdict"] == "fails"
+
+
+@pytest.mark.parametrize("check", ["drain.crash.take", "drain.crash.relay"])
+def test_validate_finds_no_must_in_what_a_killed_drain_leaves(check, monkeypatch):
+    levels, take_over = set(), TakeoverDriver._run
+
+    def look(root):
+        levels.update(each.level or each.rule.level for each in findings(root, "console,bus") if each.rule)
+
+    def watched(self, *arguments, **options):
+        look(self.trial.root)
+        succeeded = take_over(self, *arguments, **options)
+        look(self.trial.root)
+        return succeeded
+
+    monkeypatch.setattr(TakeoverDriver, "_run", watched)
+    assert (outcome_of(check).failures, levels) == ({}, {"should"})
