@@ -249,7 +249,8 @@ def test_streams_that_do_not_block_lose_nothing(bus):
 
 # Starting.
 
-# It prints what the named tuples of a command's modules are made of, and whether `typing` itself was imported.
+# It prints what the named tuples of a command's modules are made of, which of the deferred modules were imported
+# all the same, and what a module that is not ours gets of them.
 HURRIED = """
 import sys
 from busref import cli, startup
@@ -262,15 +263,15 @@ classes = {each for name, module in sys.modules.items() if name.startswith("bus"
            if isinstance(each, type) and hasattr(each, "_fields")}
 print(sorted((each.__module__, each.__qualname__, each._fields, repr(each._field_defaults).split(" at ")[0],
               [name for name in dir(each) if not name.startswith("__")]) for each in classes))
-print(hasattr(sys.modules["typing"], "__file__"))
-from typing import Generic, NamedTuple, get_args
+print([name for name in ("signal", "typing") if "__file__" in vars(sys.modules[name])])
+import datetime, signal, typing
 from busspec import rules
-print(get_args(rules.Level), Generic.__module__)
+print(typing.NamedTuple.__module__, repr(signal.SIGINT), datetime.__file__, typing.get_args(rules.Level))
 """
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason="there `typing` is not deferred")
-def test_a_hurried_command_has_the_same_classes_and_does_not_import_typing(bus):
+def test_a_hurried_command_has_the_same_classes_and_others_get_the_real_modules(bus):
     lines = [
         " ".join([*SEND, "--body b --dedupe-key k"]),
         "wait --agent antigravity",
@@ -285,10 +286,9 @@ def test_a_hurried_command_has_the_same_classes_and_does_not_import_typing(bus):
         # Without site packages, one of which may import `typing` as Python starts.
         path = os.pathsep.join(str(Path(each.__file__).parents[1]) for each in (busspec, cli))
         words = [sys.executable, "-S", "-c", HURRIED, how, *lines]
-        return subprocess.check_output(words, env=os.environ | {"PYTHONPATH": path}, text=True).splitlines()[
-            -3:
-        ]
+        printed = subprocess.check_output(words, env=os.environ | {"PYTHONPATH": path}, text=True)
+        return printed.splitlines()[-3:]
 
-    classes, is_imported, afterwards = last_lines("plain")
-    assert ("'Draft'" in classes, is_imported) == (True, "True")
-    assert last_lines("hurried") == [classes, "False", afterwards]
+    classes, imported, afterwards = last_lines("plain")
+    assert ("'Draft'" in classes, imported) == (True, "['signal', 'typing']")
+    assert last_lines("hurried") == [classes, "[]", afterwards]

@@ -1,6 +1,8 @@
 """A faster start for the commands that agents run once per message. Nearly all of their time is imports.
 
-This changes modules of the whole process, so it is only for a process that is one such command and nothing else.
+Three modules of the standard library would take a fifth of it, and these commands need little of them. So each is
+imported only when more is asked of it, or when a module that is not ours asks. That changes the whole process, and is
+only for one that is such a command and nothing else.
 """
 
 import sys
@@ -15,11 +17,28 @@ HURRIED = ("send", "wait", "complete", "state", "status")
 
 
 def hurry() -> None:
-    if sys.version_info < (3, 12):
-        # There `datetime` first defines every class in Python, only to replace it with that of `_datetime`.
-        sys.modules.setdefault("datetime", __import__("_datetime"))
+    _defer("signal", vars(__import__("_signal")))  # the same, but with numbers for enums
+    if sys.version_info < (3, 12):  # there it defines every class in Python, only to replace it
+        _defer("datetime", vars(__import__("_datetime")))
     if sys.version_info < (3, 14):  # later versions keep a class's annotations elsewhere
-        sys.modules.setdefault("typing", _DeferredTyping("typing"))
+        annotations = dict.fromkeys(("Any", "Final", "Literal", "NoReturn"), _Annotation)
+        named_tuple = type.__new__(_NamedTupleMeta, "NamedTuple", (), {})
+        _defer("typing", {**annotations, "NamedTuple": named_tuple, "TYPE_CHECKING": False})
+
+
+def _defer(module: str, enough: dict[str, object]) -> None:
+    def attribute(name: str) -> object:
+        if name == "__path__":  # the import system is asking whether it is a package
+            raise AttributeError(name)
+        if name in enough and sys._getframe(1).f_globals["__name__"].startswith(("busref.", "busspec.")):
+            return enough[name]
+        if sys.modules.get(module) is stand_in:
+            del sys.modules[module]
+        return getattr(__import__(module), name)
+
+    stand_in = ModuleType(module)
+    vars(stand_in)["__getattr__"] = attribute
+    sys.modules.setdefault(module, stand_in)
 
 
 class _Annotation:
@@ -30,27 +49,11 @@ class _Annotation:
 
 
 class _NamedTupleMeta(type):
+    """As that of `typing`, but it does not check the type of each field."""
+
     def __new__(cls, name: str, bases: object, body: "dict[str, Any]") -> "Any":
         fields = body.get("__annotations__", {})
         made = namedtuple(name, fields, defaults=[body[each] for each in fields if each in body])  # type: ignore[misc]
         for attribute in body.keys() - fields.keys():
             setattr(made, attribute, body[attribute])
         return made
-
-
-class _DeferredTyping(ModuleType):
-    """`typing`, not imported until more than these names is asked of it.
-
-    Importing it, and its check of each field of each named tuple, would be a seventh of a command's time.
-    """
-
-    TYPE_CHECKING = False
-    Any = Final = Literal = NoReturn = _Annotation
-    NamedTuple = type.__new__(_NamedTupleMeta, "NamedTuple", (), {})
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):  # the import system is asking whether this is a package
-            raise AttributeError(name)
-        if sys.modules.get("typing") is self:
-            del sys.modules["typing"]
-        return getattr(__import__("typing"), name)

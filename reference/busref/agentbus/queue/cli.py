@@ -223,7 +223,7 @@ def main(words: list[str]) -> int:
         return cli.main(words)
     given = _parse(command, rest)
     for stop in (signal.SIGTERM, signal.SIGHUP):  # unwind as Ctrl-C does, releasing any lock
-        if signal.getsignal(stop) is signal.SIG_DFL:
+        if signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
     if command in READING:
         streams.show(READING[command](places.to_read(given.root), given))
