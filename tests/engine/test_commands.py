@@ -14,6 +14,8 @@ from tests.support import ROOT, command, rows
 FAULTY = ["--python", "tests.queue.mail_faults:second_complete_refused"]
 RULE = "queue.complete.idempotent"
 NARROW = ["--rule", "queue.complete.*", "--check", "model", "--budget", "quick", "--seed", "5"]
+FIXED = ["--rule", "queue.complete.*", "--check", "scenario", "--budget", "quick"]
+"""Where a search would only find the same failure again."""
 
 
 @pytest.fixture(autouse=True)
@@ -119,7 +121,7 @@ def test_a_bad_replay_file_is_refused_by_cause(tmp_path, content, said):
 )
 def test_known_failures(tmp_path, listed, status, said):
     (tmp_path / "known.txt").write_bytes(listed.encode())
-    done = command("buscheck", "run", *FAULTY, *NARROW, "--expect", "known.txt", "--jobs", 1)
+    done = command("buscheck", "run", *FAULTY, *FIXED, "--expect", "known.txt", "--jobs", 1)
     assert done.returncode == status
     assert said in done.stdout + done.stderr
 
@@ -174,7 +176,7 @@ def own_pytest(tmp_path, arguments, *flags):
 
 
 def test_the_checks_run_in_a_users_own_pytest(tmp_path):
-    narrow = "rules=['queue.complete.*'], checks=['model'], budget='quick'"
+    narrow = "rules=['queue.complete.*'], checks=['scenario'], budget='quick'"
     done = own_pytest(tmp_path, f"python={FAULTY[1]!r}, {narrow}", "-n", "2", "--buscheck-seed", "5")
     assert done.returncode == 1
     assert f"FAILED {RULE} (must)" in done.stdout

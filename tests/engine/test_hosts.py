@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 
 def test_two_hosts_give_one_verdict(tmp_path):
-    narrow = "rules=['queue.dedupe.*', 'queue.complete.*'], checks=['model'], budget='quick'"
+    narrow = "rules=['queue.dedupe.*', 'queue.complete.*'], checks=['scenario'], budget='quick'"
     target = "python='tests.queue.mail_faults:second_complete_refused'"
     (tmp_path / "test_bus.py").write_text(f"import buscheck\ntest_bus = buscheck.suite({target}, {narrow})\n")
     words = [
