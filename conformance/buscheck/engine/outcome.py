@@ -9,6 +9,7 @@ Step = dict[str, Any]
 # The reasons for skipping a rule that are not a lack of anything.
 LEFT_OUT = "left out of this run"
 UNDECLARED = "the target does not declare their profile"
+NO_COMMAND_LINE = "the target has no command line; see --agent-bus-cli"
 NOT_REACHED = "the run stopped first"
 
 MOST_KEPT = 40

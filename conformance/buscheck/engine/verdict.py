@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from buscheck.engine import catalog, consequences
-from buscheck.engine.outcome import LEFT_OUT, NOT_REACHED, UNDECLARED, Failure, Outcome
+from buscheck.engine.outcome import LEFT_OUT, NO_COMMAND_LINE, NOT_REACHED, UNDECLARED, Failure, Outcome
 from buscheck.engine.plan import Plan, aims
 from buscheck.engine.profile import Check
 from buscheck.engine.replays import Saved
@@ -188,7 +188,7 @@ def _unjudged(
     skipped = Counter(
         (kinds[each.check], each.skipped)
         for each in outcomes
-        if each.check in kinds and each.skipped not in (None, UNDECLARED)
+        if each.check in kinds and each.skipped not in (None, UNDECLARED, NO_COMMAND_LINE)
     )
     gaps = [
         f"{plural(count, f'{kind} check')} that you asked for could not run: {why}"

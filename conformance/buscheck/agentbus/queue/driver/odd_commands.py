@@ -6,6 +6,7 @@ import sys
 
 from buscheck.agentbus.queue.driver.base import BusDriver
 from buscheck.agentbus.queue.driver.command_line import CANNOT_RUN, CommandLine
+from buscheck.engine.outcome import NO_COMMAND_LINE
 from buscheck.engine.trial import NotApplicable
 from buscheck.engine.typed_steps import performed_by
 from buscheck.targets.base import Target
@@ -43,7 +44,7 @@ def program(target: Target) -> list[str]:
 
 
 def obstacle(connection: Connection) -> str | None:
-    return None if program(connection.target) else "the target has no command line; see --agent-bus-cli"
+    return None if program(connection.target) else NO_COMMAND_LINE
 
 
 def run_send(driver: "CommandDriver", step: RunSend) -> None:
