@@ -69,6 +69,7 @@ def test_what_the_reference_does_is_among_the_allowed_outcomes(profile, start, c
         (Queue(), {"op": "complete"}, "no claim"),
         (Queue(), {"op": "pass-time", "seconds": -1}, "above 0"),
         (Device(), {"op": "append", "kind": 256}, "8 bits"),
+        (Device(), {"op": "append", "text": "hello"}, "bytes or their hexadecimal"),
     ],
 )
 def test_a_question_that_makes_no_sense_is_refused(start, step, said):

@@ -88,6 +88,12 @@ def test_a_rule_that_is_only_picked_is_shown_with_the_clause_that_it_goes_into()
     assert "PROMPT" in marked[0] and any("yield Becomes(" in each for each in marked)
 
 
+def test_several_rules_are_explained_in_turn():
+    asked = ["device.writer.stamped", "device.count.first"]
+    text = command("buscheck", "rules", *asked).stdout
+    assert re.findall(r"^(\S+) \(must\)$", text, re.MULTILINE) == asked and text.count("\nExample, ") == 2
+
+
 def test_words_are_searched_for_in_ids_and_sentences():
     found = command("buscheck", "rules", "Leases", "recover").stdout
     ids = [line.split()[0] for line in found.splitlines()]

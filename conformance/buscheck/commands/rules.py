@@ -24,15 +24,15 @@ def add_flags(parser: ArgumentParser) -> None:
         nargs="*",
         default=["*"],
         metavar="ID|WORD",
-        help="a rule to explain, a profile or a glob to list, or words to search for",
+        help="rules to explain, a profile or a glob to list, or words to search for",
     )
     parser.add_argument("--save", metavar="FILE", help="write the rule's example as a replay file")
 
 
 def main(arguments: Namespace) -> int:
     asked = " ".join(arguments.words)
-    if asked in catalog.rules():
-        _explain(asked, arguments.save)
+    if all(each in catalog.rules() for each in arguments.words):
+        _explain(arguments.words, arguments.save)
         return 0
     patterns: list[str] = []
     if not (chosen := [each for each in catalog.rules().values() if _is_named(each, asked)]):
@@ -53,13 +53,16 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _explain(rule: str, path: str | None) -> None:
+def _explain(rules: list[str], path: str | None) -> None:
     if path is not None:
+        if len(rules) > 1:
+            raise UsageError("--save takes one rule's id")
         files.check_writable(path)
-    explanation = explain([rule])[rule]
-    terminal.console().print(rule_report.text(explanation))
+    explanations = explain(rules)
+    terminal.console().print(Text("\n\n").join(map(rule_report.text, explanations.values())))
     if path is None:
         return
+    ((rule, explanation),) = explanations.items()
     if not explanation.example:
         raise NoVerdict(f"{path} was not written, since there is no example")
     told = explanation.told

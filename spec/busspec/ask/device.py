@@ -39,7 +39,10 @@ class Device(Situation):
         tick: int = 0,
     ) -> Iterator[Outcome]:
         """`text` is bytes, or their hexadecimal as in a replay file."""
-        data = bytes.fromhex(text) if isinstance(text, str) else text
+        try:
+            data = bytes.fromhex(text) if isinstance(text, str) else text
+        except ValueError:
+            raise ValueError(f"text is bytes or their hexadecimal, and {text!r} is neither") from None
         call = _as_sent(Call(writer, kind, data, provenance, re, corrects, float(score), tick))
         following, seq = self.state.counts.get(writer, 0) + 1, self.state.last_seq + 1
         cut = f", cut to {messages.TEXT_BYTES} bytes" * (len(data) > messages.TEXT_BYTES)
