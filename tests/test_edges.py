@@ -92,7 +92,7 @@ FAULTS = {
     ("graph.model.git", "graph.cleanup.work"): {
         "tracked_edits_destroyed": wrap(worktrees.Worktree, "remove", forced_unless_untracked)
     },
-    ("graph.model.stopping", "graph.cleanup.evidence"): {
+    ("graph.model.stopping", "graph.cleanup.completion"): {
         "no_evidence_and_no_path": together(
             put(completing, "_keep", lambda *given: given[-1].path),
             wrap(completion, "succeed", without_paths),
