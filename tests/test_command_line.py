@@ -262,7 +262,7 @@ for words in sys.argv[1:]:
 classes = {each for name, module in sys.modules.items() if name.startswith("bus") for each in vars(module).values()
            if isinstance(each, type) and hasattr(each, "_fields")}
 print(sorted((each.__module__, each.__qualname__, each._fields, repr(each._field_defaults).split(" at ")[0],
-              [name for name in dir(each) if not name.startswith("__")]) for each in classes))
+              [name for name in dir(each) if not name.startswith(("__", "_finish"))]) for each in classes))
 print([name for name in ("signal", "typing") if "__file__" in vars(sys.modules[name])])
 import datetime, signal, typing
 from busspec import rules

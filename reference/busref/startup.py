@@ -53,7 +53,26 @@ class _NamedTupleMeta(type):
 
     def __new__(cls, name: str, bases: object, body: "dict[str, Any]") -> "Any":
         fields = body.get("__annotations__", {})
-        made = namedtuple(name, fields, defaults=[body[each] for each in fields if each in body])  # type: ignore[misc]
-        for attribute in body.keys() - fields.keys():
-            setattr(made, attribute, body[attribute])
+        own = {key: value for key, value in body.items() if key not in fields}
+
+        def finish() -> None:
+            real = namedtuple(name, fields, defaults=[body[each] for each in fields if each in body])  # type: ignore[misc]
+            for key in vars(real).keys() - own.keys():
+                setattr(made, key, vars(real)[key])
+
+        def first_instance(kind: type, /, *values: object, **named: object) -> object:
+            finish()
+            return kind(*values, **named)
+
+        made = _Unfinished(
+            name, (tuple,), own | {"__slots__": (), "__new__": first_instance, "_finish": finish}
+        )
         return made
+
+
+class _Unfinished(type):
+    """A named tuple that gets its fields when it is first used. Most are the judge's, and a command never does."""
+
+    def __getattr__(cls, name: str) -> object:
+        cls._finish()
+        return type.__getattribute__(cls, name)
