@@ -73,6 +73,6 @@ class _NamedTupleMeta(type):
 class _Unfinished(type):
     """A named tuple that gets its fields when it is first used. Most are the judge's, and a command never does."""
 
-    def __getattr__(cls, name: str) -> object:
+    def __getattr__(cls, name: str) -> "Any":
         cls._finish()
         return type.__getattribute__(cls, name)
