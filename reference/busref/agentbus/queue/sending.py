@@ -1,6 +1,6 @@
 """Publishing messages, and finding the earlier message of a dedupe key."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from busref.agentbus import locks
 from busref.agentbus.events import journal
@@ -38,21 +38,22 @@ def _publish(store: Store, draft: Draft, message_id: str) -> str:
 
 def _earlier(store: Store, recipient: str, hashed: str, recorded: str | None) -> str | None:
     folders = [layout.folder(recipient, stage) for stage in layout.STAGES]
-    # A peer may put no part of the id in its names, but recovery keeps the start of them.
-    stem = recorded.removesuffix(".md") if recorded else hashed[:12]
     if recorded and names.fits(recorded):
         found = _with_id(store, hashed, (f"{folder}/{recorded}" for folder in folders))
         if found:
             return found
     # Under the queue lock a message can only move forward, which is the way that this search goes.
     with locks.hold(store, queue_lock(recipient)):
-        paths = (
-            f"{folder}/{name}"
-            for folder in folders
-            for name in store.names(folder)
-            if (hashed[:12] in name or name.startswith(stem)) and layout.is_message(name)
+        found = _with_id(store, hashed, _named(store, folders, hashed[:12]))
+        # A peer may put no part of the id in its names, and a recovery may leave nothing of the recorded one.
+        return found or (_with_id(store, hashed, _named(store, folders, "")) if recorded else None)
+
+
+def _named(store: Store, folders: list[str], part: str) -> Iterator[str]:
+    for folder in folders:
+        yield from (
+            f"{folder}/{name}" for name in store.names(folder) if part in name and layout.is_message(name)
         )
-        return _with_id(store, hashed, paths)
 
 
 def _with_id(store: Store, message_id: str, paths: Iterable[str]) -> str | None:
