@@ -31,6 +31,7 @@ def make(goal, out, edits=(), examples=EXAMPLES, **variables):
     (out / "bus.c").write_text(source)
     if edits:
         variables["CFLAGS"] = "-O0 -w"
-    variables = {"OUT": out, "BUS": out / "bus.c", **variables}
+    # Long runs of appends are for tests/test_blind.py, which has a race that needs them.
+    variables = {"OUT": out, "BUS": out / "bus.c", "CPPFLAGS": "-DTIMES=2000", **variables}
     run("make", "-C", examples, goal, *(f"{name}={value}" for name, value in variables.items()))
     return out / {"firmware": "firmware.elf"}.get(goal, goal)

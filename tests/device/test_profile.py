@@ -7,8 +7,10 @@ import shutil
 import pytest
 
 from buscheck import schemas
+from buscheck.aotx.device.driver import DeviceDriver
 from buscheck.aotx.device.profile import PROFILE
 from buscheck.engine.plan import Plan
+from buscheck.engine.trial import Trial
 from buscheck.targets.connection import Connection
 from tests.device.builds import KIT, make, needs
 from tests.device.variations import CHOICES, FAULTS, START
@@ -97,6 +99,24 @@ def test_a_count_of_eight_bits_is_caught_at_the_default_budget(tmp_path):
     host = make("host", tmp_path, [("static uint32_t counts", "static uint8_t counts")])
     report = check(harness(host), rules=["device.count.next"], budget="default", fail_fast=True)
     assert appends_in(rows(report, "failed")["device.count.next"]["failure"]) == 256
+
+
+@needs_c
+@pytest.mark.parametrize(
+    ("edits", "writer", "broken"),
+    [
+        (FAULTS["racy-refusals"].edits, 4, {"device.batch.refusals"}),
+        (FAULTS["racy-count"].edits, 1024, {"device.batch.counts"}),
+        (FAULTS["racy-seq"].edits, 1024, {"device.batch.records"}),
+        ([("TAKE_NEXT(refusals);", "")], 4, set()),
+    ],
+)
+def test_a_storm_blames_only_what_is_right_on_one_thread(edits, writer, broken, tmp_path):
+    with Plan(harness(make("host", tmp_path, edits))).connect() as connection:
+        trial = Trial(connection, DeviceDriver).play(
+            [{"op": "storm", "writer": writer, "count": 8, "times": 5}]
+        )
+    assert set(trial.outcome.failures) == broken
 
 
 @needs_c

@@ -7,9 +7,9 @@ enum { LINE_START, BEFORE_KEY, IN_KEY, BEFORE_COLON, BEFORE_VALUE, IN_STRING, IN
        SKIP_VALUE, SKIP_STRING, COMPLETE, SKIP_LINE };
 
 /* Fields up to F_COUNT are JSON numbers, and the others are strings. */
-enum { F_ID, F_WRITER, F_KIND, F_PROVENANCE, F_COUNT,
+enum { F_ID, F_WRITER, F_KIND, F_PROVENANCE, F_TIMES, F_COUNT,
        F_OP, F_TEXT, F_WRITERS, F_SCORE, F_RE, F_CORRECTS, F_TICK, F_SEQ, F_SUM, F_OTHER };
-static const char *const FIELDS[] = {"id", "writer", "kind", "provenance", "count",
+static const char *const FIELDS[] = {"id", "writer", "kind", "provenance", "times", "count",
                                      "op", "text", "writers", "score", "re", "corrects", "tick", "seq", "sum"};
 
 enum { V_HELLO, V_OPEN, V_DESCRIBE, V_REBOOT, V_APPEND, V_READ, V_REFUSALS, V_BATCH, V_OTHER, V_NONE };
@@ -139,6 +139,10 @@ static void describe(buscheck_kit *kit)
         put(kit, ",\"batch\":");
         put_decimal(kit, kit->device->batch_limit);
     }
+    if (kit->device->batch && kit->device->times_limit) {
+        put(kit, ",\"times\":");
+        put_decimal(kit, kit->device->times_limit);
+    }
     end(kit, "");
 }
 
@@ -174,6 +178,8 @@ static void batch(buscheck_kit *kit)
         decline(kit, "unsupported", NULL);
     } else if (!kit->request.writer_count || !kit->request.count || kit->request.count > device->batch_limit) {
         decline(kit, "broken", "a batch needs writers, and a count within the limit");
+    } else if (kit->request.times != 1 && (!kit->request.times || kit->request.times > device->times_limit)) {
+        decline(kit, "broken", "a batch's times has to be within the limit");
     } else {
         if (!kit->is_retry) kit->last_seqs = device->batch(device->context, &kit->request);
         begin(kit, "true,\"seqs\":\"");
@@ -269,6 +275,7 @@ static void end_value(buscheck_kit *kit)
     case F_WRITER: message->writer = low; break;
     case F_KIND: message->kind = low; break;
     case F_PROVENANCE: message->provenance = low; break;
+    case F_TIMES: kit->request.times = low; break;
     case F_COUNT: kit->request.count = low; break;
     case F_RE: message->re_seq = kit->number; break;
     case F_CORRECTS: message->corrects_seq = kit->number; break;
@@ -391,6 +398,7 @@ static void clear_from(buscheck_kit *kit, size_t start)
     /* volatile, or the compiler would turn the loop into a call of memset. */
     for (size_t i = start; i < sizeof *kit; i++) ((volatile uint8_t *)kit)[i] = 0;
     kit->request.first.text = (const char *)kit->bytes;
+    kit->request.times = 1;
     kit->verb = V_NONE;
 }
 

@@ -38,6 +38,7 @@ typedef struct buscheck_batch {
     uint32_t count;
     uint32_t writer_count;
     uint32_t writers[BUSCHECK_MAX_WRITERS];
+    uint32_t times; /* 1, unless the device has a `times_limit` */
 } buscheck_batch;
 
 typedef struct buscheck_device {
@@ -66,6 +67,9 @@ typedef struct buscheck_device {
     /* Append message i on thread i, all at once, and wait for them.
      * Return what each append returned, in an array that lasts until the next callback. */
     const uint64_t *(*batch)(void *context, const buscheck_batch *batch);
+    /* If nonzero, each thread of `batch` appends its message `times` over, at most this often, and returns its
+     * last result. The ring has to take that many records, though it need hold only the newest. */
+    uint32_t times_limit;
 } buscheck_device;
 
 /* The kit's whole state. Its fields are private. */

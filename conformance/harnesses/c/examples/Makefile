@@ -15,7 +15,7 @@ KIT = ../buscheck.c
 .PHONY: host firmware cuda selftest
 
 host: | $(OUT)
-	$(CC) $(COMMON) $(CFLAGS) -pthread -o $(OUT)/host host.c $(BUS) $(KIT)
+	$(CC) $(COMMON) $(CPPFLAGS) $(CFLAGS) -pthread -o $(OUT)/host host.c $(BUS) $(KIT)
 
 firmware: | $(OUT)
 	$(ARM_CC) $(COMMON) $(CFLAGS) -mcpu=cortex-m3 -mthumb -ffreestanding -nostdlib -DBUS_RING_RECORDS=16 \

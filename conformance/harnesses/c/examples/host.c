@@ -13,6 +13,10 @@
 
 #include "callbacks.h"
 
+#ifndef TIMES
+#define TIMES 16000000 /* the most appends that one thread of a batch makes: lower it for a slow bus */
+#endif
+
 enum { THREADS = 64 };
 
 static const buscheck_batch *current;
@@ -39,7 +43,7 @@ static void *append_one(void *result)
     /* Threads that spin at the start overlap far more often than threads that are woken in turn. */
     __atomic_add_fetch(&arrived, 1, __ATOMIC_RELAXED);
     while (__atomic_load_n(&arrived, __ATOMIC_RELAXED) < current->count) sched_yield();
-    *seq = on_append(NULL, &message);
+    for (uint32_t i = 0; i < current->times; i++) *seq = on_append(NULL, &message);
     return NULL;
 }
 
@@ -60,7 +64,7 @@ static void serve(FILE *input, FILE *output)
     const buscheck_device device = {
         .name = "example-host", .version = "1", .slots = BUS_SLOTS, .context = output,
         .send = on_send, .reboot = on_reboot, .append = on_append, .read = on_read, .refusals = on_refusals,
-        .bus_only = 1, .batch_limit = THREADS, .batch = on_batch,
+        .bus_only = 1, .batch_limit = THREADS, .batch = on_batch, .times_limit = TIMES,
     };
     buscheck_kit kit;
     buscheck_start(&kit, &device);

@@ -177,6 +177,32 @@ def _rightly_refused(device: Device, threads: Sequence[Thread]) -> list[Call]:
     return [call for call, seq, _ in threads if not seq and admission.objections(call, device.slots)]
 
 
+class Rise(NamedTuple):
+    """How far the shared numbers moved while threads repeated one call. None where that cannot be told."""
+
+    refusals: int | None = None
+    counts: int | None = None
+    seqs: int | None = None
+
+
+def storm(appends: int, together: Rise, in_turn: Rise | None = None) -> Clauses:
+    """Threads made so many `appends` in all. An update that is lost once in a million shows in the totals.
+
+    `in_turn` is from the same appends, one thread after another. A number that falls short there too is no race.
+    """
+    rules = {"refusals": BATCH_REFUSALS, "counts": BATCH_COUNTS, "seqs": BATCH_RECORDS}
+    words = {
+        "refusals": "the refusal counters",
+        "counts": "the writer's count",
+        "seqs": "the record sequence",
+    }
+    for name, rise in together._asdict().items():
+        if rise is not None and (rise >= appends or (in_turn and (getattr(in_turn, name) or 0) >= appends)):
+            yield Holds(
+                rules[name], rise >= appends, f"{words[name]} to rise by {appends}", f"a rise of {rise}"
+            )
+
+
 def are_next(taken: Sequence[int], last: int) -> bool:
     """Whether these are the numbers that follow `last`, in any order."""
     return sorted(taken) == list(range(last + 1, last + 1 + len(taken)))

@@ -4,13 +4,24 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from buscheck.aotx.device.driver import steps as device_steps
-from buscheck.aotx.device.driver.steps import Append, Batch, Drain, Reboot, call_of, step_of, told, writer_id
+from buscheck.aotx.device.driver.steps import (
+    Append,
+    Batch,
+    Drain,
+    Reboot,
+    Storm,
+    call_of,
+    step_of,
+    told,
+    writer_id,
+)
 from buscheck.aotx.drain.driver.line_schema import misfits
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Driver, NotApplicable, Trial
 from buscheck.engine.typed_steps import Record, performed_by, script
 from busspec.aotx.device import admission, batch, counting, drained, record, wire
 from busspec.aotx.device.append import append, numbers_after, wrote
+from busspec.aotx.device.batch import Rise
 from busspec.aotx.device.state import Accepted, Call, Device, Result, Written, read_record
 from busspec.aotx.messages import FIRST_AGENT, TEXT_BYTES, Kind
 from busspec.harness import Reply
@@ -30,6 +41,7 @@ class DeviceDriver(Driver[Device]):
         self._outcomes: dict[Hashable, str] = {}
         described = self._require("device.describe")
         self._batch_limit: int = described.get("batch", 2)
+        self._times_limit: int = described.get("times", 0)
         bus_only = self.trial.can("bus-only", counting.SEQ_CONTIGUOUS)
         self.state = Device(described["slots"], bus_only, self._refusals())
 
@@ -119,6 +131,39 @@ class DeviceDriver(Driver[Device]):
         if suspects:
             raise Derailed
 
+    def storm(self, step: Storm) -> None:
+        if not (self.trial.can("batch", *batch.RULES) and self._times_limit):
+            raise NotApplicable
+        call = Call(writer_id(step.writer, self.state), Kind.NOTE, b"a")
+        count, times = max(min(step.count_, self._batch_limit), 1), max(min(step.times, self._times_limit), 1)
+        self.trial.say(
+            f"{count} threads at once, as writer {call.writer}, each append {told(call)}, {times} times."
+        )
+        together, in_turn = self._rise(call, [count], times), None
+        if any(rise is not None and rise < count * times for rise in together):
+            self.trial.say("Then they do so in turn.")
+            in_turn = self._rise(call, [1] * count, times)
+        self.trial.judge(batch.storm(count * times, together, in_turn))
+        raise Derailed  # the records that it wrote are not known
+
+    def _rise(self, call: Call, counts: Sequence[int], times: int) -> Rise:
+        """Over batches of these sizes. A lone append on each side shows where the count and the sequence stand."""
+
+        def alone() -> Written | None:
+            reply = self.trial.call("device.append", wire.to_fields(call))
+            return self._read(int(reply["seq"], 16)) if reply.ok else None
+
+        first, refusals, seqs = alone(), self._refusals(), list[int]()
+        for count in counts:
+            fields = {**wire.batch_fields(call, [call.writer], count), "times": times}
+            seqs += wire.from_digits(self._require("device.batch", fields)["seqs"], 16)
+        refused, last = self._refusals() - refusals, alone()
+        if admission.objections(call, self.state.slots):
+            return Rise(refusals=None if any(seqs) else refused)
+        if not (first and last and all(seqs)) or refused:
+            return Rise()
+        return Rise(counts=last.writer_seq - first.writer_seq - 1, seqs=last.seq - first.seq - 1)
+
     def reboot(self, step: Reboot) -> None:
         self.trial.say("The device reboots.")
         self._require("device.reboot")
@@ -188,4 +233,4 @@ class DeviceDriver(Driver[Device]):
             raise self.trial.connection.link.trouble(f"refused {op}, which has no reason to refuse")
         return reply
 
-    steps = performed_by(append, batch, reboot, drain)
+    steps = performed_by(append, batch, storm, reboot, drain)

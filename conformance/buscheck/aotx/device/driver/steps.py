@@ -49,6 +49,14 @@ class Batch(NamedTuple):
     tick: int = 0
 
 
+class Storm(NamedTuple):
+    """So many threads each append a note so many `times`, as one writer, if the harness can repeat an append."""
+
+    writer: Writer
+    count_: int = 2
+    times: int = 1
+
+
 class Reboot(NamedTuple):
     """The device reboots."""
 
