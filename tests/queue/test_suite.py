@@ -72,6 +72,13 @@ def test_a_key_that_was_first_sent_with_odd_fields_is_still_remembered():
     assert (outcome.failures, outcome.counts["queue.dedupe.once"]) == ({}, 1)
 
 
+def test_a_key_need_not_be_known_in_a_file_with_no_header():
+    steps = [{"op": "save", "form": "a file with no header", "dedupe_key": "k"}, {"op": "wait"}]
+    with Plan().connect() as connection:
+        trial = Trial(connection, QueueDriver).play([*steps, {"op": "send", "dedupe_key": "k"}])
+    assert (len(trial.steps), trial.outcome.failures) == (3, {})
+
+
 def test_one_broken_rule_hides_no_other():
     report = run_suite(
         {"python": "tests.queue.bus_faults:queue_lock_never_released"}, shrink=False, **SEQUENTIAL

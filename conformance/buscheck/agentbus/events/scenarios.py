@@ -12,9 +12,9 @@ from busspec.agentbus.events.record import MAX_LINE_BYTES
 CREATE, SEND, CLAIM, COMPLETE = Work("create"), Work("send"), Work("claim"), Work("complete")
 
 LIVES = (
-    [SEND, CLAIM, COMPLETE],
-    [CREATE, Work("stop"), Work("resume"), Work("review"), step_types.Session()],
-    [CREATE, Work("approve")],
+    [step_types.InVain(), SEND, CLAIM, COMPLETE],
+    [CREATE, *[Work("stop"), Work("resume")] * 2, Work("review"), Work("review"), step_types.Session()],
+    [CREATE, Work("approve", "token")],
 )
 
 
@@ -72,6 +72,8 @@ READS = [
     *(Read(), CREATE, SEND, *[Append("NOTE", task=f"{step_types.TASK}0")] * 2, Damage("tear"), Read()),
     *[Forge()] * 9,  # enough wide characters that one falls across the end of any reader's buffer
     *(Read(), Read(limit=2), Read(after=1, limit=2), Read(step_types.TASK), Read(types=["NOTE"])),
+    *(Append("NOTE_2", task=step_types.TASK), Append("NOTE", task=step_types.TASK), Read(types=["NOTE"])),
+    *(Read(types=["NOTE_2"]), Read(step_types.TASK, ["NOTE", "NOTE_2"], after=1, limit=1)),
 ]
 LONG_AND_LINKED_READS = [
     *(SEND, Notes(1, MAX_LINE_BYTES), Damage("long-junk"), Read()),

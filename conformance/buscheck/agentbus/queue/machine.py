@@ -12,6 +12,7 @@ from buscheck.agentbus.queue.driver.mail import Churn, Complete, CompleteOther
 from buscheck.agentbus.queue.driver.peer import (
     FORMS,
     LINKS,
+    WITH_AN_ID,
     DamageDedupe,
     EditLease,
     PassTime,
@@ -157,6 +158,12 @@ class QueueMachine(Machine[Bus]):
         self.take(again, Recover(), again)
         self._claim(number)
         self.take(Complete(), again._replace(body="Other."))
+
+    @move(form=in_turn(*WITH_AN_ID))
+    def send_again_after_quarantine(self, form: str) -> None:
+        again = Send(dedupe_key=f"bad.{self.state.next_number}")
+        self._deliver(Save(form=form, dedupe_key=again.dedupe_key))
+        self.take(again, CompleteOther("quarantined"))
 
     @move(key=in_turn("k1", "Key-2"))
     def send_like_keys(self, key: str) -> None:

@@ -110,8 +110,12 @@ def _tells(state: State, hook: Hook | None, subjects: Subjects, after: Journal) 
     events = after.new_events
     for event in (each for each in events if each["type"] in TRUE_IN):
         stage = subjects.get(event.get("messageId", ""))
-        true = "messageId" not in event or stage in TRUE_IN[event["type"]]
-        yield Holds(TRUTHFUL, true, f"no {event['type']} yet", f"one for a message in {stage}")
+        # An event that names no message has to be true of some message.
+        stages = {stage} if "messageId" in event else set(subjects.values())
+        true = not stages.isdisjoint(TRUE_IN[event["type"]])
+        yield Holds(
+            TRUTHFUL, true, f"no {event['type']} yet", f"one for a message in {stage or 'no such stage'}"
+        )
 
     if hook is None or state.is_blocked:
         return
@@ -121,6 +125,19 @@ def _tells(state: State, hook: Hook | None, subjects: Subjects, after: Journal) 
         about = [each["type"] for each in events if subject in (each.get("taskId"), each.get("messageId"))]
         seen = f"the events {shown([each['type'] for each in events])}"
         yield Holds(rule, hook.event_type in about, f"{hook.event_type} for {subject}", seen)
+
+
+def in_vain(state: State) -> Clauses:
+    """A request that is refused, or finds nothing to do. Its own profile says what it answers."""
+
+    def told(after: Journal, subjects: Subjects) -> Clauses:
+        yield from _tells(state, None, subjects, after)
+        for event in after.new_events:
+            if event["type"] in (TASK_CREATED, TASK_STOPPED, TASK_RESUMED) and "taskId" in event:
+                stored = event["taskId"] in subjects
+                yield Holds(TRUTHFUL, stored, f"no {event['type']}", "one for a Task that does not exist")
+
+    yield Reads(("subjects",), lambda subjects: journal.grows(state, lambda after: told(after, subjects)))
 
 
 def review_or_close(state: State, ask: Operation, reply: Reply | None) -> Clauses:

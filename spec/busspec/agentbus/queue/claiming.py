@@ -157,16 +157,21 @@ def _claim(bus: Bus, ask: Wait, taken: int, waiting: Inbox, now: Span) -> Clause
             LEASE_RANGE, message_part(taken, "lease"), [Lease(later, ANY)], "a lease that can be read"
         )
     else:
-        ends = now.plus(round(ask.lease_seconds * 1000))
-        expected = f"a lease with expires_at about {instants.iso(ends.first)}"
-        yield Becomes(
-            LEASED, message_part(taken, "lease"), [Lease(ends.widened(sending.SLACK_MS), ANY)], expected
-        )
+        yield leased(taken, now, ask.lease_seconds)
     if fit and rule:  # these promise a delivery, and here it is; `_no_claim` has the other side
         if rule != MOVES:
             yield Holds(rule, True, "a claim")
         if _ahead_of(taken, waiting):
             yield Holds(quarantine.GOES_ON, True, "a claim")
+
+
+def leased(number: int, claimed: Span, lease_seconds: float) -> Becomes:
+    """A `wait` that was kept waiting, for mail or for a lock, cannot have `claimed` before that ended."""
+    ends = claimed.plus(round(lease_seconds * 1000))
+    expected = f"a lease with expires_at about {instants.iso(ends.first)}"
+    return Becomes(
+        LEASED, message_part(number, "lease"), [Lease(ends.widened(sending.SLACK_MS), ANY)], expected
+    )
 
 
 _A_CLAIM = "one waiting message moved, unchanged, to the agent's processing/, and its path"

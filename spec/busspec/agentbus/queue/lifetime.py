@@ -91,7 +91,7 @@ CLEAN_CONFIRMED = must(
 )
 CLEAN_REMOVES = must(
     "queue.clean.removes",
-    "`clean` deletes the whole bus, and nothing outside it.",
+    "`clean` deletes the whole of a bus whose registry is valid, and nothing outside it.",
     protocol("Recovery and cleanup"),
 )
 CLEAN_DAMAGED = should(
@@ -113,9 +113,11 @@ class Clean(NamedTuple):
 
 
 def clean(bus: Bus, ask: Clean, reply: Reply, *, is_there: bool = False, lost: Sequence[str] = ()) -> Clauses:
-    """Afterwards the bus's directory `is_there` or not, and the files in `lost` are gone from outside it."""
+    """Afterwards the bus's directory `is_there` or not, and `lost` has the files that it should have kept."""
     if not ask.is_confirmed:
         yield from refusal(CLEAN_CONFIRMED, bus, reply, "usage", "bad-value")
+        if lost:
+            yield Holds(CLEAN_CONFIRMED, False, "nothing deleted", f"{lost[0]} is gone")
         return
     yield Holds(
         CLEAN_REMOVES if bus.config else CLEAN_DAMAGED,

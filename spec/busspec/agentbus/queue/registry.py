@@ -205,15 +205,16 @@ def with_agent(config: Record, added: Record) -> Record:
 
 
 class AgentAdd(NamedTuple):
-    """Register an agent that has the generic adapter."""
+    """Register an agent."""
 
     agent: str
     command: str | None = None
     args: Sequence[str] | None = None
+    adapter: str = "generic-cli"
 
     @property
     def settings(self) -> Record:
-        given = {"adapter": "generic-cli", "command": self.command, "args": self.args}
+        given = {"adapter": self.adapter, "command": self.command, "args": self.args}
         return {key: value for key, value in given.items() if value is not None}
 
 

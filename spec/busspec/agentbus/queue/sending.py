@@ -152,6 +152,11 @@ def _lost_its_record(bus: Bus, draft: Draft) -> bool:
     return bool(draft.dedupe_key) and record_path(key_hash(draft)) in bus.damaged
 
 
+def _shows_its_id(earlier: Message) -> bool:
+    """Even in quarantine. But a file with no header that can be read is no longer known to be the key's."""
+    return not earlier.link and message.parse(earlier.data) is not None
+
+
 def send(bus: Bus, ask: Send, reply: Reply, now: Span, read_yaml: ReadYaml) -> Clauses:
     draft, new = ask.draft, message_part(bus.next_number)
     earlier = bus.keys.get(key_of(draft))
@@ -159,7 +164,7 @@ def send(bus: Bus, ask: Send, reply: Reply, now: Span, read_yaml: ReadYaml) -> C
     if not {ask.from_, ask.to} <= set(bus.agents):
         if is_ordinary(draft):
             yield from registry.unknown_agent(bus, reply)
-    elif earlier is not None and earlier in bus.messages:
+    elif earlier is not None and earlier in bus.messages and _shows_its_id(bus.messages[earlier]):
         rule, stage = REBUILT if _lost_its_record(bus, draft) else ONCE, bus.messages[earlier].stage
         expected = f"success and no new message, since message {earlier} has this key and is in {stage}/"
         if not declined:
@@ -171,7 +176,7 @@ def send(bus: Bus, ask: Send, reply: Reply, now: Span, read_yaml: ReadYaml) -> C
             yield Stays(names.DELIVERABLE, ("messages",), "nothing published")
     elif earlier is None and message.is_token(ask.dedupe_key):
         yield from _publication(bus, draft, reply, now, read_yaml)
-    else:  # the key's message is gone, or the key may have been rewritten into one that is in use
+    else:  # the key's message is gone or unreadable, or the key may have been rewritten into one that is in use
         yield Reads(new, lambda sent: _publication(bus, draft, reply, now, read_yaml) if sent else ())
 
 

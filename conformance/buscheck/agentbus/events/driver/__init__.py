@@ -123,6 +123,25 @@ class EventsDriver(Driver[State]):
                 self.project.put(task_record.path(TASK), records.pretty(task))
                 self._conclude("review", "task.review", task=TASK, decision=decision, feedback=text)
 
+    def in_vain(self, step: step_types.InVain) -> None:
+        if self.state.disturbed or self.state.at(layout.NEW):
+            raise NotApplicable
+        unsent = self.project.bus / layout.folder(RECIPIENT, layout.PROCESSING) / "never-sent.md"
+        requests: dict[str, Mapping[str, object]] = {
+            "queue.send": question(to="nobody"),
+            "queue.wait": {"agent": RECIPIENT, "timeout_seconds": 0.01},
+            "queue.complete": {"path": str(unsent)},
+        }
+        if "task" in self.trial.connection.hello.profiles:
+            requests |= {
+                "task.stop": {"task": "task-none", "reason": "None."},
+                "task.resume": {"task": "task-none"},
+            }
+        self.trial.say(f"ask in vain for {', '.join(requests)}")
+        for op, fields in requests.items():
+            self._call(history.Operation(op, fields))
+        self._judge(hooks.in_vain(self.state))
+
     def session(self, step: step_types.Session) -> None:
         if "session" not in self.trial.connection.hello.profiles:
             self.trial.skip("the target does not declare the session profile", hooks.SESSION)
@@ -308,4 +327,4 @@ class EventsDriver(Driver[State]):
         ids = {"taskId": given.pop("taskId")} if "taskId" in given else {}
         self._judge(reading.read(self.state, reading.Query(ids, **given), reply))
 
-    steps = performed_by(work, session, status, damage, unblock, forge, notes, contend, append, read)
+    steps = performed_by(work, in_vain, session, status, damage, unblock, forge, notes, contend, append, read)

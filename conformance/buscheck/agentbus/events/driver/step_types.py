@@ -66,6 +66,10 @@ class Work(NamedTuple):
     text: Text = "plain"
 
 
+class InVain(NamedTuple):
+    """Send to nobody, wait on an empty inbox, complete what is no claim, and stop and resume an unknown Task."""
+
+
 class Session(NamedTuple):
     """Open a Session, and close it."""
 

@@ -1,5 +1,6 @@
 """The requests that move no message: `init`, `agent-add`, `state`, `status` and `clean`, and a restart."""
 
+import os
 import subprocess
 
 from buscheck.agentbus import workspace
@@ -33,7 +34,8 @@ def init(driver: BusDriver, step: lifetime.Init) -> None:
 
 
 def agent_add(driver: BusDriver, step: registry.AgentAdd) -> None:
-    given = (f", {name} {shown(value)}" for name, value in step.settings.items() if name != "adapter")
+    usual = ("adapter", registry.AgentAdd("").adapter)
+    given = (f", {name} {shown(value)}" for name, value in step.settings.items() if (name, value) != usual)
     driver.trial.say(f"agent-add {shown(step.agent, 90)}{''.join(given)}")
     bus, reply, _ = driver.request("agent-add", {"agent": step.agent, **step.settings})
     driver.judge(registry.agent_add(bus, step, reply))
@@ -68,8 +70,12 @@ def clean(driver: BusDriver, step: lifetime.Clean) -> None:
     first = "damage config.json, then " if step.damaged else ""
     driver.trial.say(f"{first}clean, confirming with {shown(step.confirm)}")
     if not step.is_confirmed:
+        documents = [f"{each}/notes.txt" for each in ("specs", "reviews", "evidence", "releases")]
+        for path in documents:
+            driver.plant_file(path, b"an agent's own file\n")
         bus, reply, _ = driver.request("clean", {"confirm": step.confirm})
-        driver.judge(lifetime.clean(bus, step, reply))
+        lost = [path for path in (*bus.files, *documents) if not os.path.lexists(driver.path(path))]
+        driver.judge(lifetime.clean(bus, step, reply, lost=lost))
         return
     if step.damaged:
         driver.plant_file(layout.CONFIG, b"{")

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from buscheck.agentbus import dialects, holders, leftovers
 from buscheck.agentbus.queue.driver import mail, peer
 from buscheck.agentbus.queue.driver.base import BusDriver
-from buscheck.agentbus.queue.driver.surroundings import AGENT, Then, plain_request
+from buscheck.agentbus.queue.driver.surroundings import AGENT, Then, bounded, plain_request
 from buscheck.engine.trial import NotApplicable
 from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import records
@@ -129,7 +129,7 @@ class Outlast(NamedTuple):
 def outlast(driver: BusDriver, step: Outlast) -> None:
     plain = plain_request(driver, "wait")
     lock, timeout = locks.Lock(plain.lock or "", Owner.ALIVE, 0), BRIEF_WAIT_SECONDS
-    more = min(max(step.seconds, 0), 2 * locks.TIMEOUT_MS / 1000)
+    more = bounded(step.seconds)
     until = f"{more:g} s after" if more else "after"
     driver.trial.say(f"{plain.words} for {timeout:g} s;")
     driver.trial.say(f"a running process holds the lock {lock.name} until {until} that timeout")
@@ -150,6 +150,8 @@ class Overtake(NamedTuple):
 
     then: Literal["keyed send", "wait", "recover", "agent-add"]
     same: bool = True
+    after_seconds: float = 0
+    """How long the holder takes first."""
 
 
 def overtake(driver: BusDriver, step: Overtake) -> None:
@@ -158,23 +160,27 @@ def overtake(driver: BusDriver, step: Overtake) -> None:
     if step.then == "wait" and len(driver.state.inside(layout.NEW, AGENT)) < 2:
         raise NotApplicable
     lock, released = locks.Lock(plain.lock or "", Owner.ALIVE, 0), list[Bus]()
+    delay, held_until = bounded(step.after_seconds), list[int]()
     driver.trial.say(f"a running process holds the lock {lock.name}; {plain.words};")
     _plant_lock(driver, lock, "alive")
 
     def work_then_release(answered: threading.Event) -> None:
-        if not answered.wait(driver.reaction_seconds) and lasting(driver.glance().files) == lasting(
-            driver.state.files
-        ):
-            driver.trial.say(f"meanwhile the holder {_work_of_a_holder(driver, plain.ask, step.same)}")
+        is_waiting = not answered.wait(driver.reaction_seconds + delay)
+        held_until.append(driver.now())
+        if is_waiting and lasting(driver.glance().files) == lasting(driver.state.files):
+            when = f"after {delay:g} s" if delay else "meanwhile"
+            driver.trial.say(f"{when} the holder {_work_of_a_holder(driver, plain.ask, step.same)}")
             released.append(driver.glance())
             driver.state = released[0]
         shutil.rmtree(driver.path(f"locks/{lock.name}"), ignore_errors=True)
 
     driver.sending = plain.ask.draft if step.then == "keyed send" else None
-    _, reply, now = driver.request(plain.op, plain.fields, meanwhile=work_then_release)
+    _, reply, now = driver.request(plain.op, plain.fields, meanwhile=work_then_release, held_up=delay)
     # One that did not wait has a rule of its own, and one that gave up waiting has broken none.
     if released and reply.ok and (step.then != "wait" or reply["path"]):
         driver.before = released[0]
+        if step.then == "wait":  # a lease runs from the claim, which the lock has put off
+            now = now._replace(first=min(held_until[0], now.last))
         driver.judge(mail.clauses(released[0], plain.ask, reply, now))
 
 

@@ -120,9 +120,9 @@ def complete(driver: BusDriver, step: Complete) -> None:
 
 
 class CompleteOther(NamedTuple):
-    """Complete what was never a claim: a waiting message, a lease, a missing file, or one that only looks like it."""
+    """Complete what was never a claim: a waiting or quarantined message, a lease, a missing file, or a lookalike."""
 
-    what: Literal["waiting", "lease", "missing", "outside", "beside", "dotted", "nested"]
+    what: Literal["waiting", "lease", "missing", "outside", "beside", "dotted", "nested", "quarantined"]
 
 
 def complete_other(driver: BusDriver, step: CompleteOther) -> None:
@@ -135,6 +135,8 @@ def complete_other(driver: BusDriver, step: CompleteOther) -> None:
             path = driver.path(waiting[0])
         case "lease" if claimed:
             path = driver.path(claimed[0] + claiming.LEASE_SUFFIX)
+        case "quarantined" if aside := driver.state.inside(layout.QUARANTINE):
+            path = driver.path(aside[min(aside)].path)
         case "missing":
             path = driver.path(f"{layout.folder(agent, PROCESSING)}/never-sent.md")
         case "dotted" if waiting:

@@ -42,6 +42,8 @@ FORMS: dict[str, Callable[[str], str]] = {
     "a file that is not text": lambda text: "\udcff\udcfe\0" + text.rpartition("---\n")[2],
 }
 GOOD_FORMS, BAD_FORMS = list(FORMS)[:10], list(FORMS)[10:]
+WITH_AN_ID = ("a message with no subject", "a message with an unreadable date")
+"""Bad forms in which a keyed message can still be known for its key's."""
 IN_UTF_16 = "a message in UTF-16"
 FORMS[IN_UTF_16] = lambda text: f"\ufeff{text}".encode("utf-16-le").decode(errors="surrogateescape")
 LINKS: dict[str, Callable[[str, str], None]] = {"a symbolic link": os.symlink, "a hard link": os.link}

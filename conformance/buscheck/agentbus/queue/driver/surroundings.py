@@ -23,6 +23,7 @@ from busspec.agentbus.queue import (
     waiting,
 )
 from busspec.agentbus.queue.state import Bus
+from busspec.model import Span
 from busspec.text import shown
 
 AGENT = "antigravity"
@@ -86,11 +87,20 @@ def plain_request(driver: BusDriver, then: Then) -> PlainRequest:
     raise NotApplicable
 
 
+def bounded(seconds: float) -> float:
+    """A step's pause, which a replay file may give as anything."""
+    return min(max(seconds, 0), 2 * locks.TIMEOUT_MS / 1000)
+
+
 class Interrupt(NamedTuple):
     """Make something happen while a `wait` is blocked on an empty inbox."""
 
     event: waiting.Event
     agent: str = AGENT
+    after_seconds: float = 0
+    """How long it is left blocked first. A time that was read at its start is then too old to pass for now."""
+    spare_seconds: float = 2
+    """How much of its timeout is then left, but for a late message."""
 
 
 def interrupt(driver: BusDriver, step: Interrupt) -> None:
@@ -102,9 +112,10 @@ def interrupt(driver: BusDriver, step: Interrupt) -> None:
         or (event == "error" and not implementer)
     ):
         raise NotApplicable
-    delay, happened = driver.reaction_seconds, list[int]()
+    delay, times = driver.reaction_seconds + bounded(step.after_seconds), list[int]()
     # A late message comes well inside the timeout, but the next poll does not.
-    timeout, poll = (delay + 0.4, delay + 1.0) if event == "late message" else (delay + 2.0, 0.05)
+    spare, poll = (0.4, delay + 1.0) if event == "late message" else (bounded(step.spare_seconds), 0.05)
+    timeout = delay + spare
     newcomer = f"newcomer-{driver.serial()}"
     what = {
         "error": f"{implementer} records ERROR",
@@ -112,10 +123,12 @@ def interrupt(driver: BusDriver, step: Interrupt) -> None:
         "new sender": f"{newcomer} is registered and sends a message",
     }
     driver.trial.say(f"wait as {agent} for {timeout:.1f} s, polling every {poll:.2g} s;")
-    driver.trial.say(f"meanwhile {what.get(event, 'a message arrives')}")
+    when = f"after {step.after_seconds:g} s" if step.after_seconds else "meanwhile"
+    driver.trial.say(f"{when} {what.get(event, 'a message arrives')}")
 
     def act(answered: threading.Event) -> None:
         answered.wait(delay)
+        times.append(driver.now())
         if event == "damage":
             driver.plant_file(layout.CONFIG, waiting.DAMAGE)
         if event == "new sender":
@@ -125,13 +138,12 @@ def interrupt(driver: BusDriver, step: Interrupt) -> None:
             peer.plant_state(driver, peer.SaveState("ERROR", implementer))
         else:
             peer.plant_message(driver, peer.Save(agent))
-        happened.append(driver.now())
+        times.append(driver.now())
 
     fields = {"agent": agent, "timeout_seconds": timeout, "poll_seconds": poll}
     bus, reply, now = driver.request("wait", fields, meanwhile=act, may_break=event == "damage")
-    driver.judge(
-        waiting.blocked_wait(bus, event, reply, now.first + timeout * 1000 - happened[0]), is_all=False
-    )
+    spare_ms, since = now.first + timeout * 1000 - times[1], Span(min(times[0], now.last), now.last)
+    driver.judge(waiting.blocked_wait(bus, event, reply, spare_ms, since), is_all=False)
 
 
 class LoseDirectory(NamedTuple):
@@ -160,6 +172,8 @@ class Link(NamedTuple):
 
     directory: str
     then: Then
+    bad_file: bool = False
+    """Whether a file that has to be quarantined is at the head of the inbox."""
 
 
 def link(driver: BusDriver, step: Link) -> None:
@@ -167,6 +181,8 @@ def link(driver: BusDriver, step: Link) -> None:
     inside, outside = driver.path(step.directory), driver.outside / f"linked-{driver.serial()}"
     if not inside.is_dir():
         raise NotApplicable
+    if step.bad_file:
+        peer.save(driver, peer.Save(form="a file with no header", age_seconds=86_400))
     driver.trial.say(
         f"replace {layout.BUS}/{step.directory} with a link to a directory outside the repository,"
     )

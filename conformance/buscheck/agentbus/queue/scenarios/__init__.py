@@ -1,5 +1,6 @@
 """Fixed trials. With the vectors, they put every rule to the test, whatever the seed."""
 
+import json
 from typing import get_args
 
 from buscheck.agentbus import dialects, texts
@@ -11,6 +12,7 @@ from buscheck.agentbus.queue.driver.peer import (
     GOOD_FORMS,
     IN_UTF_16,
     LINKS,
+    WITH_AN_ID,
     DamageDedupe,
     EditLease,
     Flood,
@@ -51,6 +53,9 @@ ERROR, IDLE, ADD_THIRD = State("ERROR"), State("IDLE"), AgentAdd("third", "third
 AS_PLANNER, TO_PLANNER = Wait("codex"), Send("antigravity", "codex")
 DATES = ("2031-01-02T03:04:05.000Z", "2035-12-31T12:59:59.900Z", "2040-02-29T23:00:00.010Z")
 DAY = 86_400
+NAME = "20200101000000000-note.md"
+SLOW = 1.5
+"""Seconds. More than the slack that the spec allows a time."""
 FORGERY = "x\nforged: yes"
 WORK = [SEND, SEND, SEND, SEND, BRIEFLY]
 """Leaves something to claim and something to recover."""
@@ -92,6 +97,7 @@ CHECKS.play(
     "claim.as-sent claim.oldest",
     [*(Save(age_seconds=age, copied=True) for age in (20, 30, 10)), SEND, WAIT, WAIT, WAIT],
     [Save(age_seconds=-60), SEND, WAIT],
+    [Save(age_seconds=9), Send("antigravity", type="STOP"), Send(type="ANSWER"), WAIT],
 )
 CHECKS.play(
     "format",
@@ -137,12 +143,16 @@ CHECKS.play(
     "quarantine",
     "quarantine.explained quarantine.goes-on quarantine.invalid quarantine.unparsable",
     [*(each for form in BAD_FORMS for each in (Save(form=form, age_seconds=5), SEND, WAIT)), WAIT, STATUS],
+    [*(Save("codex", form, 5) for form in BAD_FORMS[1:3]), TO_PLANNER, SEND, AS_PLANNER],
 )
 CHECKS.play("encoding", "quarantine.encoding", [Save(form=IN_UTF_16, age_seconds=5), SEND, WAIT])
 CHECKS.play(
     "not-claims",
     "complete.claimed-only complete.fenced",
-    [SEND, SEND, WAIT, *(CompleteOther(what) for what in get_args(CompleteOther.__annotations__["what"]))],
+    [
+        *[Save(form=BAD_FORMS[1], age_seconds=5), SEND, SEND, WAIT],
+        *(CompleteOther(what) for what in get_args(CompleteOther.__annotations__["what"])),
+    ],
     [SEND, BRIEFLY, RECOVER, COMPLETE, WAIT, Complete(1), COMPLETE],
 )
 CHECKS.play("endless-lease", "claim.endless-lease", [SEND, Wait(lease_seconds=1e15)])
@@ -151,7 +161,10 @@ CHECKS.play(
     "dedupe.once dedupe.record",
     [KEYED, KEYED, WAIT, KEYED, COMPLETE, KEYED._replace(type="STOP", body="Other."), Restart(), KEYED],
     [KEYED, BRIEFLY, RECOVER, KEYED, WAIT, COMPLETE, KEYED],
-    [Save(dedupe_key=KEYED.dedupe_key), KEYED],
+    [Save(dedupe_key=KEYED.dedupe_key), KEYED, KEYED._replace(subject="Other", related_commit="0123456")],
+    [Save(form=WITH_AN_ID[0], dedupe_key=KEYED.dedupe_key), KEYED, WAIT, KEYED, KEYED],
+    # A peer's name need have no part of the id in it.
+    [Save(dedupe_key=KEYED.dedupe_key, name=NAME), *[KEYED, BRIEFLY, RECOVER] * 2, KEYED],
 )
 CHECKS.play("lost-record", "dedupe.rebuilt", [KEYED, DamageDedupe(), KEYED])
 CHECKS.play(
@@ -221,13 +234,17 @@ CHECKS.play(
 CHECKS.play(
     "failed-agent",
     "wait.error wait.unaffected",
-    [ERROR, AS_PLANNER, TO_PLANNER, AS_PLANNER, SaveState("STOPPED"), AS_PLANNER],
+    [ERROR, AS_PLANNER, TO_PLANNER, AS_PLANNER, SaveState("STOPPED"), AS_PLANNER, ERROR, AS_PLANNER],
     [State("ERROR", "codex"), SEND, WAIT],
-    [Interrupt("error", "codex")],
+    [Interrupt("error", "codex", spare_seconds=10)],
     [
         *[ADD_THIRD, ERROR, Wait("third")],
         EditConfig(change={"workflow": {**registry.DEFAULT["workflow"], "reviewer": "third"}}),
         *[Wait("third"), AS_PLANNER],
+        EditConfig(
+            change={"workflow": {"planner": "antigravity", "implementer": "third", "reviewer": "codex"}}
+        ),
+        *[AS_PLANNER, IDLE, State("ERROR", "third"), AS_PLANNER, WAIT],
     ],
 )
 CHECKS.play(
@@ -236,6 +253,7 @@ CHECKS.play(
     [
         *(State(state, details=f'"{state}"\né') for state in states.STATES),
         *[STATUS, State("BUSY"), SaveState("WAITING"), STATUS],
+        *[State("IDLE", details="Again."), State("IDLE", details="Again."), IDLE, STATUS],
     ],
     [SaveState("ERROR", ahead_seconds=60), IDLE, STATUS],
 )
@@ -256,6 +274,13 @@ CHECKS.play(
         EditConfig(change={"owner": "me"}, first_agent={"colour": "blue"}),
         *[SEND, AgentAdd("third", "my agent", ["-x", "{prompt}"]), AgentAdd("third", "other")],
         *[AgentAdd("fourth"), Send(to="third"), Wait("third")],
+        *[AgentAdd("fifth", "my agent", adapter="codex-cli"), AgentAdd("codex", "run", adapter="codex-cli")],
+    ],
+    # An agent that is struck from the registry leaves its directories, and finds its mail there if it comes back.
+    [
+        *[ADD_THIRD, Send(to="third"), EditConfig(json.dumps(registry.DEFAULT))],
+        *[Send(to="third"), Send("third"), Wait("third"), Recover("third"), State("IDLE", "third")],
+        *[ADD_THIRD, Wait("third")],
     ],
 )
 CHECKS.play(
@@ -264,7 +289,9 @@ CHECKS.play(
     [SEND, *(EditConfig("{", then=then) for then in ("init", "send", "wait", "agent-add"))],
 )
 CHECKS.play(
-    "restart", "restart.survives", [SEND, SEND, SEND, WAIT, COMPLETE, WAIT, IDLE, Restart(), COMPLETE, WAIT]
+    "restart",
+    "restart.survives",
+    [SEND, SEND, SEND, WAIT, COMPLETE, WAIT, IDLE, Restart(), RECOVER, SEND, COMPLETE, WAIT],
 )
 LINKED = [
     Link("inbox/antigravity/new", "send"),
@@ -277,7 +304,21 @@ LINKED = [
     Link("inbox/antigravity", "send"),
     Link("quarantine", "clean"),
 ]
-CHECKS.play("linked-directories", "link.directory", *([SEND, SEND, WAIT, each] for each in LINKED))
+CHECKS.play(
+    "linked-directories",
+    "link.directory",
+    *([SEND, SEND, WAIT, each] for each in LINKED),
+    # A move writes at both of its ends.
+    [
+        SEND,
+        SEND,
+        WAIT,
+        Link("inbox/antigravity/new", "wait"),
+        Link("inbox/antigravity/processing", "complete"),
+    ],
+    [SEND, BRIEFLY, *(Link(f"inbox/antigravity/{stage}", "recover") for stage in ("new", "processing"))],
+    [SEND, Link("quarantine/antigravity", "wait", bad_file=True), Link("state/antigravity", "state")],
+)
 CHECKS.play("linked-messages", "link.hard link.symbolic", *([Save(form=form), WAIT] for form in LINKS))
 CHECKS.play(
     "clean",
@@ -371,6 +412,15 @@ CHECKS.play(
             Send(to="antigravity-"),
             STATUS,
         ),
+        *(Send("code"), Wait("antigravity-"), Recover("ant"), State("IDLE", "codex-2"), Complete(1)),
+        *(Send(to="antigravity-2"), Wait("antigravity-2", 0.001), SEND, BRIEFLY, Recover("anti")),
+        *(State("ERROR", "anti"), AS_PLANNER, ERROR),
+        *(step for agent in ("code", "codex-2") for step in (AgentAdd(agent, "run"), Wait(agent))),
+    ],
+    # One name in two inboxes, and a name that starts with it.
+    [
+        *(Save("codex", name=NAME), Save(name=NAME), Save(name=f"{NAME}.md"), AS_PLANNER, WAIT, WAIT),
+        *(Complete(1), Complete(1), Complete(2), COMPLETE),
     ],
 )
 CHECKS.play(
@@ -390,6 +440,11 @@ CHECKS.play(
     [*WORK, Overtake("recover"), Overtake("wait"), Overtake("keyed send")],
     [Overtake("agent-add"), Overtake("agent-add", same=False)],
     [Interrupt("new sender")],
+)
+CHECKS.play(
+    "kept-waiting",
+    "claim.lease",
+    [SEND, WAIT, Interrupt("message", after_seconds=SLOW), SEND, SEND, Overtake("wait", after_seconds=SLOW)],
 )
 
 vectors.add_to(CHECKS)

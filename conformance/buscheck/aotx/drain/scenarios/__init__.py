@@ -71,7 +71,10 @@ REFUSALS = [
     *(Message(writer=writer) for writer in (4, 1023, 1280, 2**32 - 1)),
     Message(writer_seq=0),
     *(Message(kind, writer=1025) for kind in (0, 8)),
-    *(Message(kind, text, writer=1025) for kind in (FINDING, COST, NOTE) for text in ("", " \t")),
+    *(Message(kind, text, writer=1025) for kind in (FINDING, QUESTION, COST, NOTE) for text in ("", " \t")),
+    *(Message(kind, text, re=1, writer=1025) for kind in (RANK, ANSWER, HANDOFF) for text in ("", " \t")),
+    *(Message(kind, writer=1025, writer_seq=0, re=1) for kind in (FINDING, RANK)),
+    *(each._replace(writer=1280) for each in (task(1), task(4), agent(1))),
     *(Message(FINDING, provenance=number, writer=1025) for number in (0, 5)),
     *(Message(RANK, score=score, re=1, writer=1025) for score in (-0.001, 1.001, "nan", "inf")),
     *(OtherRecord(type, text) for type in (NOTE_RECORD, CONSOLE_RECORD) for text in ("", " \r\n")),
@@ -90,6 +93,9 @@ EVENTS = [
     *map(task, range(6)),
     *map(agent, (1, 2, 3)),
     *map(sequence, (1, 2, 3, 4)),
+    # The very same record again is another event.
+    *[OtherRecord(CONSOLE_RECORD, "again", 3), OtherRecord(NOTE_RECORD, "again")] * 2,
+    *(each for each in (task(4), agent(1), sequence(2)) for _ in range(2)),
     ask.TOKEN,
     ask.setting(7000, 10_000),
     Stop(),
@@ -124,6 +130,11 @@ REFERENCES = [
     Message(ANSWER, "to a refused message", re=1),
     Start(same_boot=True),
     Message(ANSWER, "to an earlier run", re=1),
+    Message(FINDING, "named again and again"),
+    *(Message(RANK, re=back) for back in (1, 2)),
+    *(Message(FINDING, corrects=back) for back in (3, 4)),
+    # Fields that its kind does not use.
+    Message(NOTE, re=1, score="nan"),
     Stop(),
 ]
 
