@@ -20,7 +20,7 @@ else:
     import _signal as signal  # the same functions, without the enums
 
 HANDOVER = r"Task ID: (?P<task>\S+)\s+Round: (?P<round>\d+)\s"
-ENTRY = r"((?:\x1b\[200~.*?\x1b\[201~|(?!\x1b\[200~)[^\r\n])*+)[\r\n]"
+ENTRY = r"((?>(?:\x1b\[200~.*?\x1b\[201~|(?!\x1b\[200~)[^\r\n])*))[\r\n]"
 
 
 class Program:

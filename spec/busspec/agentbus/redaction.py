@@ -16,9 +16,11 @@ MARK = "[REDACTED]"
 
 _NAME = r"(?:token|password|passwd|secret|(?:api|secret|secret[_-]access|private)[_-]?key|cookie)"
 # Terminals get colour codes wherever people see a space.
-_GAP = r"(?:[ \t]|\x1b\[[0-?]{0,24}[@-~]|\x1b[^\[\s])"
+_SPACE = r"(?:[ \t]|\x1b\[[0-?]{0,24}[@-~]|\x1b[^\[\s])"
+# Atomic groups, since Python before 3.11.5 loses its place in a possessive repeat of a group.
+_GAP, _ANY_GAP = f"(?>{_SPACE}{{1,40}})", f"(?>{_SPACE}{{0,40}})"
 _VALUE = (
-    r"""["']?(?P<value>(?<=")[^"\r\n](?:[^"\r\n]|(?<=\\)")*+|(?<=')[^'\r\n]++|"""
+    r"""["']?(?P<value>(?<=")[^"\r\n]++(?:(?<=\\)"[^"\r\n]*+)*|(?<=')[^'\r\n]++|"""
     r"""(?<!["'])[^\s,;"'\x1b][^\s,;]*+)"""
 )
 _LONGEST_LABEL = 2400
@@ -26,10 +28,10 @@ _LONGEST_LABEL = 2400
 # In the order in which they are applied, each with words that any match holds.
 _HINTS = ("token", "passw", "secret", "key", "cookie")
 _PATTERNS = (
-    (("bearer",), rf"bearer{_GAP}{{1,40}}+(?P<value>[^\s\x1b]\S*+)"),
-    (("basic",), rf"""authorization["']?:{_GAP}{{0,40}}+["']?basic{_GAP}{{1,40}}+(?P<value>[^\s\x1b]\S*+)"""),
-    (_HINTS, rf"""{_NAME}\\?["']?{_GAP}{{0,40}}+[:=]{_GAP}{{0,40}}+{_VALUE}"""),
-    (_HINTS, rf"--[a-z-]{{0,32}}{_NAME}{_GAP}{{1,40}}+(?![-:=]){_VALUE}"),
+    (("bearer",), rf"bearer{_GAP}(?P<value>[^\s\x1b]\S*+)"),
+    (("basic",), rf"""authorization["']?:{_ANY_GAP}["']?basic{_GAP}(?P<value>[^\s\x1b]\S*+)"""),
+    (_HINTS, rf"""{_NAME}\\?["']?{_ANY_GAP}[:=]{_ANY_GAP}{_VALUE}"""),
+    (_HINTS, rf"--[a-z-]{{0,32}}{_NAME}{_GAP}(?![-:=]){_VALUE}"),
     (("://",), r"://[\w.%-]{1,128}:[0-9]{0,5}(?P<value>[a-z%][^\s/@]*+)"),  # digits alone are a port
 )
 _FLAGS = re.IGNORECASE | re.ASCII
