@@ -7,9 +7,10 @@ from hypothesis.stateful import initialize
 
 from buscheck.agentbus.session.driver import SessionDriver
 from buscheck.agentbus.session.driver import steps as do
-from buscheck.agentbus.session.scenarios import RECORDS, TORN_RECORD, USER_FILES
+from buscheck.agentbus.session.scenarios import RECORDS, TORN_RECORD, USER_FILES, VERBS
 from buscheck.engine.machine import Machine, in_turn, in_turn_of, move
 from buscheck.engine.typed_steps import Record
+from busspec.agentbus.session import record
 from busspec.agentbus.session.closing import Answer
 from busspec.agentbus.session.credentials import Exposure
 from busspec.agentbus.session.state import Sessions
@@ -69,6 +70,10 @@ class SessionMachine(Machine[Sessions]):
     )
     def open(self, agent: str, prompt: str | None) -> None:
         self.perform(do.Open(agent, prompt))
+
+    @move(agent=in_turn("ann", "anna", "an"))
+    def open_unregistered(self, agent: str) -> None:
+        self.perform("open-unregistered", agent=agent)
 
     @move(pick=LIVE, prompt=in_turn(None, "Go on."), user=in_turn(False, True))
     def open_with_another_program(self, pick: int, prompt: str | None, user: bool) -> None:
@@ -210,12 +215,12 @@ class SessionMachine(Machine[Sessions]):
 
     @move(escape=in_turn(False, True))
     def ask_unknown(self, escape: bool) -> None:
-        for verb in ("status", "inspect", "read", "write", "close"):
+        for verb in VERBS:
             self.perform("unknown", verb=verb, escape=escape != (verb == "read"))
 
-    @move(share=3, verb=in_turn("status", "inspect", "close"), then_open=in_turn(False, True))
-    def lose_a_host(self, verb: str, then_open: bool) -> None:
-        self.perform("lost", verb=verb)
+    @move(share=3, verb=in_turn(*VERBS, "none"), state=in_turn(*record.LIVE), then_open=in_turn(False, True))
+    def lose_a_host(self, verb: str, state: str, then_open: bool) -> None:
+        self.perform("lost", verb=verb, state=state)
         if then_open:
             self.perform(do.Open())
 
@@ -224,6 +229,8 @@ class SessionMachine(Machine[Sessions]):
         sound=in_turn(*(each["value"] for each in RECORDS if each["valid"])),
         malformed=in_turn(*(each["value"] for each in RECORDS if not each["valid"])),
         odd=in_turn(TORN_RECORD, do.PlantLink(), do.PlantForeign(), do.PlantForeign(kind="file")),
+        verb=in_turn(*VERBS),
     )
-    def plant_records(self, sound: object, malformed: object, odd: Record) -> None:
-        self.take(do.PlantRecord(value=sound, valid=True), do.PlantRecord(value=malformed), odd)
+    def plant_records(self, sound: object, malformed: object, odd: Record, verb: do.Verb) -> None:
+        ended = do.PlantRecord(value=sound, valid=True, verb=verb, own=True)
+        self.take(ended, do.PlantRecord(value=malformed, verb=verb), odd)

@@ -1,5 +1,7 @@
 """The fixed scripts, which reach every rule that needs no crash or race."""
 
+from typing import get_args
+
 import busvectors
 from buscheck.agentbus import dialects, texts
 from buscheck.agentbus.session.driver import SessionDriver
@@ -11,12 +13,13 @@ from busspec.agentbus import session
 from busspec.agentbus.session import keyboard
 
 OPEN, OPEN_BOB, READ = do.Open(), do.Open("bob"), do.Read()
+VERBS: tuple[do.Verb, ...] = get_args(do.Verb)
 
 
 def _records(explorer: Explorer) -> None:
     cases = [do.PlantRecord(value=each["value"], valid=each["valid"]) for each in RECORDS]
     cases += [do.PlantRecord(text=text) for text in ("", "null", "[]", "{}")]
-    again = [each._replace(verb=verb) for verb in ("inspect", "close") for each in cases]
+    again = [each._replace(verb=verb) for verb in VERBS[1:] for each in cases]
     respelt = [each._replace(dialect=dialect) for dialect in dialects.ODD for each in cases if each.valid]
     explorer.play(typed_steps.script(*cases, *again, *respelt, TORN_RECORD))
 
@@ -47,7 +50,11 @@ CHECKS.play(
     "open",
     "open.starts open.terminal open.reuses open.registered open.prompt open.enter state.healthy"
     " record.written record.private host.socket host.name",
-    [do.Open(prompt="Begin."), OPEN, do.Open(prompt="Go on."), do.Open("nobody")],
+    [
+        *(do.Open(prompt="Begin."), OPEN, do.Open(prompt="Go on."), *map(do.Open, ("nobody", "an", "anna"))),
+        *(do.OpenUnregistered("anna"), do.OpenUnregistered("an"), do.OpenUnregistered(), OPEN),
+        *(do.AskUnknown(verb=verb, near=near) for near in ("shorter", "longer") for verb in VERBS),
+    ],
 )
 CHECKS.play(
     "scope",
@@ -67,7 +74,11 @@ CHECKS.play(
     "executable",
     "executable.precedence executable.no-fallback executable.ordinary executable.user-file",
     [do.OpenMisconfigured("damage-user-file", text) for text in USER_FILES],
-    [do.Configure(project="one", user="two"), OPEN, do.Configure(user="two"), OPEN],
+    [
+        *(do.Configure(project="one", user="two"), OPEN, do.Configure("anna", user="one-more")),
+        *(do.Configure(user="two", args=["two words"], args_from_user=True), OPEN),
+        *(do.Configure(user="missing"), OPEN, do.Configure(user="unrunnable"), OPEN),
+    ],
     [step for each in ODD_PROGRAMS for step in (do.Configure(project=each, user="two"), OPEN)],
 )
 CHECKS.play(
@@ -92,6 +103,7 @@ CHECKS.play(
                 "$&\\1",
                 "token=kqzvjxwm",
                 "{root}/{agent}",
+                "{agent}:{root}:{agent}:{root}",
             ]
         ),
         OPEN,
@@ -108,13 +120,14 @@ CHECKS.play(
     "state.exited state.failed state.killed state.no-retry open.replaces close.again write.ended read.after-exit",
     [
         *(OPEN, do.End(code=3), do.Write(), do.Close(), OPEN_BOB, do.Status(pick=1)),
-        *(do.End(code=0), OPEN_BOB, do.End(), READ),
+        *(do.End(code=0), do.Write(), do.Open("bob", "Begin."), do.End(), do.Write(), READ),
+        *(do.Read("inspect", max_bytes=9), do.Read(max_bytes=9, cursor="none")),
     ],
 )
 CHECKS.play(
     "close",
     "close.ends close.graceful close.patient close.endpoint state.closed",
-    [OPEN, OPEN_BOB, do.Close(), do.Status(pick=1), do.Close(pick=1, answer=130)],
+    [OPEN, OPEN_BOB, do.Close(), do.Write(), do.Status(pick=1), do.Close(pick=1, answer=130)],
     [OPEN, do.Close(graceful=False), OPEN, do.Close(answer="resist"), OPEN, do.Close(answer="ignore")],
     [OPEN, do.Close(answer="ignore")] * 2,  # a stall of the machine can hide haste
 )
@@ -122,9 +135,13 @@ CHECKS.play(
     "strangers",
     "state.lost inspect.read-only close.own-process id.known error.code",
     [
-        *(do.AskUnknown(verb=verb) for verb in ("status", "inspect", "read", "write", "close")),
-        do.AskUnknown(escape=True),
-        *(do.PlantLost(verb=verb) for verb in ("inspect", "status", "close", "none")),
+        *(do.AskUnknown(verb=verb, escape=escape) for escape in (False, True) for verb in VERBS),
+        *(do.PlantLost(verb=verb) for verb in VERBS),
+        *(do.PlantLost(state=state) for state in ("starting", "busy", "idle")),
+        *(do.PlantLost(verb="none", state=state) for state in ("starting", "running", "busy", "idle")),
+        *(do.PlantRecord(value=each["value"], valid=True, own=True) for each in RECORDS if each["valid"]),
+        OPEN,
+        do.PlantLost(verb="none"),
         OPEN,
     ],
 )
@@ -146,11 +163,12 @@ CHECKS.play(
     [
         *(OPEN, OPEN_BOB, do.Write(text="$(touch x); `id` 'é界'\nsecond line"), do.Write(pick=1)),
         *(
+            do.Write(pick=1),
             do.Write(submit=False),
             do.Write(text="x", times=6000),
             do.Write(text="a short line\n", times=10_000),
         ),
-        *(do.Resize(cols=91, rows=17), do.Interrupt(), do.EditLines()),
+        *(do.Resize(cols=91, rows=17), do.Interrupt(), do.Resize(1, 91, 17), do.Interrupt(1), do.EditLines()),
         *(do.Write(text="x", times=keyboard.MAX_EDITED_LINE_BYTES + more) for more in (0, 1)),
     ],
 )
@@ -164,10 +182,17 @@ CHECKS.play(
             do.Print(pick=1),
             do.Print(lines=3),
             READ,
+            do.Read(pick=1),
+            do.Read(cursor="first"),
             do.Print(lines=5),
             do.Read(max_lines=2),
         ),
         *(do.Print(lines=5), do.Read(max_bytes=30), do.Read("inspect", max_lines=2)),
+        *(
+            do.Read(op, 0, lines, size, "none")
+            for op in ("read", "inspect")
+            for lines, size in ((2, 1000), (50, 30))
+        ),
         *(do.Read("inspect", max_bytes=21), do.Print(lines=20_000), READ),
     ],
 )
@@ -204,13 +229,20 @@ CHECKS.play(
 CHECKS.play(
     "rounds",
     "open.scoped open.replaces open.reuses executable.precedence",
-    [OPEN, do.Configure(project="namesake"), OPEN, do.Configure(project="one", user="namesake"), OPEN],
+    [
+        *(OPEN, do.Configure(project="namesake"), OPEN, do.Configure(project="one", user="namesake"), OPEN),
+        # Each new Session's agent or program has a name that starts a live one's, or that a live one's starts.
+        *(do.Configure("anna", "one"), do.Open("anna"), do.Configure("anna", "one-more"), do.Open("anna")),
+        *(do.Configure(project="one-more"), OPEN, do.Write(pick=4), do.Close(pick=4), do.Configure(), OPEN),
+    ],
 )
 CHECKS.play(
     "limits",
     "read.bounded read.cursor",
-    [OPEN, *(step for most in range(4, 16) for step in (do.Print(lines=2), do.Read(max_bytes=most)))],
-    [OPEN, do.Print(lines=2), *(do.Read("inspect", max_bytes=most) for most in range(4, 16))],
+    [
+        *(OPEN, *(step for most in range(4, 16) for step in (do.Print(lines=2), do.Read(max_bytes=most)))),
+        *(do.Read("inspect", max_bytes=most) for most in range(4, 16)),
+    ],
 )
 CHECKS.play(
     "stubborn",

@@ -1,5 +1,7 @@
 """The Host is a process of its own. It outlives its callers, it can be slow, and it can be gone."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from busspec.agentbus.records import Record
@@ -7,10 +9,10 @@ from busspec.agentbus.session import keyboard, lifecycle, output
 from busspec.agentbus.session.keyboard import Heard
 from busspec.agentbus.session.lifecycle import in_words, reports
 from busspec.agentbus.session.record import ENDED, LIVE
-from busspec.agentbus.session.state import Session, no_strays
+from busspec.agentbus.session.state import Process, Session, Sessions, no_strays
 from busspec.agentbus.sources import session_runtime
 from busspec.harness import Reply
-from busspec.model import Clauses, Holds
+from busspec.model import Clauses, Holds, Reads
 from busspec.rules import Rule, implied, must, should
 from busspec.text import shown
 
@@ -115,21 +117,37 @@ HOST_KILLED = must(
 NO_ORPHAN = should("session.crash.orphan", "A process that heeds SIGHUP does not outlive its killed Host.")
 
 
-class Aftermath(NamedTuple):
-    record: Record
-    """As it is after the request."""
-    bystander_runs: bool
-    """Whether the unrelated process that has the record's pids still does."""
-
-
-def ask_lost(record: Record, verb: str, reply: Reply, aftermath: Aftermath) -> Clauses:
+def ask_lost(verb: str, reply: Reply) -> Clauses:
     """Any request may be refused, and any but `inspect` may record the loss."""
-    yield Holds(LOST, not reply.ok or reports(reply, *ENDED), "`failed`", in_words(reply))
-    if verb == "inspect":
-        changed = {key: now for key, was in record.items() if (now := aftermath.record.get(key)) != was}
-        yield Holds(READ_ONLY, not changed, "the record as it was", f"it now has {shown(changed)}")
-    if verb == "close":
-        yield Holds(OWN_PROCESS, aftermath.bystander_runs, "the unrelated process runs on", "it was ended")
+    if verb not in ("resize", "interrupt"):  # their replies report no Session
+        yield Holds(LOST, not reply.ok or reports(reply, *ENDED), "`failed`", in_words(reply))
+
+
+def inspected(before: Mapping[str, Record | None], after: Mapping[str, Record | None]) -> Clauses:
+    """The records that no Host writes, by id, around an `inspect`. None is a file that is gone, or no JSON object."""
+    for session_id, was in before.items():
+        old, new = was or {}, after[session_id] or {}
+        changed = {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
+        yield Holds(READ_ONLY, not changed, "each record as it was", f"{session_id} now has {shown(changed)}")
+
+
+def spares_strangers(state: Sessions) -> Clauses:
+    """After any request, whether the record that holds a stranger's pid is live, ended or malformed."""
+    if (got := state.stranger_got) is not None:
+        yield Holds(OWN_PROCESS, not got, "no signal for the unrelated process", f"it was sent {got}")
+
+
+def spares_others(state: Sessions, closed: Session) -> Clauses:
+    """Of a `close`."""
+    for each in state.sessions.values():
+        if each.live and each.process.alive and each.number != closed.number:
+            yield Reads(each.part("process"), partial(_spared, each))
+
+
+def _spared(session: Session, after: Process) -> Clauses:
+    spared = after.alive and after.interrupts == session.process.interrupts
+    observed = "it was interrupted" if after.alive else "it was ended"
+    yield Holds(OWN_PROCESS, spared, f"no signal for the process of {session}", observed)
 
 
 def killed(status: Reply) -> Clauses:

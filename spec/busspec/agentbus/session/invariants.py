@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from busspec.agentbus.redaction import redact_arguments
-from busspec.agentbus.session import lifecycle, record
+from busspec.agentbus.session import hosts, lifecycle, record
 from busspec.agentbus.session.state import Sessions, Stored, no_strays
 from busspec.agentbus.sources import session_runtime
 from busspec.model import Clauses, Holds
@@ -17,8 +17,9 @@ NO_RETRY = must(
 
 
 def invariants(state: Sessions) -> Clauses:
-    if any(not each.live for each in state.sessions.values()):
+    if state.lost or any(not each.live for each in state.sessions.values()):
         yield no_strays(NO_RETRY)
+    yield from hosts.spares_strangers(state)
 
 
 FAILED_WITH_ZERO = "it is `failed`, though its process exited with 0"

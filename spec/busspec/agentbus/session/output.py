@@ -83,6 +83,14 @@ def excerpt(session: Session, ask: Limits, text: str) -> Clauses:
         yield Holds(BOUNDED, size <= ask.max_bytes, f"at most {ask.max_bytes} bytes", f"{size}")
 
 
+def read_last(session: Session, ask: Limits, reply: Reply) -> Clauses:
+    """A `read` with no cursor. Where it starts is the implementation's choice."""
+    if reply.ok:
+        yield from excerpt(session, ask, reply["output"])
+    elif session.live:
+        yield Holds(SHOWN, False, "output", reply.__str__)
+
+
 def just_printed(session: Session, text: str) -> Clauses:
     """`text` is what `inspect` comes to show, with no limits."""
     yield _has_last_line(SHOWN if session.live else AFTER_EXIT, session, text)

@@ -92,14 +92,20 @@ def written(session: Session, command: Command) -> Clauses:
     expected = {"agent": session.agent, "command": command.text, "cwd": session.root}
     found = {key: record[key] for key in expected}
     yield Holds(WRITTEN, found == expected, f"a record with {shown(expected)}", shown(found))
+    yield from private(session)
     text = records.compact(record).decode()
-    # A short value could be there by chance.
-    kept = [name for name, value in process.environment.items() if len(value) >= 16 and value in text]
-    yield Holds(PRIVATE, not kept, "no environment variable in the record", f"it holds {shown(kept)}")
     for word in process.args:
         if re.fullmatch("token=[a-z]{8,}", word):
             yield Holds(ARGUMENTS_REDACTED, word not in text, "no token", shown(record.get("args")))
     yield from listening(session)
+
+
+def private(session: Session) -> Clauses:
+    """Of the record as `open` leaves it, and again as its Host does."""
+    text, environment = records.compact(session.stored.record).decode(), session.process.environment
+    # A short value could be there by chance.
+    kept = [name for name, value in environment.items() if len(value) >= 16 and value in text]
+    yield Holds(PRIVATE, not kept, "no environment variable in the record", f"it holds {shown(kept)}")
 
 
 # Reading a record.
@@ -169,14 +175,19 @@ def ask_unknown(session_id: str, reply: Reply) -> Clauses:
 
 
 def ask_ended(record: Record, reply: Reply) -> Clauses:
-    """`status`, `inspect` or `close`, of an ended Session's record that another implementation wrote."""
-    expected = {key: record.get(key) for key in ("state", "agent", "exitCode")}
+    """`status`, `inspect` or `close`, of an ended Session's record that another implementation wrote.
+
+    Its `state` alone says that it has ended: it may still hold the pids that it had.
+    """
+    expected = {key: record.get(key) for key in ("id", "state", "agent", "exitCode")}
+    if reply.ok:  # a reply need not give these
+        expected |= {key: record[key] for key in ("command", "cwd") if key in reply["session"]}
     held = reply.ok and all(reply["session"].get(key) == value for key, value in expected.items())
     yield Holds(READ, held, f"a Session with {shown(expected)}", reply.__str__)
 
 
 def ask_malformed(reply: Reply) -> Clauses:
-    """Any of those, of a record that `parse` refuses."""
+    """Any request, of a record that `parse` refuses."""
     yield from refusal(DAMAGED, reply, "SESSION_STATE_CONFLICT")
 
 

@@ -36,6 +36,8 @@ class Setup(NamedTuple):
     args: Sequence[str] = ()
     adapter_exists: bool = True
     """If it does, it is `generic-cli`."""
+    args_from_user: bool = False
+    """Whether the arguments are in the user's file, beside the only command. Otherwise they are the project's."""
 
     @property
     def command(self) -> Command:
@@ -124,13 +126,15 @@ class Sessions(NamedTuple):
     root: str
     """The project in which requests are made."""
     setups: Mapping[str, Setup]
-    """By registered agent. They are the same in every project."""
+    """By agent that the project registers; the user's file registers none. They are the same in every project."""
     sessions: Mapping[int, Session] = {}
     """Of all projects, by number."""
     lost: tuple[str, ...] = ()
-    """The ids of records that were left saying `running` with no Host behind them, as after a reboot."""
+    """The ids of records that were left in a live state with no Host behind them, as after a reboot."""
     strays: tuple[str, ...] = ()
     """The programs that have just started, and that are no Session's process."""
+    stranger_got: str | None = None
+    """The signal, or "" for none, that an unrelated process has had. None if no record holds such a one's pid."""
     user_file_usable: bool = True
     has_malformed_record: bool = False
 

@@ -1,6 +1,6 @@
 """The driver: two projects, a user's home, and an agent that reports to the suite and does as it is told."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -11,6 +11,7 @@ import psutil
 from buscheck import schemas
 from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import Action, FakeAgents, Run
+from buscheck.agentbus.session.driver.stranger import Stranger
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Driver, NotApplicable
 from buscheck.targets.base import MARK
@@ -28,6 +29,7 @@ PROGRAMS: dict[str, Kind] = {
     "one": "plain",
     "two": "plain",
     "namesake": "plain",
+    "one-more": "plain",
     "linked": "indirect",
     "env": "indirect",
     "missing": "missing",
@@ -59,6 +61,8 @@ class ProjectDriver(Driver[Sessions]):
         self.accounted: set[int | str] = set()
         """The pids and the record ids that are no news."""
         self._projects: list[Path] = []
+        self._stranger: Stranger | None = None
+        self.home.mkdir(exist_ok=True)
         self.state = Sessions("", {each: Setup(self.commands["one"], args=[each]) for each in ("ann", "bob")})
         self.enter(trial.root / "first project")
 
@@ -66,7 +70,11 @@ class ProjectDriver(Driver[Sessions]):
         self.observe()
         super().apply(step)
         self.observe_strays()
+        got = self._stranger.signalled() if self._stranger else None
+        self.state = self.state._replace(stranger_got=got)
         self.judge(invariants.invariants(self.state))
+        if got:
+            self._stranger = None
 
     def judge(self, clauses: Iterable[Clause], observed: str = "") -> bool:
         """Whether all held, of the state as it is now. `observed` is added to what strays there are."""
@@ -104,29 +112,45 @@ class ProjectDriver(Driver[Sessions]):
         self.state = self.state._replace(root=str(project))
         if project not in self._projects:
             self._projects.append(workspace.new_repository(project))
-            inboxes = (each for agent in self.state.setups for each in layout.agent_directories(agent))
-            for directory in (*layout.SHARED_DIRECTORIES, *inboxes):
+            for directory in layout.SHARED_DIRECTORIES:
                 (project / layout.BUS / directory).mkdir(parents=True)
             self.plant_setups()
         self.trial.open(root=str(project), home=str(self.home))
 
     def plant_setups(self, **changed: Setup) -> None:
-        self.state = self.state._replace(setups=(setups := {**self.state.setups, **changed}))
+        self.state = self.state._replace(setups={**self.state.setups, **changed})
+        self.plant_configs(self.state.setups)
+
+    def plant_configs(self, setups: Mapping[str, Setup]) -> None:
+        """Each has inboxes and its entry in the user's file. The projects register those that the state has."""
         # No adapter with a default command is ever configured, or a faulty target could start the real thing.
         adapters = {True: "generic-cli", False: "buscheck-no-such-adapter"}
-        entries = [
-            {"id": agent, "adapter": adapters[setup.adapter_exists], "args": setup.args}
-            | ({"args": [self.commands["one"].text, *setup.args]} if setup.command == ON_PATH else {})
-            | ({"command": setup.project.text} if setup.project else {})
-            for agent, setup in setups.items()
-        ]
-        roles = {"planner": "bob", "implementer": "ann", "reviewer": "bob"}
-        for project in self._projects:
-            config = {"version": 1, "agents": entries, "workflow": roles}
-            (project / layout.BUS / layout.CONFIG).write_bytes(records.pretty(config))
-        own = {agent: {"command": setup.user.text} for agent, setup in setups.items() if setup.user}
-        (self.home / executables.USER_FILE).parent.mkdir(parents=True, exist_ok=True)
-        (self.home / executables.USER_FILE).write_bytes(records.pretty({"version": 1, "agents": own}))
+        entries, own = [], dict[str, records.Record]()
+        # A longer name comes first, where a search for part of a name would find it.
+        for agent, setup in sorted(setups.items(), key=lambda each: -len(each[0])):
+            entry: records.Record = {"id": agent, "adapter": adapters[setup.adapter_exists]}
+            if setup.user:
+                own[agent] = {"command": setup.user.text}
+            first = [self.commands["one"].text] * (setup.command == ON_PATH)
+            (own[agent] if setup.args_from_user else entry)["args"] = [*first, *setup.args]
+            if agent in self.state.setups:
+                entries.append(entry | ({"command": setup.project.text} if setup.project else {}))
+        implementer = "ann" if "ann" in self.state.setups else "bob"
+        roles = {"planner": "bob", "implementer": implementer, "reviewer": "bob"}
+        config = {"version": 1, "agents": entries, "workflow": roles}
+        for bus in (project / layout.BUS for project in self._projects):
+            for directory in (each for agent in setups for each in layout.agent_directories(agent)):
+                (bus / directory).mkdir(parents=True, exist_ok=True)
+            (bus / layout.CONFIG).write_bytes(records.pretty(config))
+        # The user has no file until there is something to put in it.
+        if (user_file := self.home / executables.USER_FILE).exists() or own:
+            user_file.parent.mkdir(exist_ok=True)
+            user_file.write_bytes(records.pretty({"version": 1, "agents": own}))
+
+    def strangers_pid(self) -> int:
+        """For a planted record. From now on, each step is followed by a look at what that process was sent."""
+        self._stranger = self._stranger or Stranger(self.trial.cleanup)
+        return self._stranger.pid
 
     def call(self, verb: str, session_id: str | None, patience: float = 0, /, **fields: object) -> Reply:
         given = {name: each for name, each in {"session": session_id, **fields}.items() if each is not None}

@@ -131,7 +131,7 @@ def use_copy(driver: ProjectDriver, step: steps.Copy) -> None:
     )  # a Session that cannot outlast turning to a project at all is another rule's matter
     if not driver.check_up(session, hosts.after_new_caller):
         return
-    copy = driver.trial.root / f"copy {next(driver.serials)}"
+    copy = driver.trial.root / f"{project.name}, copy {next(driver.serials)}"
     with suppress(
         shutil.Error
     ):  # it names the sockets and the files that went meanwhile, and copies the rest

@@ -14,13 +14,14 @@ from busspec.agentbus.session import (
     closing,
     credentials,
     executables,
+    hosts,
     keyboard,
     lifecycle,
     opening,
     output,
     record,
 )
-from busspec.agentbus.session.state import Session, Setup
+from busspec.agentbus.session.state import Session, Setup, Stored
 from busspec.harness import Reply
 from busspec.text import shown
 
@@ -38,8 +39,11 @@ def configure(driver: ProjectDriver, step: steps.Configure) -> None:
         raise NotApplicable  # an adapter may put arguments of its own first, and `env` would run those
     arguments = f", with the arguments {shown(step.args)}" if step.args else ""
     driver.trial.say(f"Give {step.agent} the program {named}{arguments}.")
+    if from_user := step.args_from_user and not given["project"]:
+        driver.trial.say("The arguments are in the user's file too.")
     project, user = (driver.commands.get(each or "") for each in given.values())
-    driver.plant_setups(**{step.agent: Setup(project, user, [step.agent, *step.args])})
+    setup = Setup(project, user, [step.agent, *step.args], args_from_user=from_user)
+    driver.plant_setups(**{step.agent: setup})
 
 
 def open_session(driver: ProjectDriver, step: steps.Open) -> None:
@@ -64,6 +68,19 @@ def open_session(driver: ProjectDriver, step: steps.Open) -> None:
     driver.judge(opening.open_session(before, ask, reply, heard))
     if is_new and session:
         _ask_status(driver, session)
+
+
+def open_unregistered(driver: ProjectDriver, step: steps.OpenUnregistered) -> None:
+    """Afterwards the registry is as it was."""
+    setups = driver.state.setups
+    others = {agent: setup for agent, setup in setups.items() if agent != step.agent}
+    program = setups[step.agent].command if step.agent in setups else driver.commands["one"]
+    driver.trial.say(f"Give {step.agent} a program in the user's file, and no entry in the project's.")
+    driver.state = driver.state._replace(setups=others)
+    driver.plant_configs(others | {step.agent: Setup(None, program, [step.agent], args_from_user=True)})
+    open_session(driver, steps.Open(step.agent))
+    driver.state = driver.state._replace(setups=setups)
+    driver.plant_setups()
 
 
 def listen_for_prompt(driver: ProjectDriver, session: Session, prompt: str, is_new: bool) -> keyboard.Heard:
@@ -157,14 +174,21 @@ def end(driver: ProjectDriver, step: steps.End) -> None:
     ended = driver.update(session, live=False, ending=lifecycle.ending_in(reply))
     driver.judge(lifecycle.end(session, lifecycle.End(step.code)), lifecycle.in_words(reply))
     driver.judge(output.just_printed(ended, text := streams.inspect(driver, ended)))
+    driver.judge(record.private(ended._replace(stored=Stored(driver.record(ended.id) or {}))))
     if step.secret:
-        driver.judge(
-            credentials.hidden(credentials.Credential("token", LAST_WORDS.partition("=")[2]), [text])
-        )
+        texts = [text, driver.call("read", ended.id, cursor=ended.cursor).get("output", "")]
+        driver.judge(credentials.hidden(credentials.Credential("token", LAST_WORDS.partition("=")[2]), texts))
 
 
 def close(driver: ProjectDriver, step: steps.Close) -> None:
-    session, answer = driver.pick(step.pick, live=False), step.answer
+    before, session = driver.state, driver.pick(step.pick, live=False)
+    _close(driver, session, step)
+    if not driver.judge(hosts.spares_others(before, session)):
+        raise Derailed
+
+
+def _close(driver: ProjectDriver, session: Session, step: steps.Close) -> None:
+    answer = step.answer
     if not session.live:
         driver.trial.say(f"Close {session}, which has ended.")
         driver.judge(closing.close_again(session, driver.call("close", session.id, timeout_ms=HASTY_MS)))
@@ -201,4 +225,6 @@ def close(driver: ProjectDriver, step: steps.Close) -> None:
         driver.judge_in_the_end(lambda: closing.leaves_no_child(run.has_a_child, job=step.job))
 
 
-STEPS = performed_by(configure, open_session, open_misconfigured, status, activity, end, close)
+STEPS = performed_by(
+    configure, open_session, open_unregistered, open_misconfigured, status, activity, end, close
+)

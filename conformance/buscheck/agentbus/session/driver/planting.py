@@ -2,10 +2,8 @@
 
 import select
 import socket
-import subprocess
-import sys
 import threading
-from contextlib import suppress
+import time
 from pathlib import Path
 
 from buscheck.agentbus import dialects
@@ -15,10 +13,33 @@ from buscheck.engine.trial import NotApplicable, Trial
 from buscheck.engine.typed_steps import performed_by
 from busspec.agentbus import records
 from busspec.agentbus.records import Record
-from busspec.agentbus.session import hosts, record
+from busspec.agentbus.session import hosts, keyboard, record
+from busspec.harness import Reply
 from busspec.text import shown
 
 MAX_RECORDS = 2000
+FIELDS: dict[str, Record] = {
+    "write": {"input": "hello"},
+    "resize": {"cols": 80, "rows": 24},
+    "close": {"timeout_ms": 100},
+}
+OPTIONAL_VERBS = ("resize", "interrupt")
+
+
+def _offers(driver: ProjectDriver, verb: str) -> bool:
+    return verb not in OPTIONAL_VERBS or driver.trial.can(verb)
+
+
+def _ask(driver: ProjectDriver, verb: str, session_id: str, *, sound: bool = True) -> Reply:
+    """Of a record that has no Host. A reply may repeat anything of an unsound one, so it may fit no schema."""
+    fields, watched = FIELDS.get(verb, {}), (session_id, *driver.state.lost) if verb == "inspect" else ()
+    before = {each: driver.record(each) for each in watched}
+    if sound:
+        reply = driver.call(verb, session_id, **fields)
+    else:
+        reply = driver.trial.call(f"session.{verb}", {"session": session_id, **fields})
+    driver.judge(hosts.inspected(before, {each: driver.record(each) for each in watched}))
+    return reply
 
 
 def plant_record(driver: ProjectDriver, session_id: str = "", **changes: object) -> Record:
@@ -32,6 +53,8 @@ def plant_record(driver: ProjectDriver, session_id: str = "", **changes: object)
 
 
 def ask_unknown(driver: ProjectDriver, step: steps.AskUnknown) -> None:
+    if not _offers(driver, step.verb):
+        return
     if step.escape:
         session_id = plant_record(driver, "../session_elsewhere", state=record.EXITED)["id"]
         driver.trial.say(
@@ -39,25 +62,36 @@ def ask_unknown(driver: ProjectDriver, step: steps.AskUnknown) -> None:
         )
     else:
         session_id = step.id or "session_" + "e" * 32
+        if step.near and not step.id:
+            newest = driver.pick(0, live=False).id
+            session_id = newest[:-1] if step.near == "shorter" else f"{newest}0"
+        if session_id in driver.recorded():
+            raise NotApplicable
         driver.trial.say(f"Name {shown(session_id)}, which has no record, to `{step.verb}`.")
-    reply = driver.call(step.verb, session_id, input="hello" if step.verb == "write" else None)
+    reply = driver.call(step.verb, session_id, **FIELDS.get(step.verb, {}))
     driver.judge(record.ask_unknown(session_id, reply))
 
 
 def plant_given(driver: ProjectDriver, step: steps.PlantRecord) -> None:
+    if not _offers(driver, step.verb):
+        return
     value, own = step.value, plant_record(driver)
     if isinstance(value, dict):
-        value = value | {
-            key: own[key] for key in ("id", "cwd", "endpoint") if isinstance(value.get(key), str)
-        }
+        texts = ("id", "cwd", "endpoint", *("agent", "command", "resolvedCommand") * step.own)
+        value = value | {key: own[key] for key in texts if isinstance(value.get(key), str)}
+        value |= {key: driver.strangers_pid() for key in ("pid", "hostPid") if value.get(key)}
     path, given = driver.record_file(own["id"]), step.value if step.text is None else step.text
     driver.trial.say(f"Put in the record {shown(given, 160)}, and call `{step.verb}` on it.")
+    driver.trial.say("It is ann's, with her program." * step.own)
     path.write_bytes(dialects.spelt(value, step.dialect) if step.text is None else step.text.encode())
     if step.valid and isinstance(value, dict):
-        driver.judge(record.ask_ended(records.parse(path.read_bytes()), driver.call(step.verb, own["id"])))
+        planted, reply = records.parse(path.read_bytes()), _ask(driver, step.verb, own["id"])
+        if step.verb == "write":
+            driver.judge(keyboard.write_to_ended(keyboard.Write(FIELDS["write"]["input"]), reply))
+        elif step.verb in ("status", "inspect", "close"):
+            driver.judge(record.ask_ended(planted, reply))
         return
-    # The reply may repeat anything of the record, so it is not held to the harness protocol.
-    driver.judge(record.ask_malformed(driver.trial.call(f"session.{step.verb}", {"session": own["id"]})))
+    driver.judge(record.ask_malformed(_ask(driver, step.verb, own["id"], sound=False)))
     if step.then_open:
         driver.accounted.add(own["id"])
         driver.state = driver.state._replace(has_malformed_record=True)
@@ -73,7 +107,9 @@ def plant_many(driver: ProjectDriver, step: steps.PlantMany) -> None:
         dated = dict.fromkeys(
             ("createdAt", "lastActivityAt"), f"{2001 + number % 2 * 98}-01-01T00:00:00.000Z"
         )
-        driver.accounted.add(plant_record(driver, session_id, state=record.EXITED, exitCode=0, **dated)["id"])
+        pids = dict.fromkeys(("pid", "hostPid"), driver.strangers_pid() if number % 3 else None)
+        plant_record(driver, session_id, state=record.EXITED, exitCode=0, **dated, **pids)
+        driver.accounted.add(session_id)
 
 
 def plant_link(driver: ProjectDriver, step: steps.PlantLink) -> None:
@@ -92,23 +128,21 @@ def plant_link(driver: ProjectDriver, step: steps.PlantLink) -> None:
 
 
 def plant_lost(driver: ProjectDriver, step: steps.PlantLost) -> None:
-    trial, waiting = driver.trial, [sys.executable, "-IS", "-c", "input()"]
-    bystander = trial.cleanup.enter_context(
-        subprocess.Popen(waiting, stdin=subprocess.PIPE, start_new_session=True)
+    if not _offers(driver, step.verb):
+        return
+    trial, pid = driver.trial, driver.strangers_pid()
+    trial.say(
+        f"Put in a record that says `{step.state}`, has no socket, and holds an unrelated process's pids."
     )
-    trial.cleanup.callback(bystander.kill)
-    trial.say("Put in a `running` record that has no socket, and whose pids are now an unrelated process's.")
-    planted = plant_record(driver, state=record.RUNNING, pid=bystander.pid, hostPid=bystander.pid)
+    planted = plant_record(driver, state=step.state, pid=pid, hostPid=pid)
     driver.accounted.add(planted["id"])
     driver.state = driver.state._replace(lost=(*driver.state.lost, planted["id"]))
     if step.verb == "none":
         return
     trial.say(f"Call `{step.verb}` on it.")
-    reply = driver.call(step.verb, planted["id"], timeout_ms=100 if step.verb == "close" else None)
-    with suppress(subprocess.TimeoutExpired):
-        bystander.wait(0.1 if step.verb == "close" else 0)
-    aftermath = hosts.Aftermath(driver.record(planted["id"]) or {}, bystander.returncode is None)
-    driver.judge(hosts.ask_lost(planted, step.verb, reply, aftermath))
+    driver.judge(hosts.ask_lost(step.verb, _ask(driver, step.verb, planted["id"])))
+    if step.verb == "close":
+        time.sleep(0.1)  # a signal may follow the reply, when the timeout is up
 
 
 def plant_foreign(driver: ProjectDriver, step: steps.PlantForeign) -> None:

@@ -11,6 +11,7 @@ Program = Literal[
     "one",
     "two",
     "namesake",
+    "one-more",
     "linked",
     "env",
     "missing",
@@ -20,16 +21,20 @@ Program = Literal[
     "directory",
     "no-interpreter",
 ]
+Verb = Literal["status", "inspect", "read", "write", "resize", "interrupt", "close"]
 Form = Literal["password", "token", "bearer", "json", "flag", "url", "colour"]
 
 
 class Configure(NamedTuple):
     """Name an agent's program in the project's file, the user's or both, and give it arguments."""
 
-    agent: Literal["ann", "bob"] = "ann"
+    agent: Literal["ann", "bob", "anna"] = "ann"
+    """`anna` is not registered until this step names her."""
     project: Program | None = None
     user: Program | None = None
     args: Sequence[str] = []
+    args_from_user: bool = False
+    """Whether the arguments go in the user's file, if that alone names a program."""
 
 
 class Open(NamedTuple):
@@ -37,6 +42,12 @@ class Open(NamedTuple):
 
     agent: str = "ann"
     prompt: str | None = None
+
+
+class OpenUnregistered(NamedTuple):
+    """Open a Session for an agent that has inboxes and is in the user's file, but for now not in the project's."""
+
+    agent: Literal["ann", "anna", "an"] = "ann"
 
 
 class OpenMisconfigured(NamedTuple):
@@ -150,6 +161,8 @@ class Read(NamedTuple):
     pick: int = 0
     max_lines: int | None = None
     max_bytes: int | None = None
+    cursor: Literal["last", "first", "none"] = "last"
+    """A read may start over from the first cursor, or be a single one with no cursor."""
 
 
 class Secret(NamedTuple):
@@ -194,10 +207,12 @@ class AskUnknown(NamedTuple):
     """Call `verb` on an id that has no record, or with `escape` on one that leads out of `sessions/`."""
 
     op: Literal["unknown"] = "unknown"
-    verb: Literal["status", "inspect", "read", "write", "close"] = "status"
+    verb: Verb = "status"
     escape: bool = False
     id: str = ""
     """Another id than the usual one."""
+    near: Literal["shorter", "longer"] | None = None
+    """Or else the newest Session's id, with a character less or more."""
 
 
 class PlantRecord(NamedTuple):
@@ -208,8 +223,10 @@ class PlantRecord(NamedTuple):
     text: str | None = None
     valid: bool = False
     then_open: bool = False
-    verb: Literal["status", "inspect", "close"] = "status"
+    verb: Verb = "status"
     dialect: Dialect = "usual"
+    own: bool = False
+    """Whether it names ann and her program, so that her next `open` has to pass it over."""
 
 
 class PlantMany(NamedTuple):
@@ -227,10 +244,11 @@ class PlantLink(NamedTuple):
 
 
 class PlantLost(NamedTuple):
-    """Call `verb` on a `running` record that has no Host and whose pids are reused, as after a reboot."""
+    """Call `verb` on a live record that has no Host and whose pids are reused, as after a reboot."""
 
     op: Literal["lost"] = "lost"
-    verb: Literal["status", "inspect", "close", "none"] = "status"
+    verb: Verb | Literal["none"] = "status"
+    state: Literal["starting", "running", "busy", "idle"] = "running"
 
 
 class PlantForeign(NamedTuple):

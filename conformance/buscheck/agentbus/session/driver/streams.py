@@ -134,8 +134,13 @@ def read(driver: ProjectDriver, step: steps.Read) -> None:
     if step.op == "inspect":
         driver.trial.say(f"Inspect {session}{told}.")
         inspect(driver, session, limits)
+    elif step.cursor == "none":
+        driver.trial.say(f"Read {session} with no cursor{told}.")
+        driver.judge(output.read_last(session, limits, driver.call("read", session.id, **limits._asdict())))
     else:
-        driver.trial.say(f"Read {session} from the last cursor until no more comes{told}.")
+        driver.trial.say(f"Read {session} from the {step.cursor} cursor until no more comes{told}.")
+        if step.cursor == "first":
+            driver.update(session, cursor=0, passed=0)
         read_on(driver, session, limits)
 
 
