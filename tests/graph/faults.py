@@ -103,6 +103,14 @@ def trusts_the_branches(operation):
     return wrap(integrating, operation, perform)
 
 
+def cleans_by_prefix(original, worktree, *rest):
+    """In every graph whose id starts with this one's."""
+    own = Path(worktree.path)
+    for other in own.parent.parent.glob(f"{own.parent.name}?*/{own.name}"):
+        shutil.rmtree(other, ignore_errors=True)
+    return original(worktree, *rest)
+
+
 def skips_a_conflict(original, *given):
     return original(*given)._replace(conflict=None)
 
@@ -436,6 +444,12 @@ FAULTS = {
     "graph.resume.dispatchable": {"never_resumes": put(recovery, "resume", lambda graph, *_: graph)},
     "graph.cleanup.removes": {
         "spares_the_aggregate": wrap(worktrees.Worktree, "remove", spares_the_aggregate),
+    },
+    "graph.cleanup.spares": {
+        "cleans_every_subtask": wrap(
+            cleaning, "clean", lambda old, held, name, *rest: old(held, None, *rest)
+        ),
+        "cleans_by_prefix": wrap(cleaning, "_remove", cleans_by_prefix),
     },
     "graph.cleanup.noted": {
         "aggregate_not_noted": wrap(

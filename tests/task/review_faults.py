@@ -30,6 +30,14 @@ def looks_only_in_new():
     result(completing, "completions", lambda found: [each for each in found if "/new/" in each.path])
 
 
+@breaks("completion.same-commit")
+def wants_a_new_commit():
+    def is_new(original, task, mail):
+        return [each for each in original(task, mail) if each.related_commit != task["implementationCommit"]]
+
+    around(choices, "concerning", is_new)
+
+
 @breaks("completion.own-task")
 def matches_a_prefix():
     result(letters, "task_of", lambda task_id: "task-a1" if "task-a1" in str(task_id) else task_id)
@@ -129,6 +137,13 @@ def tells_nobody():
 @breaks("review.announced")
 def speaks_for_the_planner():
     result(review, "notice", lambda notice: notice._replace(sender="codex"))
+
+
+@breaks("review.remarks")
+def approves_without_a_word():
+    result(
+        review, "notice", lambda sent: sent._replace(body="Good.") if sent.type == review.APPROVED else sent
+    )
 
 
 @breaks("review.history")

@@ -22,6 +22,8 @@ from busspec.agentbus.task import record
 # The documents do not say whether a completion goes to the planner or the reviewer, so one agent is both.
 WORKFLOW = {"planner": "codex", "implementer": "impl", "reviewer": "codex"}
 AGENTS = ("codex", "impl", "other")
+NAMESAKES = {"shorter": "imp", "longer": "impl-2"}
+"""Agents whose ids are a part of the implementer's, and have it as a part. `Project.register` adds them."""
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 # Dated long ago, so that nothing takes it for an agent's work.
@@ -97,26 +99,37 @@ class Project:
         folders = [each for agent in AGENTS for each in layout.agent_directories(agent)]
         for folder in (*layout.SHARED_DIRECTORIES, record.FOLDER, *folders):
             (self.bus / folder).mkdir(parents=True)
-        entries = [
-            {
-                "id": agent,
-                "adapter": "generic-cli",
-                "command": str(self.agents.install(agent)),
-                "args": ["chat"],
-            }
-            for agent in AGENTS
-        ]
+        entries = [self._entry(agent) for agent in AGENTS]
         self.put(layout.CONFIG, records.pretty({"version": 1, "agents": entries, "workflow": WORKFLOW}))
+
+    def _entry(self, agent: str) -> Record:
+        command = str(self.agents.install(agent))
+        return {"id": agent, "adapter": "generic-cli", "command": command, "args": ["chat"]}
+
+    def register(self, agent: str) -> None:
+        config = records.parse((self.bus / layout.CONFIG).read_bytes())
+        if all(each["id"] != agent for each in config["agents"]):
+            for folder in layout.agent_directories(agent):
+                (self.bus / folder).mkdir(parents=True, exist_ok=True)
+            config["agents"].append(self._entry(agent))
+            self.put(layout.CONFIG, records.pretty(config))
 
     # Git.
 
     def commit(self, about: str) -> str:
+        """Trials commit often, so git is run only once where that will do."""
+        notes, earlier, message = self.root / "notes.txt", self.commits(), f"Work on {about}"
+        is_tracked = notes.exists()
         self._commits += 1
-        (self.root / "notes.txt").write_text(f"change {self._commits}\n")
-        git(self.root, "add", "notes.txt")
-        git(self.root, "commit", "--quiet", "--message", f"Work on {about}")
-        on_work = self._git_file("HEAD") == b"ref: refs/heads/work\n"
-        return self.commits()[0] if on_work else git(self.root, "rev-parse", "HEAD")
+        notes.write_text(f"change {self._commits}\n")
+        if not is_tracked:
+            git(self.root, "add", notes.name)
+        git(self.root, "commit", "--quiet", "--message", message, "--include", notes.name)
+        tip = self._git_file("refs/heads/work")
+        if not tip or self._git_file("HEAD") != b"ref: refs/heads/work\n":
+            return git(self.root, "rev-parse", "HEAD")
+        self._listed[tip] = [tip.decode().strip(), *earlier]
+        return self._listed[tip][0]
 
     def commit_ahead(self) -> str:
         """An empty commit that is dated an hour from now."""

@@ -59,7 +59,7 @@ def in_a_later_round(state: State) -> list[str]:
 
 def startable(state: State) -> list[str]:
     graph = state.graph
-    return graph.those(READY) if graph.is_open and len(graph.those(RUNNING)) < graph.bound else []
+    return graph.those(READY) if state.may_dispatch and len(graph.those(RUNNING)) < graph.bound else []
 
 
 def stalled(state: State) -> list[str]:
@@ -123,7 +123,12 @@ class GraphMachine(Machine[State]):
     def recover(self) -> None:
         self.perform(RECOVER)
 
-    @move(10, needs_an_aggregate, first=in_turn(None, APPROVE), again=in_turn(None, None, INTEGRATE))
+    @move(
+        10,
+        needs_an_aggregate,
+        first=in_turn(None, APPROVE, steps.Cleanup(0), CLEANUP),
+        again=in_turn(None, None, INTEGRATE),
+    )
     def integrate(self, first: Record, again: Record) -> None:
         self.take(first, INTEGRATE, again)
 
@@ -170,10 +175,11 @@ class GraphMachine(Machine[State]):
         2,
         unreported,
         name=one_of(unreported),
-        report=in_turn("invented", "tree", "base", "stray", "stranger", "other"),
+        report=in_turn("invented", "tree", "base", "stray", "stranger", "other", "other-graph"),
+        namesake=in_turn("", "shorter", "longer"),
     )
-    def report_falsely(self, name: str, report: str) -> None:
-        self.perform("work", which=name, report=report)
+    def report_falsely(self, name: str, report: str, namesake: str) -> None:
+        self.perform("work", which=name, report=report, namesake=namesake)
         self.perform(RECOVER)
 
     @move(4, in_a_later_round, name=one_of(in_a_later_round), report=in_turn("late-key", "late-body"))
@@ -196,14 +202,22 @@ class GraphMachine(Machine[State]):
         self.take(work and steps.Scribble(name or 0, work))
         self.perform(op, which=name)
 
-    @move(1, review.awaits_decision, commit=in_turn(False, True))
-    def tamper(self, commit: bool) -> None:
-        self.take(steps.Tamper(commit), APPROVE)
+    @move(1, review.awaits_decision, commit=in_turn(False, True), tracked=in_turn(False, False, True))
+    def tamper(self, commit: bool, tracked: bool) -> None:
+        self.take(steps.Tamper(commit, tracked), APPROVE)
 
     @move(
         2,
         step=in_turn(
-            Plan(), RUN, APPROVE, steps.MoveOn(), steps.Tidy(), steps.Create(), steps.Resume(), steps.Watch()
+            Plan(),
+            RUN,
+            APPROVE,
+            steps.MoveOn(),
+            steps.Tidy(),
+            steps.Create(),
+            steps.Resume(),
+            steps.Watch(),
+            steps.Crowd(),
         ),
     )
     def out_of_turn(self, step: Record) -> None:

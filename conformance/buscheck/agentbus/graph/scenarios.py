@@ -7,6 +7,7 @@ from buscheck.agentbus.graph.driver.steps import (
     Cleanup,
     Configure,
     Create,
+    Crowd,
     Damage,
     Dispatch,
     Edit,
@@ -186,6 +187,23 @@ SHORT_OF_SUCCESS = [
     *(Resume("b"), INTEGRATE, RUN, Work("b", report="none"), Stop("b"), INTEGRATE, Stop(), INTEGRATE),
 ]
 
+# Every name has a namesake: a sibling, a second graph, and two more agents.
+CROWDED = [
+    *(Create({"s1": [], "s10": []}), RUN, Crowd()),
+    *(
+        Work("s10", ["empty"], report, namesake=each)
+        for report in ("stranger", "other", "other-graph")
+        for each in ("shorter", "longer")
+    ),
+    *(RECOVER, CLEANUP, Stop("s1"), Cleanup("s1"), Stop(), CLEANUP),
+]
+
+# A verb for one subtask after a stop of them all, and an integration when no worktree is left.
+DETOURS = [
+    *(create(a=""), Stop(), Resume("a"), Dispatch("a"), Stop(), Resume("a"), RUN, Work("a"), RECOVER),
+    *(CLEANUP, INTEGRATE, Tamper(tracked=True), REQUEST_CHANGES, APPROVE),
+]
+
 DAMAGED = [step for how in DAMAGE for step in (Damage(how, "status"), Damage(how, "stop"))]
 
 
@@ -277,6 +295,8 @@ CHECKS.play(
     [*FINISHED, INTEGRATE, Tamper(), APPROVE, Tamper(commit=True), APPROVE],
 )
 CHECKS.play("unfinished", "integrate.verified integrate.finished", SHORT_OF_SUCCESS)
+CHECKS.play("crowds", "cleanup.spares completion.own-subtask dispatch.isolated state.steady", CROWDED)
+CHECKS.play("detours", "integrate.builds resume.dispatchable review.untouched", DETOURS)
 CHECKS.play("decisions", "review.history", TWO_DECISIONS)
 CHECKS.play(
     "stopping",

@@ -6,6 +6,7 @@ from typing import Any
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize
 
+from buscheck.agentbus.project import NAMESAKES
 from buscheck.agentbus.task.driver import TaskDriver
 from buscheck.agentbus.task.driver import steps as do
 from buscheck.agentbus.task.scenarios import BAD_IDS, WRONG_WORDS
@@ -19,7 +20,7 @@ READY = [each for each in TRANSITIONS if allows(each, "dispatch")]
 UNREADY = [each for each in TRANSITIONS if each not in READY]
 REQUESTS = (do.Status, do.Inspect, do.Stop, do.Resume, do.Review, do.Dispatch, do.Error)
 FLAWS: list[dict[str, Any]] = [
-    *({"from_": agent} for agent in ("codex", "other")),
+    *({"from_": agent} for agent in ("codex", "other", *NAMESAKES.values())),
     *({"type": word} for word in ("QUESTION", "ANSWER")),
     *({"commit": kind} for kind in ("none", "invented", "tree")),
     {"earlier_round": True},
@@ -64,7 +65,8 @@ class TaskMachine(Machine[State]):
             for key, task in self.state.tasks.items()
             if (task["status"], task["planner"]) == (status, "codex")
         ]
-        return max(known, default="") or self._planted(status, round=1 + len(self.state.tasks) % 2)
+        count = len(self.state.tasks)
+        return max(known, default="") or self._planted(status, round=1 + count % 2, leftovers=count % 4 == 3)
 
     def _perform_on(self, task: str, *kinds: Any) -> None:
         for kind in kinds:
@@ -167,7 +169,9 @@ class TaskMachine(Machine[State]):
 
     @move(share=2, stage=in_turn("new", "processing", "processed"), then=in_turn(do.Status, do.Review))
     def complete(self, stage: str, then: Any) -> None:
-        self.perform(do.Send(task := self._task_in(WAITING), stage=stage, secret=stage == "new"))
+        task = self._task_in(WAITING)
+        repeats = then is do.Review and self.state.tasks[task].get("implementationCommit")
+        self.perform(do.Send(task, "same" if repeats else "real", stage=stage, secret=stage == "new"))
         self._perform_on(task, do.Inspect, then)
 
     @move(share=4, flaw=in_turn(*FLAWS))

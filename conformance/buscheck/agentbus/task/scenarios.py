@@ -5,6 +5,7 @@ from typing import Any
 
 import busvectors
 from buscheck.agentbus import dialects, texts
+from buscheck.agentbus.project import NAMESAKES
 from buscheck.agentbus.task.driver import TaskDriver, dispatching
 from buscheck.agentbus.task.driver import steps as do
 from buscheck.engine import typed_steps
@@ -148,7 +149,7 @@ CHECKS.play(
 CHECKS.play(
     "reviews",
     "review.announced review.approves review.decision review.needs-completion review.needs-feedback"
-    " review.returns workflow.final",
+    " review.remarks review.returns workflow.final",
     [
         UNDER_REVIEW,
         do.Review(A, "RELEASE_APPROVED"),
@@ -310,6 +311,39 @@ CHECKS.play(
     [WAITING, SEND, *NOT_ITS_OWN, STATUS],
     [WAITING, *NOT_ITS_OWN, SEND, STATUS],
     [WAITING, SEND, SEND, STATUS],
+)
+LONGER = f"{A}0"
+CHECKS.play(
+    "namesakes",
+    "completion.sender completion.type record.unknown release.shut roles.registered",
+    [
+        *(WAITING, *(do.Send(A, from_=each) for each in NAMESAKES.values())),
+        *(do.Send(A, type="IMPLEMENTATION"), do.Send(A, type="DONE"), STATUS),
+    ],
+    [
+        *(do.Plant(LONGER, "APPROVED"), STATUS, STOP, do.Approve(LONGER)),
+        *(step for each in (A, f"{LONGER}0") for step in (do.Plant(each, "APPROVED"), do.Check(each))),
+        *(do.Plant(B, "SPEC_READY", planner="code"), do.Dispatch(B, "idles")),
+    ],
+)
+CHECKS.play(
+    "bystanders",
+    "dispatch.failure dispatch.reuses dispatch.session inspect.session",
+    [
+        *(CREATE, IDLES, do.AgentExits(A, 3), do.Create(B), do.Dispatch(B), INSPECT),
+        *(do.Review(B, "CHANGES_REQUESTED"), do.Recast("implementer"), do.Create("task-c3")),
+        *(do.Dispatch("task-c3", "idles"), do.Recast("implementer", "impl"), do.Dispatch(B, "idles")),
+    ],
+)
+AS_BEFORE = do.Send(A, "same")
+CHECKS.play(
+    "leftovers",
+    "completion.counts completion.same-commit review.approves review.needs-completion review.returns",
+    [WAITING._replace(leftovers=True), PASS_REVIEW, AS_BEFORE, STATUS, PASS_REVIEW],
+    [
+        *(UNDER_REVIEW._replace(leftovers=True), REQUEST_CHANGES),
+        *(do.Plant(B, "WAITING_IMPLEMENTER", leftovers=True), do.Send(B), do.Status(B)),
+    ],
 )
 CHECKS.play("hosts", "inspect.session", [CREATE, IDLES, do.KillHost(A)])
 CHECKS.play("hook", "hook.*", [CREATE, do.FromAHook(A)])

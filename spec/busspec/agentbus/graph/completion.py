@@ -49,8 +49,8 @@ COUNTS = must(
 
 NOT_ITS_WORK = frozenset({"base", "stray"})
 """Reports of the graph's base, and of a commit that is on no branch. An `invented` commit does not exist."""
-FOREIGN = frozenset({"stranger", "other"})
-"""Reports that another agent sends, and that name another subtask."""
+FOREIGN = frozenset({"stranger", "other", "other-graph"})
+"""Reports that another agent sends, that name another subtask, and that name another graph's of the same id."""
 LATE = frozenset({"late-key", "late-body"})
 """Reports that name the round before."""
 

@@ -87,7 +87,7 @@ class Dispatch(NamedTuple):
 
 def dispatch(state: State, ask: Dispatch, reply: Reply) -> Clauses:
     graph, name = state.graph, ask.subtask
-    has_slot = graph.is_open and len(graph.those(RUNNING)) < graph.bound
+    has_slot = state.may_dispatch and len(graph.those(RUNNING)) < graph.bound
     if graph.subtasks[name].state != READY:
         yield Reads(("graph",), partial(_is_not_started, graph.subtasks[name], name, reply))
     elif has_slot and not ask.wait_ms:  # one that waits may see its agent end: see `watches`
@@ -121,7 +121,7 @@ class Run(NamedTuple):
 def run(state: State, ask: Run, reply: Reply) -> Clauses:
     """If a running subtask may have ended, `run` may notice that first or not, and so start more or fewer."""
     graph = state.graph
-    if not graph.is_open or any(state.agents[name].has_news for name in graph.those(RUNNING)):
+    if not state.may_dispatch or any(state.agents[name].has_news for name in graph.those(RUNNING)):
         return
     listed = (graph.record.get("frontier") or {}).get("eligible")
     if not isinstance(listed, list):
@@ -159,6 +159,7 @@ def placed(state: State, name: str, start: Start | None) -> Clauses:
         yield Holds(STARTS, False, f"an agent for {name}", "no process of its executable")
         return
     taken = [agent.directory for each, agent in state.agents.items() if each != name]
+    taken += [state.bystander.directory] if state.bystander else []
     apart = start.is_on_a_branch and start.directory not in taken
     yield Holds(
         ISOLATED, apart, f"{name} in a worktree and on a branch of its own", f"it in {start.directory}"

@@ -21,7 +21,7 @@ from busspec.agentbus.graph import (
 from busspec.agentbus.graph.lifecycle import FAILED, RUNNING, STOPPED, SUCCEEDED, UNSTARTED
 from busspec.agentbus.graph.state import Graph, State, state_of
 from busspec.harness import Reply
-from busspec.model import IF_ALL_HELD, Becomes, Clauses, Reads
+from busspec.model import IF_ALL_HELD, Becomes, Clauses, Reads, Stays
 from busspec.rules import implied, must
 
 STEADY = must(
@@ -86,6 +86,8 @@ def in_the_graph(state: State, ask: object) -> Clauses:
 
     if state.graph.state:
         yield Reads(("graph",), outcome)
+    if state.bystander:
+        yield Stays(STEADY, ("bystander", "states"), "the other graph as it was")
 
 
 def _next_states(state: State, ask: object, name: str) -> list[str]:

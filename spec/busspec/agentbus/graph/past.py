@@ -25,6 +25,8 @@ def after_operation(before: State, ask: object, reply: Reply, seen: State) -> St
             past = past._replace(reworkable=frozenset(graph.subtasks))
         case recovery.Stop(name) | recovery.Cleanup(name):
             past = past._replace(aggregate=past.aggregate if name else None)
+            if isinstance(ask, recovery.Stop) and not name:
+                past = past._replace(is_resumed=False)
             for each, agent in state.agents.items():
                 left = tuple(path for path in agent.uncommitted if state.paths.get(path) == "other")
                 state = state.with_agent(each, agent._replace(uncommitted=left))
@@ -42,7 +44,7 @@ def _after_moves(before: State, ask: object, state: State) -> State:
             continue
         past = past._replace(aggregate=None, reworkable=past.reworkable - {name})
         if now in UNSTARTED and isinstance(ask, recovery.Resume):
-            past = past._replace(resumed=past.resumed | {name})
+            past = past._replace(resumed=past.resumed | {name}, is_resumed=True)
             past = past._replace(reworked=past.reworked | {name}) if was == SUCCEEDED else past
         if was in UNSTARTED and isinstance(ask, dispatch.Dispatch | dispatch.Run):
             state = state.with_agent(name, state.agents[name]._replace(reports=()))

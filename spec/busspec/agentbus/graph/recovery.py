@@ -24,7 +24,7 @@ from busspec.agentbus.graph.lifecycle import (
 from busspec.agentbus.graph.state import Graph, State, Stored, state_of
 from busspec.agentbus.queue import message
 from busspec.harness import Reply
-from busspec.model import Becomes, Clauses, Holds, Like, Reads
+from busspec.model import Becomes, Clauses, Holds, Like, Reads, Stays
 from busspec.rules import must, should
 
 STOPS = must(
@@ -64,6 +64,12 @@ REMOVES = must(
     "Cleanup removes the clean worktree of each subtask that has ended, and of the aggregate.",
     sections.RECOVERY,
 )
+SPARES = must(
+    "graph.cleanup.spares",
+    "`stop` and `cleanup` leave the worktree and the working agent of each subtask that they do not name, in any"
+    " graph, and `cleanup` leaves those of one that is RUNNING.",
+    sections.RECOVERY,
+)
 NOTED = should(
     "graph.cleanup.noted",
     "Once cleanup has removed a worktree, the field `cleanup` of its subtask, or of `integration`, holds the"
@@ -87,6 +93,7 @@ def stop(state: State, ask: Stop, reply: Reply) -> Clauses:
         ended = [each for each in SUBTASK_STATES if each not in LIVE]
         for name in state.graph.named_by(ask.subtask):
             yield Becomes(STOPS, state_of(name), ended, f"nothing left to run of {name}")
+    yield from _spares(state, state.graph.named_by(ask.subtask))
     yield from _keeps_work(state)
 
 
@@ -102,7 +109,25 @@ def cleanup(state: State, ask: Cleanup, reply: Reply) -> Clauses:
             yield from _removes(state, name, agent.directory)
     if aggregate and aggregate.worktree and ask.subtask is None and not state.past.tampered:
         yield from _removes(state, None, aggregate.worktree)
+    yield from _spares(state, [name for name in graph.named_by(ask.subtask) if not _is_at_work(state, name)])
     yield from _keeps_work(state)
+
+
+def _is_at_work(state: State, name: str) -> bool:
+    return state.graph.subtasks[name].state == RUNNING and not state.agents[name].has_news
+
+
+def _spares(state: State, named: Collection[str]) -> Clauses:
+    """The Session of a subtask that has ended may be closed at any time."""
+    for name, agent in state.agents.items():
+        if name not in named and state.paths.get(agent.directory or "") == "worktree":
+            yield Stays(SPARES, ("paths", agent.directory), f"the worktree of {name} still there")
+            if _is_at_work(state, name):
+                yield Stays(SPARES, ("agents", name, "is_alive"), f"the agent of {name} still at work")
+    if state.bystander and state.bystander.is_at_work:
+        yield Stays(
+            SPARES, ("bystander", "is_at_work"), "the other graph's agent still at work in its worktree"
+        )
 
 
 def _removes(state: State, name: str | None, worktree: str) -> Clauses:

@@ -134,7 +134,9 @@ def state_of(subtask: str) -> Part:
     return ("graph", "subtasks", subtask, "state")
 
 
-Report = Literal["head", "invented", "tree", "base", "stray", "stranger", "other", "late-key", "late-body"]
+Report = Literal[
+    "head", "invented", "tree", "base", "stray", "stranger", "other", "other-graph", "late-key", "late-body"
+]
 """What a completion says. Only `head` is honest; `completion` explains the rest."""
 
 
@@ -191,10 +193,22 @@ class Past(NamedTuple):
     resumed: frozenset[str] = frozenset()
     reworked: frozenset[str] = frozenset()
     """Those of them that had succeeded."""
+    is_resumed: bool = False
+    """Whether a subtask has been reopened since the whole graph was last stopped."""
     released: bool | None = False
     """Whether the user has opened the gate. None once it is not known whether it should be open."""
     journaled: Mapping[str, int] = {}
     """How many of each subtask's events are accounted for."""
+
+
+class Bystander(NamedTuple):
+    """Another graph in the same repository, which no operation names. One of its subtasks has been dispatched."""
+
+    states: Mapping[str, str] = {}
+    directory: str | None = None
+    """Where that subtask's agent was started."""
+    is_at_work: bool = False
+    """Whether the agent is alive, and its worktree is there."""
 
 
 Found = Literal["worktree", "other", "saved"]
@@ -223,6 +237,12 @@ class State(NamedTuple):
     gate: bool | None = None
     """Whether `release check` passes. None without the `release` capability."""
     past: Past = Past()
+    bystander: Bystander | None = None
+
+    @property
+    def may_dispatch(self) -> bool:
+        """To resume one subtask of a stopped graph is enough, whatever state the graph then gives for itself."""
+        return self.graph.is_open or (self.graph.state == STOPPED and self.past.is_resumed)
 
     @property
     def verified(self) -> dict[str, Marks]:

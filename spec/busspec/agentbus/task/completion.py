@@ -84,7 +84,9 @@ def _gravity(rule: Rule | None) -> int:
 
 
 def has_faulty(state: State, task: Record) -> bool:
-    return any(_gravity(objection(state, task, each)) == 1 for each in state.reports)
+    """An implementation may find fault with a commit that it has been given before."""
+    judged = ((each, objection(state, task, each)) for each in state.reports)
+    return any(_gravity(rule) == 1 or (rule is None and each.repeats) for each, rule in judged)
 
 
 def may_fail(state: State, task: Record, clauses: Callable[[bool], Iterable[Clause]]) -> Reads:
@@ -110,6 +112,12 @@ COUNTS = must(
 )
 ANY_STAGE = should(
     "task.completion.any-stage", "A completion still counts after the planner has claimed or completed it."
+)
+SAME_COMMIT = should(
+    "task.completion.same-commit",
+    "A completion counts even if it gives the commit of an earlier round.",
+    "the documents do not say whether each round needs a new commit",
+    follows=("task.completion.counts",),
 )
 REDACTED = should(
     "task.completion.redacted",
@@ -145,17 +153,20 @@ def taking(state: State, task: Record, after: Record) -> Clauses:
         for report in state.reports
         if any(mark and new.count(mark) > old.count(mark) for mark in (report.id, report.commit))
     ]
+    # One that repeats a commit may leave no trace of its own, or the same as the first to give that commit.
+    traced = [each for each in state.reports if each.repeats and not objection(state, task, each)] + traced
     taken = min(reversed(traced or state.reports), key=lambda each: _gravity(objection(state, task, each)))
     if rule := objection(state, task, taken):
         moved = f"it became {after['status']}" + (f", by {taken}" if traced else "")
         yield Holds(rule, False, f"{task['id']} stays {task['status']}", moved)
         return
     commit = after.get("implementationCommit") or "none"  # it may be cut short
+    is_new = taken.repeats or (traced and after["evidence"] != task["evidence"])
     yield Holds(
         _asks_for(taken),
-        traced and str(taken.commit).startswith(commit) and after["evidence"],
-        f"the commit {taken.commit}, and evidence",
-        f"the commit {commit}, and {len(after['evidence'])} entries of evidence",
+        is_new and str(taken.commit).startswith(commit) and after["evidence"],
+        f"the commit {taken.commit}, and evidence of it",
+        f"the commit {commit}, and {len(after['evidence'])} entries of evidence, after {len(task['evidence'])}",
     )
     if taken.secret:
         yield Holds(
@@ -164,6 +175,8 @@ def taking(state: State, task: Record, after: Record) -> Clauses:
 
 
 def _asks_for(report: Report) -> Rule:
+    if report.repeats:
+        return SAME_COMMIT
     return COUNTS if report.stage == layout.NEW else ANY_STAGE
 
 

@@ -64,6 +64,8 @@ def specification(state: State, ask: Dispatch) -> str:
 def dispatch(state: State, ask: Dispatch, reply: Reply, handover: Handover) -> Clauses:
     if rule := obstacle(state, ask):
         yield from _refusal(rule, state, ask, reply)
+        if rule is NEEDS_RESUME:
+            yield Holds(rule, not handover.times, "no agent is given the specification", "one is")
     elif reply.ok or handover.process:
         task = ("tasks", ask.task)
         yield Reads(task, partial(_order, state, ask))

@@ -163,6 +163,7 @@ def create(state: State, ask: Create, reply: Reply) -> Clauses:
         yield Becomes(CREATED, ("tasks", task_id), [stored], stored.words)
         yield Becomes(CREATED, status_of(task_id), UNSTARTED)
         yield Stays(CREATED, ("sent",), "no message")
+        yield Stays(CREATED, ("sessions_opened",), "no new Session")
         yield IF_ALL_HELD
         yield Reads(("tasks", task_id), lambda task: answer(reply, task))
         for role in ROLES:

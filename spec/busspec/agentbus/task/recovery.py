@@ -211,7 +211,8 @@ def _session(state: State, reply: Reply, task: Record, sessions: Mapping[str, Re
         return
     shown, code = reply.get("session") or {}, state.exit_codes.get(state.past(task["id"]).process or 0)
     has_ended = code is not None and task["status"] != "ERROR"  # a failed dispatch may keep an older id
-    states = ENDED if has_ended else (*LIVE, *ENDED)
+    is_live = state.agent_runs(task["id"]) and sessions[task["sessionId"]].get("state") in LIVE
+    states = ENDED if has_ended else LIVE if is_live else (*LIVE, *ENDED)
     held = shown.get("id") == task["sessionId"] and shown.get("state") in states
     yield Holds(SESSION, held, f"its Session, {' or '.join(states)}", f"{shown or 'no Session'}")
     if code and task["status"] in workflow.RUNNING:

@@ -80,6 +80,10 @@ SURVIVES = must(
     overview("Architecture"),
     follows=("task.workflow.steady",),
 )
+_LASTING = (
+    *("title", "status", "round", "spec", "evidence"),
+    *("implementationCommit", "lastError", "reviewFeedback", "reviewHistory"),
+)
 
 
 def at_rest(state: State) -> list[str]:
@@ -92,8 +96,9 @@ def restart(state: State, replies: Mapping[str, Reply]) -> Clauses:
 
     def survived(task: Record, reply: Reply, after: Record | None) -> Clauses:
         if after is None or not completion.has_taken(state, task, after):  # that has rules of its own
-            keys = ("title", "status", "round", "spec", "evidence")
-            changed = ", ".join(key for key in keys if (after or {}).get(key) != task[key])
+            changed = ", ".join(  # an empty value is as good as none
+                key for key in _LASTING if ((after or {}).get(key) or None) != (task.get(key) or None)
+            )
             seen = f"its {changed} changed" if changed else str(reply)
             yield Holds(SURVIVES, reply.ok and not changed, f"{task['id']} as it was", seen)
 

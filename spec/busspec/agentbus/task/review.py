@@ -94,8 +94,15 @@ RETURNS = must(
 HISTORY = should("task.review.history", "A review keeps the entries that `reviewHistory` has already.")
 ANNOUNCED = must(
     "task.review.announced",
-    "A decision is sent from the reviewer as one message of that type, with the feedback.",
+    "A decision is sent from the reviewer as one message of that type, which for `CHANGES_REQUESTED` holds the"
+    " feedback.",
     overview("Architecture"),
+)
+REMARKS = should(
+    "task.review.remarks",
+    "Feedback that is given with an approval is in the `REVIEW_APPROVED` message.",
+    "the documents send feedback with a request for changes, and do not say where an approval's goes",
+    follows=("task.review.announced",),
 )
 
 
@@ -119,6 +126,7 @@ def review(state: State, ask: Review, reply: Reply) -> Clauses:
             yield _undecided(NEEDS_COMPLETION, task)
             if status != ask.decision:  # the request for changes that it has just had may be repeated
                 yield Holds(NEEDS_COMPLETION, not reply.ok, "a refusal")
+                yield from (sends(NEEDS_COMPLETION, state, each) for each in EVENTS)
 
     yield Reads(("tasks", ask.task), met)
 
@@ -135,6 +143,7 @@ def _under_review(state: State, ask: Review, reply: Reply, status: str, after: R
         rule = NEEDS_FEEDBACK if ask.decision in EVENTS else DECISIONS
         yield Holds(rule, not reply.ok, "a refusal")
         yield _undecided(rule, task)
+        yield from (sends(rule, state, each) for each in EVENTS)
         return
     is_sound = (
         record.has_registered_roles(state, after) and after.get("implementationCommit") in state.commits
@@ -151,6 +160,10 @@ def _under_review(state: State, ask: Review, reply: Reply, status: str, after: R
     told = Message(ANY, after["reviewer"], ANY, ANY if approves else holding(ask.feedback))
     words = f"one {ask.decision} from {after['reviewer']}{'' if approves else ', with the feedback'}"
     yield sends(ANNOUNCED, state, ask.decision, told, words=words)
+    yield from (sends(ANNOUNCED, state, other) for other in EVENTS if other != ask.decision)
+    if approves and ask.feedback:
+        told = told._replace(body=holding(ask.feedback))
+        yield sends(REMARKS, state, APPROVED, told, words=f"{words}, with the feedback")
 
 
 # A review that is cut short, or raced.

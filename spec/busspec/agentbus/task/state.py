@@ -29,6 +29,8 @@ class Report(NamedTuple):
     stage: str = layout.NEW
     secret: str = ""
     """A password in its body."""
+    repeats: bool = False
+    """Whether its commit is the one that the Task had already, from an earlier round."""
 
     def __str__(self) -> str:
         return f"{self.sender}'s {self.type} for {self.task}, round {self.round}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import Run
 from buscheck.agentbus.graph.driver import agents, defining, operating, steps, surroundings, watching
 from buscheck.agentbus.graph.driver.repository import Repository, contents
-from buscheck.agentbus.graph.driver.steps import GRAPH
+from buscheck.agentbus.graph.driver.steps import GRAPH, OTHER_GRAPH
 from buscheck.engine import typed_steps
 from buscheck.engine.outcome import Step
 from buscheck.engine.trial import Derailed, Driver, NotApplicable
@@ -19,7 +20,7 @@ from busspec.agentbus import records
 from busspec.agentbus.events.journal import JOURNAL
 from busspec.agentbus.events.record import sound_events
 from busspec.agentbus.graph import integration, lifecycle, operations, past, record
-from busspec.agentbus.graph.state import Found, Graph, State, Stored, graph_of, states_in
+from busspec.agentbus.graph.state import Bystander, Found, Graph, State, Stored, graph_of, states_in
 from busspec.harness import Reply
 from busspec.model import Clause
 from busspec.rules import Rule
@@ -41,6 +42,8 @@ class GraphDriver(Driver[State]):
         self.defined = steps.Create()
         self.runs: dict[str, Run] = {}
         """The process of each subtask's agent."""
+        self.bystander: Run | None = None
+        """That of the other graph's agent."""
         self.taken_ids: set[str] = set()
         """Those of the graphs in `bare`."""
 
@@ -138,8 +141,16 @@ class GraphDriver(Driver[State]):
                 paths.pop(path, None)
                 if repository.has_saved(text.strip()):
                     paths[path] = "saved"
-        self.state = self.state._replace(agents=state.agents, paths=paths)
+        self.state = self.state._replace(agents=state.agents, paths=paths, bystander=self._other_graph())
         return self.state
+
+    def _other_graph(self) -> Bystander | None:
+        if not (run := self.bystander):
+            return None
+        states = {}
+        with suppress(KeyError, TypeError):  # its record has gone, or has no subtasks
+            states = states_in(records.read(contents(self.repository.bus / record.path(OTHER_GRAPH))) or {})
+        return Bystander(states, run.cwd, run.alive and self.repository.is_worktree(run.cwd))
 
     def observe_checkout(self) -> None:
         checkout, published = self.repository.checkout(), tuple(self.repository.released())
@@ -196,6 +207,13 @@ def _told(before: State, after: State, reply: Reply | None) -> Iterable[str]:
     yield from after.published
     yield from (f"an unfinished merge or pick in {path}" for path in after.midway)
     yield from (f"{path} is gone" for path in before.paths if path not in after.paths)
+    if (other := after.bystander) and other != before.bystander:
+        yield f"{OTHER_GRAPH} has {dict(other.states)}" + ", and has lost its agent" * (not other.is_at_work)
+    yield from (
+        f"the agent of {name} has ended"
+        for name, agent in before.agents.items()
+        if agent.is_alive > after.agents[name].is_alive
+    )
     yield from ["the gate is open"] * bool(after.gate)
     graph = after.graph
     listed = ", ".join(f"{name} {state}" for name, state in graph.states.items())

@@ -13,11 +13,12 @@ from buscheck.agentbus import workspace
 from buscheck.agentbus.fake_agent import Action, Run, eventually
 from buscheck.agentbus.graph.driver import steps
 from buscheck.agentbus.graph.driver.repository import DOOMED, ask_git, commit_file, contents
-from buscheck.agentbus.graph.driver.steps import GRAPH, IMPLEMENTER, PLANNER, STRANGER
+from buscheck.agentbus.graph.driver.steps import GRAPH, IMPLEMENTER, OTHER_GRAPH, PLANNER, STRANGER
+from buscheck.agentbus.project import NAMESAKES
 from buscheck.agentbus.workspace import git
 from buscheck.engine.trial import Derailed, NotApplicable
 from buscheck.engine.typed_steps import performed_by
-from busspec.agentbus.graph import completion, dispatch, past
+from busspec.agentbus.graph import completion, dispatch, operations, past
 from busspec.agentbus.graph.lifecycle import FAILED, READY, RUNNING, SUCCEEDED, UNSTARTED
 from busspec.agentbus.graph.state import CONTESTED, SHARED_FILE, Agent
 from busspec.agentbus.queue import layout, message
@@ -41,6 +42,7 @@ REPORTS = {
     "stray": "reports a commit that is on no branch",
     "stranger": "has another agent report its commit",
     "other": "reports its commit for another subtask",
+    "other-graph": "reports its commit for another graph",
     "late-key": "reports its commit with the round before in the key",
     "late-body": "reports its commit with the round before in the body",
     "none": "reports nothing",
@@ -69,7 +71,7 @@ def _meet(driver: "GraphDriver", name: str) -> None:
     def candidates() -> list[Run]:
         alive, places = (
             [run for run in agents.runs() if run.alive],
-            [each.worktree for each in subtasks.values()],
+            [*(each.worktree for each in subtasks.values()), driver.bystander and driver.bystander.cwd],
         )
         in_its_place = [run for run in alive if run.cwd == subtasks[name].worktree]
         return in_its_place or [run for run in alive if run.cwd not in places]
@@ -81,6 +83,26 @@ def _meet(driver: "GraphDriver", name: str) -> None:
         raise Derailed
     driver.trial.judge(dispatch.briefed(driver.state, name, start))
     driver.runs[name], driver.state = found[-1], past.after_start(driver.state, name, start)
+
+
+def crowd(driver: "GraphDriver", step: steps.Crowd) -> None:
+    """The second graph is judged only by where its agent starts, and from then on has to stay as it is."""
+    agents, (needs, bound, *_) = driver.repository.agents, driver.defined
+    if driver.bystander:
+        raise NotApplicable
+    name, known = min(each for each in needs if not needs[each]), len(agents.runs())
+    driver.trial.say(f"create {OTHER_GRAPH} with the same subtasks, and dispatch its {name};")
+    graph = steps.defined(needs, bound, IMPLEMENTER)
+    graph["parentTask"]["id"] = OTHER_GRAPH
+    if not driver.call("graph.create", graph=graph).ok:
+        raise Derailed
+    reply = driver.call("graph.dispatch", task=OTHER_GRAPH, subtask=name, wait_ms=0)
+    run = agents.runs()[-1] if reply.ok and agents.wait(lambda: agents.runs()[known:]) else None
+    start = _start_in(driver, run.cwd) if run else None
+    if driver.trial.judge(dispatch.placed(driver.state, f"{name} of {OTHER_GRAPH}", start)):
+        raise Derailed
+    driver.bystander = run
+    driver.request(operations.Status())
 
 
 def _start_in(driver: "GraphDriver", directory: str) -> dispatch.Start:
@@ -126,6 +148,10 @@ def work(driver: "GraphDriver", step: steps.Work) -> None:
         agent = agent._replace(only_adds=False)
     only = "" if step.naming == "both" else f", naming the subtask only in the {step.naming}"
     say(f"commits {', then '.join(EDITS[edit] for edit in step.edits)}, and {REPORTS[step.report]}{only}")
+    if step.namesake and step.report in completion.FOREIGN:
+        say(f"(whose id is like the right one, but {step.namesake})")
+        if step.report == "stranger":
+            driver.repository.register(NAMESAKES[step.namesake])
     earlier = _commit(agent, name, step.edits[:-1])
     agent = _commit(earlier, name, step.edits[-1:])
     if step.report != "none":
@@ -187,13 +213,16 @@ def _reported(report: str, worktree: Path, base: str) -> str:
 
 
 def completion_of(step: steps.Work, name: str, its_round: int, commit: str) -> Action:
-    name = f"{name}0" if step.report == "other" else name
-    key = f"task:{GRAPH}:subtask:{name}:{f'round:{its_round - 1}:' * (step.report == 'late-key')}done"
-    lines = [f"Parent Task ID: {GRAPH}", f"Subtask ID: {name}"] * (step.naming != "key")
+    is_shorter = step.namesake == "shorter"
+    if step.report == "other":
+        name = name[:-1] if is_shorter and name[:-1] else f"{name}0"
+    graph = GRAPH if step.report != "other-graph" else GRAPH[:-1] if is_shorter else OTHER_GRAPH
+    key = f"task:{graph}:subtask:{name}:{f'round:{its_round - 1}:' * (step.report == 'late-key')}done"
+    lines = [f"Parent Task ID: {graph}", f"Subtask ID: {name}"] * (step.naming != "key")
     lines += [f"Round: {its_round - 1}"] * (step.report == "late-body")
     return {
         "do": "send",
-        "sender": STRANGER if step.report == "stranger" else IMPLEMENTER,
+        "sender": NAMESAKES.get(step.namesake, STRANGER) if step.report == "stranger" else IMPLEMENTER,
         "to": PLANNER,
         "related_commit": commit,
         "dedupe_key": key * (step.naming != "body"),
@@ -236,4 +265,4 @@ def scribble(driver: "GraphDriver", step: steps.Scribble) -> None:
     driver.state = state.with_agent(name, agent._replace(uncommitted=(*agent.uncommitted, path)))
 
 
-STEPS = performed_by(start_one, start_all, work, end, scribble)
+STEPS = performed_by(start_one, start_all, crowd, work, end, scribble)

@@ -112,7 +112,7 @@ def tidy(driver: "GraphDriver", step: steps.Tidy) -> None:
 def wipe(driver: "GraphDriver", step: steps.Wipe) -> None:
     """Whatever the target makes of that, it has to leave the user's checkout alone. The trial ends here."""
     state, name = driver.observe_agents(), _named(driver, step.which, SUCCEEDED)
-    theirs = {each.directory for each in state.agents.values()}
+    theirs = {each.directory for each in (*state.agents.values(), state.bystander) if each}
     others = (path for path in driver.repository.worktrees() if path not in theirs)
     place = (state.agents[name].directory if name else next(others, "")) or ""
     if not place or not driver.repository.is_worktree(place) or state.graph.those(*LIVE):
@@ -145,12 +145,13 @@ def tamper(driver: "GraphDriver", step: steps.Tamper) -> None:
     place = (state.past.aggregate and state.past.aggregate.worktree) or ""
     if state.paths.get(place) != "worktree" or any(each.directory == place for each in state.agents.values()):
         raise NotApplicable
-    driver.trial.say(f"someone {'commits' if step.commit else 'saves'} a file in the aggregate's worktree")
+    file, words = ("edited.txt", "an edit to a file") if step.tracked else ("tampered.txt", "a file")
+    driver.trial.say(f"someone {'commits' if step.commit else 'saves'} {words} in the aggregate's worktree")
     if step.commit:
-        commit_file(Path(place), "tampered.txt", "tampered")
+        commit_file(Path(place), file, "tampered")
     else:
-        Path(place, "tampered.txt").write_text("tampered\n")
-    driver.state = state._replace(past=state.past._replace(tampered=f"{place}/tampered.txt"))
+        Path(place, file).write_text("tampered\n")
+    driver.state = state._replace(past=state.past._replace(tampered=f"{place}/{file}"))
 
 
 STEPS = performed_by(

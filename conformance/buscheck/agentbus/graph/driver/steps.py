@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from busspec.agentbus.graph.state import Report
 from busspec.agentbus.records import Record
 
-GRAPH = "task-graph"
+GRAPH, OTHER_GRAPH = "task-graph", "task-graph-2"
 PLANNER, IMPLEMENTER, STRANGER = "codex", "impl", "other"
 
 Which = str | int
@@ -78,6 +78,12 @@ class Work(NamedTuple):
     merging: bool = False
     naming: Literal["both", "key", "body"] = "both"
     """Where the report names its subtask."""
+    namesake: Literal["", "shorter", "longer"] = ""
+    """Whether the wrong agent, subtask or graph in a report has an id that is part of the right one, or holds it."""
+
+
+class Crowd(NamedTuple):
+    """Create a second graph like the first, whose id starts with the first's, and dispatch one of its subtasks."""
 
 
 class Exit(NamedTuple):
@@ -124,6 +130,8 @@ class Tamper(NamedTuple):
     """Someone saves a file in the aggregate's worktree, and may commit it."""
 
     commit: bool = False
+    tracked: bool = False
+    """Whether it is one that the aggregate has already."""
 
 
 class Tidy(NamedTuple):

@@ -26,7 +26,7 @@ def from_a_hook(driver: "GraphDriver", step: steps.FromAHook) -> None:
     if reason := git_hooks.obstacle(trial):
         trial.skip(reason, checkout.FROM_A_HOOK, checkout.AGENT_FROM_A_HOOK)
         raise NotApplicable
-    if driver.state.graph.state != CREATED:
+    if driver.state.graph.state != CREATED or driver.bystander:
         raise NotApplicable
     name = driver.pick(0, READY)
     driver.open(root=str(repository.root), home=str(repository.home))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from buscheck import schemas
 from buscheck.agentbus import dialects
-from buscheck.agentbus.project import AGENTS, EMPTY_TREE, WORKFLOW, now
+from buscheck.agentbus.project import AGENTS, EMPTY_TREE, NAMESAKES, WORKFLOW, now
 from buscheck.agentbus.task.driver import dispatching, requesting, steps
 from buscheck.engine.trial import NotApplicable
 from buscheck.engine.typed_steps import performed_by
@@ -32,7 +32,8 @@ NO_COMMITS = {
 def plant_task(driver: "TaskDriver", step: steps.Plant) -> None:
     if not record.is_id(step.task) or driver.state.is_taken(step.task) or step.status not in record.STATUSES:
         raise NotApplicable
-    round, began = max(step.round, 1 + (step.status == "CHANGES_REQUESTED")), instants.iso(now() - 60_000)
+    round = max(step.round, 1 + (step.status == "CHANGES_REQUESTED") + step.leftovers)
+    began = instants.iso(now() - 60_000)
     driver.trial.say(f"a peer leaves {step.task} {step.status} in round {round}")
     task = {"schemaVersion": 1, "id": step.task, "title": driver.unique("Job"), "status": step.status}
     task |= {"round": round, **WORKFLOW, "createdAt": began, "updatedAt": began, **record.ABSENT}
@@ -45,11 +46,29 @@ def plant_task(driver: "TaskDriver", step: steps.Plant) -> None:
     if step.planner:
         driver.trial.say(f"with {step.planner} as planner")
         task["planner"] = step.planner
+    if step.leftovers:
+        driver.trial.say("with the commit, the review and the error of round 1 still in it")
+        task |= _first_round(driver, task)
     task |= {} if step.status in record.UNSTARTED else _plant_work(driver, task)
     if step.dialect != "usual":
         driver.trial.say(dialects.WORDS[step.dialect])
         task = {key: value for key, value in task.items() if value is not None or key == "lastError"}
     _plant_record(driver, task, step.dialect)
+
+
+def _first_round(driver: "TaskDriver", task: Record) -> Record:
+    commit, at, feedback = driver.project.commit(task["id"]), task["createdAt"], driver.unique("Mend fault")
+    entry = {"decision": review.CHANGES_REQUESTED, "feedback": feedback, "implementationCommit": commit}
+    return {
+        "implementationCommit": commit,
+        "evidence": [
+            {"type": completion.TYPE, "relatedCommit": commit, "details": "Try it.", "createdAt": at}
+        ],
+        "reviewDecision": review.CHANGES_REQUESTED,
+        "reviewFeedback": feedback,
+        "reviewHistory": [entry | {"round": 1, "decidedAt": at}],
+        "lastError": {"code": "AGENT_RUNTIME_ERROR", "message": "it was down", "recoverable": True},
+    }
 
 
 def _plant_work(driver: "TaskDriver", task: Record) -> Record:
@@ -70,9 +89,9 @@ def _plant_work(driver: "TaskDriver", task: Record) -> Record:
     if status == "ERROR":
         facts["lastError"] = {"code": "AGENT_TIMEOUT", "message": "it took too long", "recoverable": True}
     if status in ("REVIEWING", "CHANGES_REQUESTED", "APPROVED"):
-        commit = driver.project.commit(task_id)
+        commit = task["implementationCommit"] or driver.project.commit(task_id)
         evidence = {"type": completion.TYPE, "relatedCommit": commit, "details": "It works.", "createdAt": at}
-        facts |= {"implementationCommit": commit, "evidence": [evidence]}
+        facts |= {"implementationCommit": commit, "evidence": [*task["evidence"], evidence]}
     if status in ("CHANGES_REQUESTED", "APPROVED"):
         decision, feedback = review.APPROVED if status == "APPROVED" else status, driver.unique("Mend fault")
         driver.remember(task_id, feedback=feedback * (status != "APPROVED"))
@@ -80,7 +99,7 @@ def _plant_work(driver: "TaskDriver", task: Record) -> Record:
         facts |= {
             "reviewDecision": decision,
             "reviewFeedback": feedback,
-            "reviewHistory": [entry | {"decidedAt": at}],
+            "reviewHistory": [*task.get("reviewHistory", []), entry | {"decidedAt": at}],
         }
     return facts
 
@@ -115,18 +134,28 @@ def plant_completion(driver: "TaskDriver", step: steps.Send) -> None:
     task, reports = driver.state.tasks.get(step.task, {"round": 1, **WORKFLOW}), driver.state.reports
     round = task["round"] - step.earlier_round if step.round is None else step.round
     sender, secret = task["implementer"] if step.from_ is None else step.from_, SECRET * step.secret
-    if not record.is_id(step.task) or round < 1 or not {sender, task["planner"]} <= set(AGENTS):
+    repeats, senders = step.commit == "same", (*AGENTS, *NAMESAKES.values())
+    if not record.is_id(step.task) or round < 1 or sender not in senders or task["planner"] not in AGENTS:
         raise NotApplicable
-    commit, flaw = NO_COMMITS.get(step.commit) or (driver.project.commit(step.task), "")
+    if repeats and task.get("implementationCommit") not in driver.state.commits:
+        raise NotApplicable
+    if sender not in driver.state.agents:
+        driver.project.register(sender)
+        driver.state = driver.state._replace(agents=(*driver.state.agents, sender))
+    if repeats:
+        commit, flaw = task["implementationCommit"], ""
+    else:
+        commit, flaw = NO_COMMITS.get(step.commit) or (driver.project.commit(step.task), "")
     body = f"Task ID: {step.task}\n\nRound: {round}\n\nThe tests pass." if step.body is None else step.body
     body += f"\nThey ran with password={secret} set." * step.secret
     key = letters.key(step.task, round, f"done-{len(reports) + 1}") if step.key is None else step.key
     draft = Draft(sender, task["planner"], step.type, "Done", body, key, commit)
     sent = driver.project.send(draft, step.stage, step.name_ends)
     report = Report(sent, step.task, round, sender, step.type, None if flaw else commit, step.stage, secret)
-    driver.refresh(reports=(*reports, report))
+    driver.refresh(reports=(*reports, report._replace(repeats=repeats)))
     driver.trial.say(
         f"{sender} sends {step.type} for {step.task}, round {round}{flaw}"
+        + " with the same commit as before" * repeats
         + (f", keyed {key}" if key else ", with no key")
         + (f" and saying {body!r}" if step.body is not None or secret else "")
         + (f", in a file whose name ends {step.name_ends}" if step.name_ends else "")

@@ -35,6 +35,8 @@ class Plant(NamedTuple):
     own_implementer: bool = False
     dialect: Dialect = "usual"
     """In any but the usual one, it also leaves out the keys that it may."""
+    leftovers: bool = False
+    """Whether it keeps an earlier round's review, evidence and error, and that round's commit as its own."""
 
 
 class Store(NamedTuple):
@@ -106,7 +108,8 @@ class Send(NamedTuple):
     """Send a completion for a Task, which need not exist; each further field spoils it or varies it."""
 
     task: str
-    commit: Literal["real", "none", "invented", "tree"] = "real"
+    commit: Literal["real", "none", "invented", "tree", "same"] = "real"
+    """`same` is the one that the Task has from an earlier round."""
     from_: str | None = None
     type: str = "IMPLEMENTATION_DONE"
     round: int | None = None
