@@ -62,6 +62,13 @@ def test_records_are_listed_with_why_each_was_refused(tmp_path):
     assert (rows[7]["type"], rows[7]["outcome"]) == (39, "no-line")
 
 
+def test_the_listing_names_no_rule_where_a_drain_may_choose(tmp_path):
+    records = [message(1, b"\t "), message(2, "\u2003".encode()), message(3, b"\x1c")]
+    rows = parsed(busref("drain", "--list", save(tmp_path / "a.seg", segment(records))).stdout)
+    assert [row["reason"] for row in rows] == ["blank-text"] * 3
+    assert [row["rule"] for row in rows] == ["drain.refuse.blank-text", None, None]
+
+
 def test_a_journal_is_read_in_boot_order_and_no_reference_crosses_a_boot(tmp_path):
     early = [boot_record(0xFF, 100), message(2, b"early", boot=0xFF, writer_seq=1)]
     late = [boot_record(0x01, 200), message(3, b"late", Kind.ANSWER, boot=0x01, writer_seq=1, re_seq=2)]

@@ -2,7 +2,7 @@
 
 import json
 
-from busspec.aotx.drain import kinds
+from busspec.aotx.drain.judges.expectations import FORBIDDEN, expect
 from busspec.aotx.drain.renderer import Renderer
 from busspec.aotx.drain.selections import SELECTED_BY, selected_types
 from busspec.aotx.drain.text import decode
@@ -32,12 +32,12 @@ class Listing:
         try:
             return {"outcome": "line" if render(record, "") else "no-line"}
         except Refused as refusal:
-            rule = kinds.REFUSALS.get(refusal.reason)
+            expected = expect(record, None)
             return {
                 "outcome": "refused",
                 "reason": refusal.reason,
                 "why": str(refusal),
-                "rule": rule and rule.id,
+                "rule": expected.rule.id if expected and expected.need is FORBIDDEN else None,
             }
 
 
