@@ -99,6 +99,22 @@ def test_a_conflict_can_be_resolved_by_hand_and_stays_resolved_after_rework(proj
     assert [(aggregate / name).read_text() for name in ("shared", "more")] == ["both", "more"]
 
 
+def test_advice_is_given_only_while_it_applies(project):
+    project.create(a="", b="")
+    project.finish("a", shared="a")
+    project.finish("b", shared="b")
+    with pytest.raises(Refused):
+        project.graphs.integrate(ID)
+    assert "rework it" in project.busref("graph-status", ID).stdout
+    project.graphs.resume(ID, "b")
+    project.finish("b", shared="a")
+    assert "rework it" not in project.busref("graph-status", ID).stdout
+    project.graphs.integrate(ID)
+    project.graphs.review(ID, "REVIEW_APPROVED")
+    assert "graph-cleanup" in project.busref("graph-status", ID).stdout
+    assert "graph-cleanup" not in project.busref("graph-cleanup", ID, "--timeout-ms", "100").stdout
+
+
 def test_dependencies_that_conflict_fail_the_dependent_and_the_agent_is_told_what_to_merge(project):
     project.create(a="", b="", c="ab")
     project.finish("a", shared="a")

@@ -71,7 +71,7 @@ def _drawing(graph: Record) -> Iterator[str]:
 
 
 def _facts(graph: Record, result: Record) -> Iterator[tuple[str, object]]:
-    made, review = graph["integration"] or {}, graph["review"] or {}
+    made, review = integration.current(graph), graph["review"] or {}
     if commit := integration.current_commit(graph):
         yield "aggregate", f"{commit[:12]} on {made.get('branch')}"
     elif made.get("conflict"):
@@ -93,10 +93,15 @@ def _facts(graph: Record, result: Record) -> Iterator[tuple[str, object]]:
     yield "next", _next_step(graph)
 
 
+def _is_cleaned(graph: Record) -> bool:
+    owners = [*graph["subtasks"], graph["integration"] or {}]
+    return all((each.get("cleanup") or {}).get("status") == record.CLEANED for each in owners)
+
+
 def _next_step(graph: Record) -> str:
     frontier, review = lifecycle.frontier(graph["subtasks"], graph["maxConcurrency"]), graph["review"] or {}
     if graph["state"] == lifecycle.APPROVED:
-        return "graph-cleanup; a release is for the user to approve"
+        return "graph-cleanup; " * (not _is_cleaned(graph)) + "a release is for the user to approve"
     if graph["state"] == lifecycle.STOPPED:
         return "graph-resume"
     if frontier["eligible"]:

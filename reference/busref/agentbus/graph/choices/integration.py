@@ -39,15 +39,18 @@ def _sources(graph: Record) -> list[Record]:
     ]
 
 
-def current_commit(graph: Record) -> str | None:
-    """The aggregate's commit, if it was made from the commits that the subtasks have now."""
-    made = graph["integration"] or {}
+def current(graph: Record) -> Record:
+    """The last integration, if it was of the commits that the subtasks have now."""
+    made: Record = graph["integration"] or {}
     finished = all(each["state"] == lifecycle.SUCCEEDED for each in graph["subtasks"])
-    if not finished or made.get("state") != lifecycle.SUCCEEDED:
-        return None
-    same = made.get("sourceFingerprint") == record.fingerprint(_sources(graph))
+    is_same = made and finished and made.get("sourceFingerprint") == record.fingerprint(_sources(graph))
+    return made if is_same else {}
+
+
+def current_commit(graph: Record) -> str | None:
+    made = current(graph)
     commit = made.get("aggregateCommit")
-    return commit if same and isinstance(commit, str) else None
+    return commit if made.get("state") == lifecycle.SUCCEEDED and isinstance(commit, str) else None
 
 
 def begin(
