@@ -157,6 +157,12 @@ def test_bad_usage_is_named(words, said):
     assert said in done.stderr
 
 
+def test_a_repository_with_no_bus_is_named_as_one(tmp_path):
+    (tmp_path / ".git").mkdir()
+    done = command("buscheck", "validate", tmp_path)
+    assert (done.returncode, "a repository with no .agent-bus" in done.stderr) == (2, True)
+
+
 def test_rules_are_listed_and_explained():
     assert len(command("buscheck", "rules", "queue.dedupe").stdout.splitlines()) >= 4
     assert "source: coordinate-agents" in command("buscheck", "rules", "queue.dedupe.once").stdout

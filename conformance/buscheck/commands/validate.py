@@ -151,6 +151,8 @@ def _findings(inspection: Inspection) -> Iterator[Finding]:
     try:
         path.stat()
         fitting = [validator for validator in _validators() if validator.recognises(path)]
+        if not fitting and (path / ".git").exists():
+            raise UsageError(f"{path} is a repository with no .agent-bus")
         if not fitting:
             raise UsageError(
                 f"{path} is not an aotx bus file, segment or journal, or an .agent-bus or its event journal"

@@ -75,8 +75,9 @@ def tidy(draft: Draft) -> Draft:
             )
     check_body_size(len(draft.body.encode(errors="replace")))
     # An escape takes at most six bytes, and the other fields take under 512.
-    if 6 * len(draft.type + draft.subject + draft.dedupe_key + draft.related_commit) + 512 > MAX_HEADER_BYTES:
-        raise Refused("too-large", f"the header could be over {MAX_HEADER_BYTES >> 20} MiB")
+    most = (MAX_HEADER_BYTES - 512) // 6
+    if len(draft.type + draft.subject + draft.dedupe_key + draft.related_commit) > most:
+        raise Refused("too-large", f"the type, subject, key and commit together are over {most:,} characters")
     return draft._replace(
         type=tidy_type(draft.type),
         subject=draft.subject.replace("\r", " ").replace("\n", " "),
