@@ -142,6 +142,18 @@ def while_damaged(bus: Bus, op: str, reply: Reply) -> Clauses:
     yield from refusal(DAMAGED, bus, reply, "bad-config")
 
 
+def while_incomplete(bus: Bus, op: str, reply: Reply) -> Clauses:
+    """Any request but `clean`, while a key of the default registry is left out.
+
+    The documents do not say whether roles may be, so the request may succeed, refuse or break. Valid or damaged, the
+    registry is not to be filled in.
+    """
+    if not bus.config:
+        yield from while_damaged(bus, op, reply)
+    elif not (op == "agent-add" and reply.ok):
+        yield Stays(KEPT, ("config",), "config.json as it was")
+
+
 KNOWN = must(
     "queue.agent.known",
     "An operation that names an unregistered agent is refused with `unknown-agent`.",

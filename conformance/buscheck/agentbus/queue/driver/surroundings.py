@@ -240,4 +240,32 @@ def edit_config(driver: BusDriver, step: EditConfig) -> None:
     driver.judge(registry.status_after_edit(edited_bus, reply))
 
 
-STEPS = performed_by(interrupt, lose_directory, link, edit_config)
+class OmitFromConfig(NamedTuple):
+    """Leave a key out of the registry wherever it stands, make a request, and put the registry back."""
+
+    key: Literal["workflow", "planner", "implementer", "reviewer", "version", "adapter"]
+    then: Then = "status"
+
+
+def omit_from_config(driver: BusDriver, step: OmitFromConfig) -> None:
+    def without(record: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in record.items() if key != step.key}
+
+    plain, whole = plain_request(driver, step.then), driver.state.registry
+    edited = {**whole, "agents": list(map(without, whole["agents"]))}
+    if "workflow" in whole:
+        edited["workflow"] = without(whole["workflow"])
+    if plain.op == "clean" or without(edited) == whole:
+        raise NotApplicable
+    driver.trial.say(f"leave `{step.key}` out of config.json, then {plain.words}")
+    driver.plant_record(layout.CONFIG, without(edited))
+    driver.observe()
+    try:
+        bus, reply, _ = driver.request(plain.op, plain.fields, may_break=True)
+        driver.judge(registry.while_incomplete(bus, plain.op, reply), is_all=False)
+    finally:
+        driver.plant_record(layout.CONFIG, whole)
+        driver.observe()
+
+
+STEPS = performed_by(interrupt, lose_directory, link, edit_config, omit_from_config)

@@ -29,6 +29,7 @@ from buscheck.agentbus.queue.driver.surroundings import (
     Interrupt,
     Link,
     LoseDirectory,
+    OmitFromConfig,
 )
 from buscheck.agentbus.queue.scenarios import vectors
 from buscheck.engine.profile import Scenarios
@@ -287,6 +288,17 @@ CHECKS.play(
     "damaged-registry",
     "config.damaged config.kept",
     [SEND, *(EditConfig("{", then=then) for then in ("init", "send", "wait", "agent-add"))],
+)
+CHECKS.play(
+    "incomplete-registry",
+    "config.kept",
+    [
+        *WORK,
+        *(OmitFromConfig("workflow", then) for then in ("status", "send", "state", "recover", "wait")),
+        *(OmitFromConfig(key, "init") for key in get_args(OmitFromConfig.__annotations__["key"])),
+        *(OmitFromConfig(role, "wait") for role in registry.DEFAULT["workflow"]),
+        OmitFromConfig("workflow", "complete"),
+    ],
 )
 CHECKS.play(
     "restart",
