@@ -119,6 +119,14 @@ def no_guard(directory):
     yield True
 
 
+def judged_before_the_guard(take, lock):
+    was_dead = lock.dated() is not None and lock.now() - lock.dated() > lock_rules.STALE_MS
+    with locks._guard(lock.store.path("locks")) as guarded:
+        if guarded and was_dead:
+            locks._discard(lock)
+    return take(lock)
+
+
 def patient(abandoned, owner, age_ms, stale_ms):
     return owner is not lock_rules.Owner.ALIVE and age_ms > lock_rules.STALE_MS
 
@@ -205,4 +213,6 @@ def unusual():
     wrap(recovery, "recover", lambda recover, *arguments: recover(*arguments)[:0])()
 
 
-__getattr__ = serve({**FAULTS, "": {"unusual_ways": unusual}})
+OTHERS = {"unusual_ways": unusual, "an_early_verdict": wrap(locks, "_take", judged_before_the_guard)}
+
+__getattr__ = serve({**FAULTS, "": OTHERS})

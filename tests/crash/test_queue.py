@@ -49,11 +49,17 @@ def test_a_planted_fault_is_blamed_and_replays(rule, fault):
     assert replayed(planted(fault), failure, times=3) == 3
 
 
-@pytest.mark.parametrize("check", ["crash.claim", "race.claims", "race.groups"])
+@pytest.mark.parametrize("check", ["crash.claim", "race.claims", "race.takeovers", "race.groups"])
 def test_threads_and_other_legal_ways_break_no_must(check):
     outcome = outcome_of(f"queue.{check}", planted("unusual_ways"))
     assert [rule for rule in outcome.failures if catalog.rules()[rule].level == "must"] == []
     assert outcome.figures["system calls"] > 100
+
+
+def test_a_verdict_that_is_reached_before_flock_is_blamed_and_replays():
+    target, rule = planted("an_early_verdict"), "queue.lock.exclusive"
+    failure = outcome_of("queue.race.takeovers", target, rules=[rule], fail_fast=True).failures[rule]
+    assert replayed(target, failure, times=3) == 3
 
 
 def test_a_saved_race_fails_again_with_its_timeline_and_passes_once_mended(tmp_path):

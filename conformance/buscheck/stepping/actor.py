@@ -47,6 +47,7 @@ class Request(NamedTuple):
 class Actor:
     _trial: Trial
     _scope: Scope
+    _shows_flocks: bool
 
     def __init__(self, connection: Connection, *, looks: bool = False) -> None:
         self._connection = connection
@@ -70,7 +71,7 @@ class Actor:
         """Whether it ended by itself during a request."""
 
     @classmethod
-    def hire(cls, trial: Trial, scope: Scope, *, looks: bool = False) -> "Actor":
+    def hire(cls, trial: Trial, scope: Scope, *, looks: bool = False, flocks: bool = False) -> "Actor":
         """An actor for the rest of the trial. Starting one costs more than most trials, so they are kept."""
         spares = trial.connection.spares
         fitting = [each for each in spares if isinstance(each, cls) and each._shows_looks == looks]
@@ -79,7 +80,7 @@ class Actor:
         trial.cleanup.callback(
             lambda: spares.append(actor) if actor.alive and not actor._caller else actor.kill()
         )
-        actor._trial, actor._scope = trial, scope
+        actor._trial, actor._scope, actor._shows_flocks = trial, scope, flocks
         try:
             if not actor._link.call("open", trial.opening, trial.connection.timeout).ok:
                 raise actor._link.trouble("would not open a directory")
@@ -114,7 +115,7 @@ class Actor:
         With `looks`, it stops at the look that comes after that many. A target that dies is taken to have replied
         `broken`.
         """
-        if self._held and self._held.call.is_look and len(self.looked) != looks:
+        if self._held and self._is_look(self._held.call) and len(self.looked) != looks:
             self._pass_look(self._held)
         next_glance, self.slept = time.monotonic() + GLANCE_SECONDS, 0
         polling = _Polling()
@@ -150,10 +151,12 @@ class Actor:
             )
         if not scope.is_step(call):
             event.answer(0)
-        elif call.is_look:
+        elif self._is_look(call):
+            if call.kind == "flock":
+                polling.note(call, self.slept)
             # A listing takes several calls.
             goes_on = call.kind == "list" and [str(call)] == list(map(str, self.looked[-1:]))
-            if goes_on or not (self._shows_looks and scope.is_shared(call)):
+            if goes_on or not (self._shows_looks and (scope.is_shared(call) or call.kind == "flock")):
                 event.answer(0)
             elif len(self.looked) == looks:
                 self._held = event
@@ -165,6 +168,9 @@ class Actor:
         else:
             self._held = event
             self._trial.tally(CALLS)
+
+    def _is_look(self, call: Call) -> bool:
+        return call.is_look or (self._shows_flocks and call.kind == "flock")
 
     def _pass_look(self, look: Held) -> None:
         self._held = None

@@ -5,6 +5,7 @@ before the next; starting a request is a step too. Without `steps` it runs until
 or has taken `at_most`. After the last turn the processes take such turns in a ring.
 
 Looks are not steps, but `"looks": 2` pauses the process sooner: after its steps and two more looks at shared files.
+With `"flocks": true`, each `flock` counts as a look too.
 
 The turns that were really taken are written back into the trial's step, so a saved failure does not depend on
 telling again when a process is blocked.
@@ -12,7 +13,7 @@ telling again when a process is blocked.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, dropwhile, product
 from math import inf
 from os.path import dirname
 from string import ascii_uppercase
@@ -78,8 +79,10 @@ class Race:
 
     def run(self, turns: Sequence[Turn]) -> None:
         looking = {turn["who"] for turn in turns if "looks" in turn}
+        flocking = {turn["who"] for turn in turns if turn.get("flocks")}
         self._actors = [
-            Actor.hire(self._trial, self._scope, looks=who in looking) for who in range(len(self._scripts))
+            Actor.hire(self._trial, self._scope, looks=who in looking, flocks=who in flocking)
+            for who in range(len(self._scripts))
         ]
         self._trial.restate({**self._trial.steps[-1], "turns": self.taken})
         self._trial.say(f"{len(self._actors)} processes run, one step at a time:")
@@ -99,7 +102,8 @@ class Race:
         if who not in self._unfinished:
             return
         steps: list[Call | None] = []
-        turn: Turn = {"who": who, "steps": 0} | ({"looks": asked["looks"]} if "looks" in asked else {})
+        of_looks: Turn = {key: asked[key] for key in ("looks", "flocks") if key in asked}
+        turn: Turn = {"who": who, "steps": 0, **of_looks}
         self.turns.append(steps)
         self.taken.append(turn)
         last = None
@@ -108,7 +112,7 @@ class Race:
             looks = asked.get("looks") if len(steps) == limit else None
             upcoming = self._settle(who, last, QUICK_TO_JUDGE if may_block else SLOW_TO_JUDGE, looks)
             for index, look in enumerate(self._actors[who].looked if "looks" in asked else ()):
-                self.looks.append(({"who": who, "steps": len(steps), "looks": index}, look))
+                self.looks.append(({"who": who, "steps": len(steps), **of_looks, "looks": index}, look))
             if upcoming is None:
                 break
             if len(steps) == limit:
@@ -259,6 +263,39 @@ def before_each_look(
         ]
         for turn in pauses:
             _play(explorer, before, step, [turn, {"who": 1 - who}])
+
+
+def on_the_way_to_a_lock(
+    explorer: Explorer,
+    before: Sequence[Step],
+    step: Step,
+    *,
+    is_at_lock: Callable[[Call], bool],
+    at_every_step: bool = False,
+) -> None:
+    """Pause the first between seeing a lock and changing it, and let it go on while the second holds that lock.
+
+    A pause before the change comes too late if the first is by then inside a guard of its own, such as `flock` or a
+    name among its scratch files. So it is paused before every look, `flock` and step on the way, shared or not. The
+    second stops before the work that the lock guards, or with `at_every_step` before each shared step up to that.
+    """
+    first = _play(explorer, before, step, [{"who": 0, "looks": -1, "flocks": True}])
+    second = _play(explorer, before, step, [{"who": 1}])
+    if not (first.race and first.race.turns and second.race and second.race.turns):
+        return
+    mine, theirs, is_shared = first.race.turns[0], second.race.turns[0], first.scope.is_shared
+    change = next((at for at, call in enumerate(mine) if call and is_at_lock(call)), 0)
+    looks = list(dropwhile(lambda each: not is_at_lock(each[1]), first.race.looks))
+    pauses = [turn for turn, _ in looks if turn["steps"] <= change]
+    if not pauses:
+        return
+    pauses = [*pauses[1:], *({"who": 0, "steps": at} for at in range(pauses[0]["steps"], change + 1))]
+    shared = [(at, call) for at, call in enumerate(theirs) if call and is_shared(call)]
+    from_the_lock = list(dropwhile(lambda each: not is_at_lock(each[1]), shared))
+    work = next((at for at, call in from_the_lock if not is_at_lock(call)), 0)
+    stops = [at for at, _ in from_the_lock if at == work or (at_every_step and at < work)]
+    for pause, stop in product(pauses, stops):
+        _play(explorer, before, step, [pause, {"who": 1, "at_most": stop}])  # the guard may block it sooner
 
 
 def _play(explorer: Explorer, before: Sequence[Step], step: Step, turns: Sequence[Turn]) -> Racing:

@@ -178,6 +178,30 @@ def _looks(explorer: Explorer) -> None:
         race.before_each_look(explorer, before, step, at=at, alike=one["verb"] == other["verb"])
 
 
+TAKEOVERS: list[Pair] = [
+    ([BUS, WAITING, WAITING, QUEUE_LOCK], WAIT, WAIT, QUICK),
+    ([BUS, WAITING, QUEUE_LOCK], RECOVER, WAIT, QUICK),
+    ([BUS, DEDUPE_LOCK | {"owned": False}], KEYED, KEYED, QUICK),
+    ([BUS, DEDUPE_LOCK], KEYED, KEYED, DEFAULT),
+    ([BUS, CONFIG_LOCK], ADD, ADD_ANOTHER, DEFAULT),
+]
+
+
+def _takeovers(explorer: Explorer) -> None:
+    """Both find a lock stale, and the slower may act on a verdict that is out of date."""
+    budget = explorer.budget(QUICK, DEFAULT, DEEP)
+
+    def is_at_lock(call: Call) -> bool:
+        return "/locks/" in call.path or "/locks/" in call.changed
+
+    for before, one, other, least in TAKEOVERS:
+        if budget >= least:
+            step = {"op": "race", "processes": [[one], [other]]}
+            race.on_the_way_to_a_lock(
+                explorer, before, step, is_at_lock=is_at_lock, at_every_step=budget == DEEP
+            )
+
+
 def _sets_up(call: Call) -> bool:
     """A new bus has some twenty directories, and pausing at each pair of them is for the deep budget."""
     return call.kind == "mkdir" and "/locks/" not in call.path
@@ -230,5 +254,6 @@ CHECKS = [
         for name, (rules, pairs) in PAIRS.items()
     ),
     _check("race.looks", [*IN_ANY_RACE, racing.ONCE_IN_RACE, registry.LASTS], _looks),
+    _check("race.takeovers", IN_ANY_RACE, _takeovers),
     _check("race.groups", [*IN_ANY_RACE, racing.ONCE_IN_RACE, racing.EXCLUSIVE], _groups),
 ]
