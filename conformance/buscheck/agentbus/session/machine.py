@@ -7,7 +7,7 @@ from hypothesis.stateful import initialize
 
 from buscheck.agentbus.session.driver import SessionDriver
 from buscheck.agentbus.session.driver import steps as do
-from buscheck.agentbus.session.scenarios import RECORDS, TORN_RECORD, USER_FILES, VERBS
+from buscheck.agentbus.session.scenarios import ON_A_LIVE_SESSION, RECORDS, TORN_RECORD, USER_FILES, VERBS
 from buscheck.engine.machine import Machine, in_turn, in_turn_of, move
 from buscheck.engine.typed_steps import Record
 from busspec.agentbus.session import record
@@ -158,6 +158,14 @@ class SessionMachine(Machine[Sessions]):
     )
     def wait(self, pick: int, step: Record) -> None:
         self.on_live(pick, step, do.Status())
+
+    @move(
+        pick=LIVE,
+        activity=in_turn(do.Activity("quiet"), do.Activity("busy")),
+        step=in_turn(*(each for each in ON_A_LIVE_SESSION if not isinstance(each, do.Open))),
+    )
+    def use_in_a_live_state(self, pick: int, activity: Record, step: Record) -> None:
+        self.on_live(pick, activity, step)
 
     # Input and output.
 

@@ -43,6 +43,11 @@ ODD_PROGRAMS: tuple[do.Program, ...] = (
     "env",
     "no-interpreter",
 )
+ON_A_LIVE_SESSION = (
+    *(do.Interrupt(), do.Resize(cols=91, rows=17), do.Write(), do.Open(prompt="Go on.")),
+    *(READ, do.Print(), do.Close()),
+)
+"""Each owes the same to an `idle` Session as to a `busy` one. Steps in quick succession never meet the first."""
 
 CHECKS = Scenarios(session, SessionDriver)
 CHECKS.explore("vectors.record", "record.read record.damaged record.isolated", _records)
@@ -157,6 +162,14 @@ CHECKS.play(
 )
 CHECKS.play("copy", "copy.apart open.scoped", [OPEN, do.Copy()])
 CHECKS.play("activity", "state.busy state.idle", [OPEN, do.Activity("busy"), do.Activity("quiet")])
+CHECKS.play(
+    "live-states",
+    "interrupt.delivered resize.applied write.delivered open.reuses open.prompt read.shown close.graceful",
+    *(
+        [OPEN, *(step for each in ON_A_LIVE_SESSION for step in (activity, each))]
+        for activity in (do.Activity("quiet"), do.Activity("busy"))
+    ),
+)
 CHECKS.play(
     "input",
     "write.delivered write.submit write.whole resize.applied interrupt.delivered",

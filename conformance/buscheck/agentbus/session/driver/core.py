@@ -57,6 +57,8 @@ class ProjectDriver(Driver[Sessions]):
         self.runs: dict[int, Run] = {}
         self.lost_track = False
         """Once this is set, the trial ends with the next judgement."""
+        self.unreached: set[str] = set()
+        """The activities whose state the target did not reach. One wait in vain for each is enough for a trial."""
         self._heard: dict[int, int] = {}
         self.accounted: set[int | str] = set()
         """The pids and the record ids that are no news."""

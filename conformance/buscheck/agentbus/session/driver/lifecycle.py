@@ -144,20 +144,28 @@ def _ask_status(driver: ProjectDriver, session: Session) -> None:
 
 
 def activity(driver: ProjectDriver, step: steps.Activity) -> None:
-    session = driver.pick(step.pick)
-    if step.op == "quiet":
-        driver.trial.say(f"Leave {session} with no input or output.")
-        driver.judge_in_the_end(lambda: lifecycle.left_quiet(driver.call("status", session.id)))
-        return
+    if step.op in driver.unreached:
+        raise NotApplicable
+    reach = _leave_quiet if step.op == "quiet" else _keep_busy
+    if not reach(driver, driver.pick(step.pick)):
+        driver.unreached.add(step.op)
 
+
+def _leave_quiet(driver: ProjectDriver, session: Session) -> bool:
+    driver.trial.say(f"Leave {session} with no input or output.")
+    return driver.judge_in_the_end(lambda: lifecycle.left_quiet(driver.call("status", session.id)))
+
+
+def _keep_busy(driver: ProjectDriver, session: Session) -> bool:
     def work() -> list[Reply]:
         written = driver.call("write", session.id, input="more")
         streams.print_numbered(driver, session)
         return [written, driver.call("status", session.id)]
 
     driver.trial.say(f"Keep writing to {session}, whose process prints a line each time.")
-    driver.judge_in_the_end(lambda: lifecycle.kept_busy(work()))
+    reached = driver.judge_in_the_end(lambda: lifecycle.kept_busy(work()))
     driver.judge(keyboard.marked(driver.listen(session)))
+    return reached
 
 
 def end(driver: ProjectDriver, step: steps.End) -> None:
