@@ -25,6 +25,7 @@ from busspec.aotx.records import BODY_BYTES, RECORD_BYTES, Record, RecordType
 from busspec.harness import Reply
 
 MAX_FLOOD, MAX_BLOCKS = 2 * references.WINDOW, 1500
+MAX_FILLED = 2 * journal.SEGMENT_BYTES
 
 
 class DrainDriver(Driver[Journal]):
@@ -120,11 +121,18 @@ class DrainDriver(Driver[Journal]):
             self._device.add_message(ask.Message(text=f"note {number}", writer=1033))
 
     def fill(self, step: ask.Fill) -> None:
-        self._publish()
         self._running()
-        self._tell("the device writes over 64 MiB of pad records")
-        while sum(map(len, self._running().blocks)) <= journal.SEGMENT_BYTES:
-            self._device.add_pads()
+        self._publish()
+        blocks, used = self._running().blocks, 0
+        for frame in (segments.framed_size([block]) for block in blocks):
+            used = used + frame if journal.fits(frame, used) else frame
+        counts = self._device.blocks_for(journal.SEGMENT_BYTES - used + step.over)
+        if not counts or segments.framed_size(blocks) > MAX_FILLED:
+            raise NotApplicable
+        edge = f"{abs(step.over)} bytes {'past' if step.over > 0 else 'short of'}" if step.over else "at"
+        self._tell(f"the device writes pad records, until a frame would end {edge} 64 MiB in its segment")
+        for count in counts:
+            self._device.add_pads(count - 1)  # the last is the commit record
             self._send(says_nothing=True)
 
     def skip(self, step: ask.Skip) -> None:

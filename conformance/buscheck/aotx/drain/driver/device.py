@@ -10,6 +10,7 @@ from busspec.aotx.records import (
     BLOCK_HEADER_BYTES,
     CLASS_A,
     CLASS_B,
+    FRAME_HEADER,
     RECORD_BYTES,
     BlockHeader,
     BlockKind,
@@ -69,14 +70,24 @@ class Device:
         record = Record(type, body, writer, seq, self.tick, self.ring.boot, record_class, flags, seq * 1000)
         return self._keep(record, pack_record(record, stale))
 
-    def add_pads(self) -> None:
-        """Fill the block with records of type 0, which say nothing."""
+    def blocks_for(self, framed_bytes: int) -> list[int]:
+        """The number of records in each of some blocks whose frames have just so many bytes. Empty if none do."""
+        overhead = FRAME_HEADER.size + BLOCK_HEADER_BYTES
+        least, most = 2, self.ring.data_bytes // 2 // RECORD_BYTES - 1
+        for blocks in range(1, framed_bytes // (overhead + least * RECORD_BYTES) + 1):
+            records, odd = divmod(framed_bytes - blocks * overhead, RECORD_BYTES)
+            if not odd and records <= blocks * most:
+                spare, step = records - blocks * least, most - least
+                return [least + min(step, max(0, spare - number * step)) for number in range(blocks)]
+        return []
+
+    def add_pads(self, count: int) -> None:
+        """Records of type 0, which say nothing."""
         first = self.add(0, b"", stale=b"")
         before, after = self.pending[-1][1][:24], self.pending[-1][1][32:]  # around the record sequence
-        count = self.ring.data_bytes // 2 // RECORD_BYTES - len(self.pending) - 2
-        seqs = range(first.seq + 1, first.seq + 1 + count)
+        seqs = range(first.seq + 1, first.seq + count)
         self.pending += [(first, before + seq.to_bytes(8, "little") + after) for seq in seqs]
-        self.record_seq += count
+        self.record_seq += len(seqs)
 
     def add_raw(self, packed: bytes) -> Record:
         return self._keep(unpack_record(packed), packed)

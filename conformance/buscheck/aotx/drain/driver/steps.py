@@ -61,7 +61,10 @@ class Flood(NamedTuple):
 
 
 class Fill(NamedTuple):
-    """The device writes more than a segment holds."""
+    """The device writes pad records, until a frame would end `over` bytes past the limit of the present segment."""
+
+    over: Literal[8, 0, -8] = 8
+    """Every frame's size is a multiple of 8, so no frame comes nearer."""
 
 
 class Skip(NamedTuple):

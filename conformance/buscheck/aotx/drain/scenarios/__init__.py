@@ -250,6 +250,13 @@ def _play_window(explorer: Explorer) -> None:
     explorer.play(script(Message(FINDING), ask.Flood(count), Message(RANK, re=count + 1), Stop()))
 
 
+def _play_full_segments(explorer: Explorer) -> None:
+    # A second segment starts with the frame that did not fit, which a drain has to count too.
+    trials = [[ask.Fill(), ask.Fill()], [ask.Fill(-8)], [ask.Fill(0)]]
+    for fills in trials[: explorer.budget(1, 2, 3)]:
+        explorer.play(script(Message(FINDING), *fills, Message(), Stop()))
+
+
 _OF_LINES = "line.json line.shape line.no-extras line.writer line.origin line.order line.bytes file.ended"
 _EXAMPLED = "line.bytes line.shape message.kind ref.resolved ref.correction"
 
@@ -262,7 +269,7 @@ CHECKS.explore("window", "ref.window", _play_window)
 CHECKS.play("numbers", "seq.* file.append-only file.torn-line", NUMBERS, *DAMAGE)
 CHECKS.play("time", "line.time line.lag file.daily file.local-date ref.same-file", CLOCK, MIDNIGHT)
 CHECKS.play("ring", "ring.* segment.[fkns]* report.gaps", *TRANSPORT, driver=RingDriver)
-CHECKS.play("full-segment", "segment.limit", [Message(FINDING), ask.Fill(), Message(), Stop()])
+CHECKS.explore("full-segment", "segment.limit", _play_full_segments)
 CHECKS.explore("vectors.examples", _EXAMPLED, vectors.play_examples)
 CHECKS.explore("vectors.recorded", _EXAMPLED, vectors.play_recorded)
 CHECKS.play("counts", "seq.* line.writer segment.stored segment.kept", *COUNTS)
