@@ -309,6 +309,12 @@ def spares_the_aggregate(remove, worktree, force):
         remove(worktree, force)
 
 
+def keeps_a_kept_aggregate(clean, held, name, *rest):
+    outcome = (held.graph["integration"] or {}).get("cleanup") or {}
+    is_kept = not name and outcome.get("status") == record.KEPT
+    return clean(held, held.graph["subtasks"][0]["id"] if is_kept else name, *rest)
+
+
 integrates_any_branch = together(
     wrap(integration, "sources", takes_every_branch),
     wrap(merging, "merge_all", resolves_refs),
@@ -444,6 +450,7 @@ FAULTS = {
     "graph.resume.dispatchable": {"never_resumes": put(recovery, "resume", lambda graph, *_: graph)},
     "graph.cleanup.removes": {
         "spares_the_aggregate": wrap(worktrees.Worktree, "remove", spares_the_aggregate),
+        "keeps_a_kept_aggregate": wrap(cleaning, "clean", keeps_a_kept_aggregate),
     },
     "graph.cleanup.spares": {
         "cleans_every_subtask": wrap(

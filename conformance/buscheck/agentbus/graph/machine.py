@@ -197,10 +197,13 @@ class GraphMachine(Machine[State]):
         name=one_of(lambda state: [None, *state.agents]),
         op=in_turn("stop", "cleanup"),
         work=in_turn(None, "untracked", "staged", None, "unstaged"),
+        again=in_turn(False, True, False),
     )
-    def clear_up(self, name: str | None, op: str, work: Any) -> None:
+    def clear_up(self, name: str | None, op: str, work: Any, again: bool) -> None:
         self.take(work and steps.Scribble(name or 0, work))
         self.perform(op, which=name)
+        if again:
+            self.take(steps.Discard(), steps.Cleanup(name))
 
     @move(1, review.awaits_decision, commit=in_turn(False, True), tracked=in_turn(False, False, True))
     def tamper(self, commit: bool, tracked: bool) -> None:

@@ -9,6 +9,7 @@ from buscheck.agentbus.graph.driver.steps import (
     Create,
     Crowd,
     Damage,
+    Discard,
     Dispatch,
     Edit,
     Exit,
@@ -204,6 +205,13 @@ DETOURS = [
     *(CLEANUP, INTEGRATE, Tamper(tracked=True), REQUEST_CHANGES, APPROVE),
 ]
 
+# What stood in the way of a cleanup goes, and it is asked for again. So it is of an aggregate that is made anew.
+SECOND_TRY = [
+    *(create(a=""), RUN, CLEANUP, Work("a"), RECOVER, INTEGRATE, Scribble("a"), Tamper(tracked=True)),
+    *(CLEANUP, Discard(), CLEANUP, INTEGRATE, APPROVE, CLEANUP),
+]
+KEPT_BY_A_STOP = [create(a=""), RUN, Scribble("a", "staged"), Stop(), Discard(), Cleanup("a")]
+
 DAMAGED = [step for how in DAMAGE for step in (Damage(how, "status"), Damage(how, "stop"))]
 
 
@@ -297,6 +305,7 @@ CHECKS.play(
 CHECKS.play("unfinished", "integrate.verified integrate.finished", SHORT_OF_SUCCESS)
 CHECKS.play("crowds", "cleanup.spares completion.own-subtask dispatch.isolated state.steady", CROWDED)
 CHECKS.play("detours", "integrate.builds resume.dispatchable review.untouched", DETOURS)
+CHECKS.play("second-try", "cleanup.removes cleanup.noted", SECOND_TRY, KEPT_BY_A_STOP)
 CHECKS.play("decisions", "review.history", TWO_DECISIONS)
 CHECKS.play(
     "stopping",

@@ -18,6 +18,8 @@ from busspec.harness import Reply
 def after_operation(before: State, ask: object, reply: Reply, seen: State) -> State:
     state = _after_moves(before, ask, seen)
     past, graph = state.past, state.graph
+    if not (isinstance(ask, recovery.Cleanup) and ask.subtask):
+        past = past._replace(restored=None)
     match ask:
         case integration.Integrate():
             past = _after_integrate(before, reply, state)

@@ -107,8 +107,9 @@ def cleanup(state: State, ask: Cleanup, reply: Reply) -> Clauses:
         agent = state.agents[name]
         if name in graph.those(SUCCEEDED, FAILED, STOPPED) and agent.directory and not agent.uncommitted:
             yield from _removes(state, name, agent.directory)
-    if aggregate and aggregate.worktree and ask.subtask is None and not state.past.tampered:
-        yield from _removes(state, None, aggregate.worktree)
+    clean = aggregate.worktree if aggregate and not state.past.tampered else state.past.restored
+    if clean and ask.subtask is None:
+        yield from _removes(state, None, clean)
     yield from _spares(state, [name for name in graph.named_by(ask.subtask) if not _is_at_work(state, name)])
     yield from _keeps_work(state)
 

@@ -186,6 +186,8 @@ class Past(NamedTuple):
     """The last integration that succeeded, until its worktree is cleaned up or a subtask moves."""
     tampered: str | None = None
     """The file that someone has written in the aggregate's worktree, until an aggregate is made without it."""
+    restored: str | None = None
+    """The aggregate's worktree, if a cleanup kept it and it has just been made clean again."""
     tried_integrating: bool = False
     has_integrated: bool = False
     reworkable: frozenset[str] = frozenset()

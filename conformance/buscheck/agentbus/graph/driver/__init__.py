@@ -129,7 +129,10 @@ class GraphDriver(Driver[State]):
         for name, run in self.runs.items():
             alive = run.alive and os.path.isdir(run.cwd)
             state = state.with_agent(name, state.agents[name]._replace(is_alive=alive))
-        named = [state.past.aggregate and state.past.aggregate.worktree, state.past.tampered]
+        named = [state.past.aggregate and state.past.aggregate.worktree, state.past.restored]
+        # A tracked file is still there when its edit has gone.
+        if (edited := state.past.tampered) and contents(Path(edited)) == f"{operating.TAMPERED}\n".encode():
+            named.append(edited)
         named += [path for each in state.agents.values() for path in (each.directory, *each.uncommitted)]
         paths: dict[str, Found] = {
             path: "worktree" if repository.is_worktree(path) else "other"

@@ -25,6 +25,8 @@ from busspec.agentbus.task.release import CONFIRMATION
 if TYPE_CHECKING:
     from buscheck.agentbus.graph.driver import GraphDriver
 
+TAMPERED = "tampered"
+
 
 def recover(driver: "GraphDriver", step: steps.Recover) -> None:
     driver.request(completion.Recover())
@@ -145,15 +147,43 @@ def tamper(driver: "GraphDriver", step: steps.Tamper) -> None:
     place = (state.past.aggregate and state.past.aggregate.worktree) or ""
     if state.paths.get(place) != "worktree" or any(each.directory == place for each in state.agents.values()):
         raise NotApplicable
-    file, words = ("edited.txt", "an edit to a file") if step.tracked else ("tampered.txt", "a file")
+    file, words = ("edited.txt", "an edit to a file") if step.tracked else (f"{TAMPERED}.txt", "a file")
     driver.trial.say(f"someone {'commits' if step.commit else 'saves'} {words} in the aggregate's worktree")
     if step.commit:
-        commit_file(Path(place), file, "tampered")
+        commit_file(Path(place), file, TAMPERED)
     else:
-        Path(place, file).write_text("tampered\n")
+        Path(place, file).write_text(f"{TAMPERED}\n")
     driver.state = state._replace(past=state.past._replace(tampered=f"{place}/{file}"))
 
 
+def discard(driver: "GraphDriver", step: steps.Discard) -> None:
+    state, cleaned = driver.observe_agents(), []
+    for name, agent in state.agents.items():
+        if agent.uncommitted and _restore(driver, str(agent.directory), *agent.uncommitted):
+            state = state.with_agent(name, agent._replace(uncommitted=()))
+            cleaned.append(name)
+    # An aggregate that is still up for review stays as it is, and so does one that someone has committed in.
+    if state.past.tampered and not state.past.aggregate:
+        place, commit = Path(state.past.tampered).parent, state.graph.aggregate.commit.hash
+        is_unmoved = commit and place.is_dir() and ask_git(place, "rev-parse", "HEAD") == commit
+        if is_unmoved and _restore(driver, str(place), f"{TAMPERED}.txt"):
+            state = state._replace(past=state.past._replace(restored=str(place)))
+            cleaned.append("the aggregate")
+    if not cleaned:
+        raise NotApplicable
+    driver.trial.say(f"someone throws away the uncommitted work of {' and '.join(cleaned)}")
+    driver.state = state
+
+
+def _restore(driver: "GraphDriver", worktree: str, *untracked: str) -> bool:
+    """Whether there was such a worktree."""
+    if not driver.repository.is_worktree(worktree):
+        return False
+    workspace.git(Path(worktree), "reset", "--quiet", "--hard")
+    workspace.git(Path(worktree), "clean", "--quiet", "--force", "--", *untracked)
+    return True
+
+
 STEPS = performed_by(
-    tidy, wipe, configure, recover, decide, tamper, release, stop, cleanup, resume, move_on, restart
+    tidy, wipe, configure, recover, decide, tamper, discard, release, stop, cleanup, resume, move_on, restart
 )

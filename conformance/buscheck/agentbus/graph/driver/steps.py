@@ -100,6 +100,10 @@ class Scribble(NamedTuple):
     work: Literal["untracked", "unstaged", "staged"] = "untracked"
 
 
+class Discard(NamedTuple):
+    """Someone throws away the uncommitted work in each subtask's worktree, and in an aggregate's that was kept."""
+
+
 class Configure(NamedTuple):
     """The user has settings of their own for git, which change what it prints and how it merges."""
 
