@@ -174,6 +174,7 @@ def test_torn_lines_do_not_crowd_out_a_dead_lock(git_repository, capsys):
         (FIRST | {"schemaVersion": 2}, "at $.schemaVersion: 1 was expected, not 2"),
         (FIRST | {"taskId": None}, 'at $.taskId: null is not of type "string"'),
         (FIRST | {"role": "\ud800"}, None),
+        (FIRST | {"sessionId": ""}, None),
         (FIRST | {"data": "\ud800"}, "at $.data: '\\ud800' is not of type 'object'"),
     ],
 )

@@ -22,6 +22,11 @@ def test_a_failed_append_may_be_returned():
     assert_passes(run_suite(target, profiles=["events"], kinds=["scenario"], strict=True))
 
 
+def test_an_id_that_does_not_apply_may_be_empty():
+    target = {"python": "tests.events.variants:with_blanks_for_no_id"}
+    assert_passes(run_suite(target, profiles=["events"], kinds=["scenario"], strict=True))
+
+
 def test_every_rule_has_a_fault():
     assert set(FAULTS) == {rule.id for rule in sequential_rules("events")}
 

@@ -27,7 +27,12 @@ def returns_the_failure(store, event_type, data=None, /, **ids):
         raise Failure(history.WRITE_FAILED, str(error), recoverable=True) from None
 
 
+def blanks_for_no_id(draft, *arguments):
+    return dict.fromkeys(record.IDS, "") | draft(*arguments)
+
+
 VARIANTS = {
+    "blanks_for_no_id": wrap(choices, "draft", blanks_for_no_id),
     "torn_lines_cut": wrap(journal, "plain_size", cuts_torn_lines),
     "failed_appends_returned": put(journal, "append", returns_the_failure),
 }

@@ -68,7 +68,7 @@ class Stories:
         kind = KINDS[name]
         subject = owner = event.get(kind.id_key)
         if name == "subtask":
-            subject = owner and "subtaskId" in event and f"{owner}/{event['subtaskId']}"
+            subject = owner and event.get("subtaskId") and f"{owner}/{event['subtaskId']}"
         if type(owner) is not str or not subject or len(subject) > MAX_ID or HIDDEN in subject:
             return []
         memory = self._known if subject in self._filed[name] else self._strangers

@@ -111,7 +111,7 @@ def _tells(state: State, hook: Hook | None, subjects: Subjects, after: Journal) 
     for event in (each for each in events if each["type"] in TRUE_IN):
         stage = subjects.get(event.get("messageId", ""))
         # An event that names no message has to be true of some message.
-        stages = {stage} if "messageId" in event else set(subjects.values())
+        stages = {stage} if event.get("messageId") else set(subjects.values())
         true = not stages.isdisjoint(TRUE_IN[event["type"]])
         yield Holds(
             TRUTHFUL, true, f"no {event['type']} yet", f"one for a message in {stage or 'no such stage'}"
@@ -133,7 +133,7 @@ def in_vain(state: State) -> Clauses:
     def told(after: Journal, subjects: Subjects) -> Clauses:
         yield from _tells(state, None, subjects, after)
         for event in after.new_events:
-            if event["type"] in (TASK_CREATED, TASK_STOPPED, TASK_RESUMED) and "taskId" in event:
+            if event["type"] in (TASK_CREATED, TASK_STOPPED, TASK_RESUMED) and event.get("taskId"):
                 stored = event["taskId"] in subjects
                 yield Holds(TRUTHFUL, stored, f"no {event['type']}", "one for a Task that does not exist")
 
