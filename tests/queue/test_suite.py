@@ -99,7 +99,7 @@ def test_coordinate_agents_breaks_these_musts_and_no_other(upstream_bus):
     broken = {rule for rule, row in rows(report, "failed").items() if row["level"] == "must"}
     assert broken == {
         "queue.dedupe.once",
-        "queue.quarantine.goes-on",
+        "queue.quarantine.unparsable",
         "queue.recover.repeatable",
         "queue.send.deliverable",
     }
