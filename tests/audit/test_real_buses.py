@@ -166,9 +166,9 @@ def test_a_fresh_append_lock_is_noted_if_its_writer_has_died(used, pid, count):
     assert ["is dead" in each.message for each in findings(Path(used.store.directory))] == [True] * count
 
 
-def test_an_init_that_was_cut_short_breaks_no_must(git_repository, used):
+def test_a_clean_or_an_init_that_was_cut_short_breaks_no_must(git_repository, used):
     (git_repository / ".agent-bus/config.json").unlink()
-    assert verdicts(git_repository) == {"must queue.setup.creates"}
+    assert verdicts(git_repository) == {"should queue.setup.creates"}
     shutil.rmtree(git_repository / ".agent-bus")
     (git_repository / ".agent-bus/inbox").mkdir(parents=True)
     assert verdicts(git_repository) == {"should queue.setup.creates"}

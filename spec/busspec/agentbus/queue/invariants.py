@@ -128,10 +128,8 @@ def strays(bus: Bus, misfit: Misfit) -> Iterator[Flaw]:
 
 def _registry(bus: Bus) -> Iterator[Flaw]:
     if layout.CONFIG not in bus.files:
-        is_used = bus.messages or bus.states  # else an `init` may have been cut short
-        yield Flaw(
-            layout.CONFIG, lifetime.CREATED, "there is no registry", level=None if is_used else "should"
-        )
+        # An `init` or a `clean` that is cut short leaves this, and the next operation makes a new one.
+        yield Flaw(layout.CONFIG, lifetime.CREATED, "there is no registry", level="should")
         return
     yield from _form(bus, layout.CONFIG, registry.READ)
     try:
