@@ -17,6 +17,8 @@ SEQUENTIAL = ["vectors", "model"]
 
 RELEASED = json.loads((ROOT / "tests/released/catalog.json").read_bytes())
 ALSO_BROKEN = {
+    # It does not find the record that a peer saved, and so sends the message again.
+    "tests.queue.mail_faults:record_under_another_name": "queue.dedupe.once",
     # A last line that lacks only its line feed is an event, and gluing loses it.
     "tests.events.faults:with_glues_lines": "events.journal.append-only",
     # A cost with nothing produced is now among the lines that are compared byte by byte.

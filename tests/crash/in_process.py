@@ -47,7 +47,7 @@ class Thread:
     died = False
     slept = 0
 
-    def __init__(self, trial, scope, looks=False):
+    def __init__(self, trial, scope, looks=False, flocks=False):
         self.scope, self.alive, self.blocked = scope, True, False
         self.log = []
         """Each step and all that it has read, which together fix what it will do next."""

@@ -275,8 +275,8 @@ CHECKS.play(
         EditConfig(change={"owner": "me"}, first_agent={"colour": "blue"}),
         *[SEND, AgentAdd("third", "my agent", ["-x", "{prompt}"]), AgentAdd("third", "other")],
         *[AgentAdd("fourth"), Send(to="third"), Wait("third")],
-        *[AgentAdd("fifth", "my agent", adapter="codex-cli"), AgentAdd("codex", "run", adapter="codex-cli")],
     ],
+    [AgentAdd("fifth", "my agent", adapter="codex-cli"), AgentAdd("codex", "run", adapter="codex-cli")],
     # An agent that is struck from the registry leaves its directories, and finds its mail there if it comes back.
     [
         *[ADD_THIRD, Send(to="third"), EditConfig(json.dumps(registry.DEFAULT))],
