@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest.mock import patch
 
 from buscheck.targets.base import MARK, Link, Target
 from buscheck.targets.replies import Json
@@ -13,22 +14,18 @@ Factory = Callable[[], Any]
 
 
 class InProcessLink(Link):
-    def __init__(self, factory: Factory, mark: str) -> None:
+    def __init__(self, factory: Factory, environment: dict[str, str]) -> None:
         super().__init__()
         self._implementation = factory()
-        self._mark = mark
+        self._environment = environment
 
     def exchange(self, request: Json, timeout: float) -> Json:
         """Nothing can interrupt a call, so there is no timeout."""
-        outer = os.environ.get(MARK)
-        os.environ[MARK] = self._mark
         try:
-            line, self.last_error = answer(self._implementation, json.dumps(request))
+            with patch.dict(os.environ, self._environment):
+                line, self.last_error = answer(self._implementation, json.dumps(request))
         except SystemExit as leaving:
             raise self.trouble(f"exited with {leaving.code!r} before it replied", died=True) from leaving
-        finally:
-            os.environ.pop(MARK, None)
-            os.environ.update({} if outer is None else {MARK: outer})
         reply: Json = json.loads(line)
         return reply
 
@@ -45,7 +42,7 @@ class InProcess(Target):
 
     def connect(self, prefix: Sequence[str] = ()) -> Link:
         # The mark lets the suite tell which processes the implementation has started.
-        return InProcessLink(self._factory, self.environment()[MARK])
+        return InProcessLink(self._factory, {MARK: self.environment()[MARK]})
 
 
 def name_of(factory: Factory) -> str:
